@@ -1,0 +1,1 @@
+//! A message broker that sizes its own queues.

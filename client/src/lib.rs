@@ -1,0 +1,1 @@
+//! WeirMQ's client library and the mq command.

@@ -1,0 +1,1 @@
+//! WeirMQ's segmented, memory-mapped log.

@@ -1,0 +1,1 @@
+//! WeirMQ's message and native wire protocol.

@@ -1,0 +1,1 @@
+//! Queue sizes from queueing theory, and the mq-size planner.

@@ -1,0 +1,1 @@
+//! WeirMQ's whole-system tests and benchmarks.
