@@ -1,1 +1,29 @@
-//! Queue sizes from queueing theory, and the mq-size planner.
+//! Queue sizes from queueing theory.
+//!
+//! A [`Workload`] states the traffic and the outage to survive. Sizing it gives a [`BufferSize`], counted in
+//! messages, and a [`Plan`] turns that into the limits, RAM and disk of one queue.
+//!
+//! ```
+//! use mq_sizing::{Plan, QueueShape, Workload, units};
+//!
+//! let size = Workload::new(333.3333, units::parse_duration("1ms")?, units::parse_bytes("512B")?)
+//!     .outage(units::parse_duration("15m")?)
+//!     .size()?;
+//! assert_eq!(size.percentile_messages, 4);
+//! assert_eq!(size.outage_messages, 301_275);
+//!
+//! let plan = Plan::new(&size, &QueueShape::default());
+//! assert_eq!(plan.limit_messages, plan.ram_messages + 301_275);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! The library does no I/O. The default `cli` feature builds the `mq-size` program.
+
+mod buffer;
+mod model;
+mod plan;
+mod rounding;
+pub mod units;
+
+pub use buffer::{BufferSize, Classic, MAX_CV, SizingError, Workload};
+pub use plan::{DISK_OVERHEAD_BYTES, Plan, QueueShape, RAM_OVERHEAD_BYTES, Storage, UnknownStorage};

@@ -1,0 +1,35 @@
+use super::UnitError;
+use super::quantity::{Dimension, trimmed};
+
+const BINARY: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+const DECIMAL: [&str; 7] = ["B", "kB", "MB", "GB", "TB", "PB", "EB"];
+
+const SIZE: Dimension = Dimension {
+    scale,
+    expected: "a size; write a plain number and a unit, such as \"512B\" or \"64MiB\"",
+    examples: ["B", "MiB"],
+    known: "B, KiB, MiB, GiB or TiB (powers of 1024), or kB, MB, GB or TB (powers of 1000)",
+    range: "1B to 15EiB",
+};
+
+fn scale(unit: &str) -> Option<u64> {
+    let power = |names: [&str; 7]| names.iter().position(|name| name.eq_ignore_ascii_case(unit));
+    let binary = power(BINARY).map(|power| 1024u64.pow(power as u32));
+    binary.or_else(|| power(DECIMAL).map(|power| 1000u64.pow(power as u32)))
+}
+
+/// Reads a size such as `512B`, `64MiB` or `1.5 GB`, to the nearest byte. Units may be in either case.
+pub fn parse_bytes(text: &str) -> Result<u64, UnitError> {
+    u64::try_from(SIZE.parse_one(text)?).map_err(|_| SIZE.out_of_range(text))
+}
+
+/// Writes a size in binary units to one decimal: `512 B`, `4.2 MiB`, `64 MiB`.
+pub fn format_bytes(bytes: u64) -> String {
+    let (mut value, mut power) = (bytes as f64, 0);
+    // Anything larger would round to "1024".
+    while value >= 1023.95 {
+        value /= 1024.0;
+        power += 1;
+    }
+    format!("{} {}", trimmed(value, 1), BINARY[power])
+}
