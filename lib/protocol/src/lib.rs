@@ -1,1 +1,43 @@
-//! WeirMQ's message and native wire protocol.
+//! WeirMQ's message and native wire protocol, as `docs/protocol.md` specifies them.
+//!
+//! Nothing here touches a socket or a clock. Applications want `mq-client`; this crate is for
+//! those who write a client, a broker or a tool of their own.
+//!
+//! - [`Message`] is what users send. [`Summary`] checks an encoded one without allocating.
+//! - [`frame`] holds what each side may say, and [`Codec`] turns a byte stream into that.
+//! - [`Outbox`] is the sender's half of the rule that a resend is stored once.
+//! - [`status`] is the answer to the `status` query.
+
+mod address;
+mod codec;
+pub mod frame;
+mod message;
+mod outbox;
+mod outcome;
+pub mod status;
+mod wire;
+
+pub use address::{Address, DEAD_LETTER, NameError, check_name};
+pub use codec::{Codec, CodecError};
+pub use message::{Attributes, DescriptorTooLarge, Message, Priority, PriorityError, Summary, Value};
+pub use outbox::{Outbox, OutboxError};
+pub use outcome::{ErrorCode, Fault, Outcome, Receipt};
+pub use wire::DecodeError;
+
+/// The protocol version that this crate speaks.
+pub const VERSION: u16 = 1;
+
+/// The native listener's usual address.
+pub const DEFAULT_SERVER: &str = "127.0.0.1:7411";
+
+/// The most items in any list of a frame, and so the most messages in an atomic batch.
+pub const MAX_BATCH: usize = 1024;
+
+/// The longest encoded descriptor, attributes included.
+pub const MAX_DESCRIPTOR_BYTES: usize = 64 << 10;
+
+/// The longest frame that either side may send before the handshake is over.
+pub const MAX_HANDSHAKE_BYTES: u32 = 8 << 10;
+
+/// The longest frame that any broker sends or may offer to take.
+pub const MAX_FRAME_BYTES: u32 = 32 << 20;

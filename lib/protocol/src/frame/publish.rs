@@ -1,0 +1,153 @@
+//! Frames of a stream: one sender's numbered messages to one destination.
+
+use bytes::{BufMut, Bytes, BytesMut};
+
+use super::Handle;
+use crate::Outcome;
+use crate::wire::{DecodeError, Decoded, Wire, skip_extensions, wire_structs};
+
+/// An encoded [`Message`](crate::Message) on its way, with room for facts about its journey.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Envelope {
+    /// The message's bytes.
+    pub message: Bytes,
+}
+
+impl Envelope {
+    /// Wraps an encoded message.
+    pub fn new(message: Bytes) -> Self {
+        Self { message }
+    }
+}
+
+impl Wire for Envelope {
+    fn put(&self, out: &mut BytesMut) {
+        out.put_u8(0);
+        self.message.put(out);
+    }
+
+    fn get(input: &mut Bytes) -> Decoded<Self> {
+        skip_extensions(&<Bytes as Wire>::get(input)?)?;
+        <Bytes as Wire>::get(input).map(Self::new)
+    }
+}
+
+/// What the broker remembers of a stream that is being opened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Continuity {
+    /// It has stored nothing of this stream, and never had.
+    New = 0,
+    /// It has the stream's position, so that a resend gets its original answer.
+    Known = 1,
+    /// It may have had the position and let it go. Unanswered messages are `unknown`.
+    Lapsed = 2,
+    /// The ticket is from another store. A resend may be stored twice.
+    OtherStore = 3,
+    /// It lacks messages for which the sender holds `stored` receipts: it was restored from a copy.
+    Gap = 4,
+}
+
+impl Wire for Continuity {
+    fn put(&self, out: &mut BytesMut) {
+        (*self as u16).put(out);
+    }
+
+    fn get(input: &mut Bytes) -> Decoded<Self> {
+        let all = [Self::New, Self::Known, Self::Lapsed, Self::OtherStore, Self::Gap];
+        all.get(usize::from(u16::get(input)?)).copied().ok_or(DecodeError::new("no case has this number"))
+    }
+}
+
+wire_structs! {
+    /// Proof of when a stream first reached a store. With it, a broker that has no position for the
+    /// stream can tell "never stored" from "forgotten".
+    #[derive(Copy)]
+    pub struct Ticket {
+        /// Identifies the manager's store.
+        pub store: u64,
+        /// The manager's own clock.
+        pub time: u64,
+    }
+
+    /// How far a stream has come, as its sender sees it. Messages are numbered from 0.
+    #[derive(Copy, Default)]
+    pub struct Progress {
+        /// Every message below this number has been answered.
+        pub confirmed: u64,
+        /// Every message below this number has been sent.
+        pub sent: u64,
+        /// One more than the last message answered `stored` under the ticket, or 0.
+        pub stored: u64,
+    }
+
+    /// Opens a stream, or takes one up again. The sender waits for [`StreamOpened`] before it publishes.
+    pub struct OpenStream {
+        /// The number by which this connection will know it.
+        pub handle: Handle,
+        /// An [`Address`](crate::Address).
+        pub destination: String,
+        /// The sender's name, which outlives its restarts.
+        pub origin: String,
+        /// Drawn at random for this stream. With 0 the broker keeps no position, and stores resends again.
+        pub epoch: u64,
+        /// All zero for a new stream.
+        pub progress: Progress,
+        /// The ticket that the sender holds, if any.
+        pub ticket: Option<Ticket>,
+    }
+
+    /// The stream is open. The sender goes on from its first unanswered message.
+    pub struct StreamOpened {
+        /// The stream.
+        pub handle: Handle,
+        /// Replaces the sender's ticket if it has none from this store, or if the position lapsed.
+        pub ticket: Ticket,
+        /// What the broker remembers.
+        pub continuity: Continuity,
+    }
+
+    /// Consecutive messages of a stream.
+    pub struct Publish {
+        /// The stream.
+        pub handle: Handle,
+        /// The first message's number.
+        pub first: u64,
+        /// As [`Progress::confirmed`]. The broker may forget the outcomes below it.
+        pub confirmed: u64,
+        /// Whether the messages are to be accepted all together or not at all.
+        pub atomic: bool,
+        /// The messages.
+        pub messages: Vec<Envelope>,
+    }
+
+    /// Consecutive messages that met the same fate.
+    #[derive(Copy)]
+    pub struct OutcomeRun {
+        /// How many.
+        pub count: u32,
+        /// Their fate.
+        pub outcome: Outcome,
+    }
+
+    /// The outcomes of consecutive messages. A stream is answered in order.
+    pub struct Receipts {
+        /// The stream.
+        pub handle: Handle,
+        /// The first message's number.
+        pub first: u64,
+        /// The outcomes.
+        pub runs: Vec<OutcomeRun>,
+        /// The place, cause and fix of the refusals among them, if there are any.
+        pub detail: String,
+    }
+
+    /// The broker had no room to hold these messages while they waited, and wants them again.
+    pub struct Resend {
+        /// The stream.
+        pub handle: Handle,
+        /// The first message to send again. All later ones follow it.
+        pub first: u64,
+    }
+}

@@ -1,0 +1,229 @@
+//! A message's bytes, which are the same on the wire and in the log.
+//!
+//! ```text
+//! flags: u8 | descriptor length: varint | (tag: varint, length: varint, value)* | payload
+//! ```
+
+use std::time::{Duration, SystemTime};
+
+use bytes::{Buf, BufMut, Bytes};
+
+use super::{Message, Priority, Value};
+use crate::MAX_DESCRIPTOR_BYTES;
+use crate::wire::{
+    DecodeError, Decoded, as_text, put_blob, put_varint, take_blob, take_byte, take_varint, varint_len,
+};
+
+const PRIORITY_BITS: u8 = 0x0f;
+const TRANSIENT_BIT: u8 = 0x10;
+
+const ID: u64 = 1;
+const CREATED: u64 = 2;
+const SOURCE: u64 = 3;
+const KIND: u64 = 4;
+const EXPIRY: u64 = 5;
+const CORRELATION_ID: u64 = 6;
+const REPLY_TO: u64 = 7;
+const BOOL_ATTRIBUTE: u64 = 16;
+const INT_ATTRIBUTE: u64 = 17;
+const FLOAT_ATTRIBUTE: u64 = 18;
+const TEXT_ATTRIBUTE: u64 = 19;
+const BYTES_ATTRIBUTE: u64 = 20;
+
+/// A descriptor that does not fit in [`MAX_DESCRIPTOR_BYTES`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "the descriptor takes {bytes} bytes of at most {MAX_DESCRIPTOR_BYTES}; move large values to the payload"
+)]
+#[non_exhaustive]
+pub struct DescriptorTooLarge {
+    /// Its encoded length.
+    pub bytes: usize,
+}
+
+/// What a queue must know about a message, read from its bytes without allocating.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Summary {
+    /// See [`Message::priority`].
+    pub priority: Priority,
+    /// See [`Message::transient`].
+    pub transient: bool,
+    /// See [`Message::expiry`].
+    pub expiry: Option<Duration>,
+    /// The payload's length.
+    pub payload_bytes: usize,
+}
+
+impl Summary {
+    /// Checks the whole descriptor. [`Message::decode`] accepts exactly what this accepts.
+    pub fn of(encoded: &[u8]) -> Result<Self, DecodeError> {
+        walk(encoded, |_| {})
+    }
+}
+
+impl Message {
+    /// The message's bytes.
+    pub fn encode(&self) -> Result<Bytes, DescriptorTooLarge> {
+        let mut bytes = self.unknown_fields.len();
+        self.each_field(|tag, name, value| {
+            let len = field_len(name, value);
+            bytes += varint_len(tag) + varint_len(len as u64) + len;
+        });
+        if bytes > MAX_DESCRIPTOR_BYTES {
+            return Err(DescriptorTooLarge { bytes });
+        }
+        let mut out = Vec::with_capacity(1 + varint_len(bytes as u64) + bytes + self.payload.len());
+        out.put_u8(self.priority.level() | if self.transient { TRANSIENT_BIT } else { 0 });
+        put_varint(&mut out, bytes as u64);
+        self.each_field(|tag, name, value| {
+            put_varint(&mut out, tag);
+            put_varint(&mut out, field_len(name, value) as u64);
+            if let Some(name) = name {
+                put_blob(&mut out, name.as_bytes());
+            }
+            out.put_slice(value);
+        });
+        out.put_slice(&self.unknown_fields);
+        out.put_slice(&self.payload);
+        Ok(out.into())
+    }
+
+    /// Reads a message. Its payload shares `encoded`'s memory.
+    pub fn decode(mut encoded: Bytes) -> Result<Self, DecodeError> {
+        let mut message = Self::default();
+        let summary = walk(&encoded, |field| message.absorb(field))?;
+        message.priority = summary.priority;
+        message.transient = summary.transient;
+        encoded.advance(encoded.len() - summary.payload_bytes);
+        message.payload = encoded;
+        Ok(message)
+    }
+
+    /// Visits each descriptor field as its tag, its name if it is an attribute, and its value.
+    fn each_field(&self, mut visit: impl FnMut(u64, Option<&str>, &[u8])) {
+        if let Some(id) = self.id {
+            visit(ID, None, &id.to_be_bytes());
+        }
+        if let Some(created) = self.created {
+            let age = created.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+            visit(CREATED, None, &micros(age));
+        }
+        if let Some(expiry) = self.expiry {
+            visit(EXPIRY, None, &micros(expiry));
+        }
+        if let Some(id) = &self.correlation_id {
+            visit(CORRELATION_ID, None, id);
+        }
+        for (tag, text) in [(SOURCE, &self.source), (KIND, &self.kind), (REPLY_TO, &self.reply_to)] {
+            if let Some(text) = text {
+                visit(tag, None, text.as_bytes());
+            }
+        }
+        for (name, value) in self.attributes.iter() {
+            match value {
+                Value::Bool(flag) => visit(BOOL_ATTRIBUTE, Some(name), &[u8::from(*flag)]),
+                Value::Int(int) => visit(INT_ATTRIBUTE, Some(name), &int.to_le_bytes()),
+                Value::Float(float) => visit(FLOAT_ATTRIBUTE, Some(name), &float.to_le_bytes()),
+                Value::Text(text) => visit(TEXT_ATTRIBUTE, Some(name), text.as_bytes()),
+                Value::Bytes(bytes) => visit(BYTES_ATTRIBUTE, Some(name), bytes),
+            }
+        }
+    }
+
+    fn absorb(&mut self, field: Field<'_>) {
+        match field {
+            Field::Id(id) => self.id = Some(id),
+            Field::Created(age) => self.created = SystemTime::UNIX_EPOCH.checked_add(age),
+            Field::Source(text) => self.source = Some(text.to_owned()),
+            Field::Kind(text) => self.kind = Some(text.to_owned()),
+            Field::Expiry(expiry) => self.expiry = Some(expiry),
+            Field::CorrelationId(id) => self.correlation_id = Some(Bytes::copy_from_slice(id)),
+            Field::ReplyTo(text) => self.reply_to = Some(text.to_owned()),
+            Field::Scalar(name, value) => self.attributes.append(name, value),
+            Field::Text(name, text) => self.attributes.append(name, text),
+            Field::Bytes(name, bytes) => self.attributes.append(name, bytes.to_vec()),
+            Field::Unknown(tag, value) => {
+                put_varint(&mut self.unknown_fields, tag);
+                put_blob(&mut self.unknown_fields, value);
+            }
+        }
+    }
+}
+
+fn field_len(name: Option<&str>, value: &[u8]) -> usize {
+    name.map_or(0, |name| varint_len(name.len() as u64) + name.len()) + value.len()
+}
+
+fn micros(duration: Duration) -> [u8; 8] {
+    u64::try_from(duration.as_micros()).unwrap_or(u64::MAX).to_le_bytes()
+}
+
+/// A checked descriptor field that still borrows from the message's bytes.
+enum Field<'a> {
+    Id(u128),
+    Created(Duration),
+    Source(&'a str),
+    Kind(&'a str),
+    Expiry(Duration),
+    CorrelationId(&'a [u8]),
+    ReplyTo(&'a str),
+    Scalar(&'a str, Value),
+    Text(&'a str, &'a str),
+    Bytes(&'a str, &'a [u8]),
+    Unknown(u64, &'a [u8]),
+}
+
+fn walk<'a>(mut input: &'a [u8], mut visit: impl FnMut(Field<'a>)) -> Decoded<Summary> {
+    let flags = take_byte(&mut input).map_err(|e| e.at("flags"))?;
+    let priority = Priority::new(flags & PRIORITY_BITS)
+        .map_err(|_| DecodeError::new("the priority is above 9").at("flags"))?;
+    if flags & !(PRIORITY_BITS | TRANSIENT_BIT) != 0 {
+        return Err(DecodeError::new("a reserved bit is set").at("flags"));
+    }
+    let mut descriptor = take_blob(&mut input).map_err(|e| e.at("descriptor"))?;
+    if descriptor.len() > MAX_DESCRIPTOR_BYTES {
+        return Err(DecodeError::new("it is longer than 64 KiB").at("descriptor"));
+    }
+    let mut expiry = None;
+    while !descriptor.is_empty() {
+        let field = take_field(&mut descriptor).map_err(|e| e.at("descriptor"))?;
+        if let Field::Expiry(found) = field {
+            expiry = Some(found);
+        }
+        visit(field);
+    }
+    Ok(Summary { priority, transient: flags & TRANSIENT_BIT != 0, expiry, payload_bytes: input.len() })
+}
+
+fn take_field<'a>(input: &mut &'a [u8]) -> Decoded<Field<'a>> {
+    let tag = take_varint(input)?;
+    let value = take_blob(input)?;
+    let duration = || fixed(value).map(|micros| Duration::from_micros(u64::from_le_bytes(micros)));
+    match tag {
+        ID => fixed(value).map(|id| Field::Id(u128::from_be_bytes(id))).map_err(|e| e.at("id")),
+        CREATED => duration().map(Field::Created).map_err(|e| e.at("created")),
+        SOURCE => as_text(value).map(Field::Source).map_err(|e| e.at("source")),
+        KIND => as_text(value).map(Field::Kind).map_err(|e| e.at("type")),
+        EXPIRY => duration().map(Field::Expiry).map_err(|e| e.at("expiry")),
+        CORRELATION_ID => Ok(Field::CorrelationId(value)),
+        REPLY_TO => as_text(value).map(Field::ReplyTo).map_err(|e| e.at("reply-to")),
+        BOOL_ATTRIBUTE..=BYTES_ATTRIBUTE => attribute(tag, value).map_err(|e| e.at("attribute")),
+        _ => Ok(Field::Unknown(tag, value)),
+    }
+}
+
+fn attribute(tag: u64, mut value: &[u8]) -> Decoded<Field<'_>> {
+    let name = as_text(take_blob(&mut value)?)?;
+    Ok(match tag {
+        BOOL_ATTRIBUTE => Field::Scalar(name, Value::Bool(fixed(value)? != [0])),
+        INT_ATTRIBUTE => Field::Scalar(name, Value::Int(i64::from_le_bytes(fixed(value)?))),
+        FLOAT_ATTRIBUTE => Field::Scalar(name, Value::Float(f64::from_le_bytes(fixed(value)?))),
+        TEXT_ATTRIBUTE => Field::Text(name, as_text(value)?),
+        _ => Field::Bytes(name, value),
+    })
+}
+
+fn fixed<const N: usize>(value: &[u8]) -> Decoded<[u8; N]> {
+    value.try_into().map_err(|_| DecodeError::new("the value has the wrong length for its type"))
+}

@@ -1,0 +1,170 @@
+//! The answer to the `status` query. Readers ignore fields that they do not know.
+
+use serde::{Deserialize, Serialize};
+
+/// The query's name.
+pub const QUERY: &str = "status";
+
+/// A whole broker.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Status {
+    /// The broker's release.
+    pub version: String,
+    /// How long it has run.
+    pub uptime_seconds: u64,
+    /// Its open connections.
+    pub connections: u64,
+    /// Its managers, the default one first.
+    pub managers: Vec<ManagerStatus>,
+    /// Every manager's queues.
+    pub queues: Vec<QueueStatus>,
+}
+
+impl Status {
+    /// The queue at this address: `tolls` on the first manager, or `tolls@centre`.
+    pub fn queue(&self, address: &str) -> Option<&QueueStatus> {
+        let (name, manager) = match address.split_once('@') {
+            Some(both) => both,
+            None => (address, self.managers.first()?.name.as_str()),
+        };
+        self.queues.iter().find(|queue| queue.name == name && queue.manager == manager)
+    }
+}
+
+/// One queue manager.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ManagerStatus {
+    /// Its name.
+    pub name: String,
+    /// Its memory budget.
+    pub memory_budget_bytes: u64,
+    /// The RAM that its messages and their index take.
+    pub memory_bytes: u64,
+    /// Its disk budget, unless that is unlimited.
+    pub disk_budget_bytes: Option<u64>,
+    /// The disk that its log and store take, spare segments included.
+    pub disk_bytes: u64,
+    /// What needs an operator's attention.
+    pub alarms: Vec<Alarm>,
+}
+
+/// Something that needs an operator's attention.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Alarm {
+    /// Its kind, for programs: `disk-full`, `storage-failed` or `damage`.
+    pub kind: String,
+    /// What happened and what to do, for people.
+    pub text: String,
+}
+
+impl Alarm {
+    /// An alarm of this kind.
+    pub fn new(kind: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { kind: kind.into(), text: text.into() }
+    }
+}
+
+/// One queue.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct QueueStatus {
+    /// Its manager's name.
+    pub manager: String,
+    /// Its name.
+    pub name: String,
+    /// `memory`, `persistent` or `hybrid`.
+    pub storage: String,
+    /// What became of every message that it accepted.
+    #[serde(flatten)]
+    pub books: Books,
+    /// Messages that it did not accept.
+    pub refused: u64,
+    /// Its attached consumers.
+    pub consumers: u64,
+    /// The part of its depth that is with consumers.
+    pub in_flight: u64,
+    /// The part of its depth that waits out a back-off.
+    pub delayed: u64,
+    /// The part of its depth that waits for room in the dead-letter queue.
+    pub parked: u64,
+    /// Its greatest depth since the broker started.
+    pub peak_depth: u64,
+    /// The payload bytes of its depth.
+    pub payload_bytes: u64,
+    /// The RAM that its messages take.
+    pub memory_bytes: u64,
+    /// The log bytes that its messages take.
+    pub disk_bytes: u64,
+    /// The depth past which it keeps new messages on disk alone.
+    pub ram_messages: u64,
+    /// The depth at which it is full, unless only the manager's budget limits it.
+    pub limit_messages: Option<u64>,
+    /// The payload bytes at which it is full, if it has such a limit.
+    pub limit_bytes: Option<u64>,
+    /// The terms of its plan, if it is sized.
+    pub plan: Option<PlanStatus>,
+}
+
+/// A queue's accounts: `accepted` is the sum of all the others.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Books {
+    /// Routed here and not refused. A resend does not count again.
+    pub accepted: u64,
+    /// Acknowledged by a consumer.
+    pub acked: u64,
+    /// Still here, those in flight included.
+    pub depth: u64,
+    /// Outlived their expiry.
+    pub expired: u64,
+    /// Dropped by a policy that the queue opted in to.
+    pub shed: u64,
+    /// Moved to the dead-letter queue.
+    pub dead_lettered: u64,
+    /// Moved to another queue by an operator.
+    pub moved: u64,
+    /// Removed by an operator.
+    pub purged: u64,
+    /// Damaged on disk, or held in RAM alone when the broker went down.
+    pub lost: u64,
+}
+
+impl Books {
+    /// Whether every accepted message is accounted for.
+    pub fn balance(&self) -> bool {
+        let Self { accepted, acked, depth, expired, shed, dead_lettered, moved, purged, lost } = *self;
+        let fates = [acked, depth, expired, shed, dead_lettered, moved, purged, lost];
+        fates.into_iter().try_fold(0, u64::checked_add) == Some(accepted)
+    }
+}
+
+/// The terms from which a sized queue's limits follow.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct PlanStatus {
+    /// The share of the time for which the consumer is busy.
+    pub utilization: f64,
+    /// The depth at the planned percentile.
+    pub percentile_messages: u64,
+    /// That depth times the burst factor.
+    pub burst_messages: u64,
+    /// The cap on unacknowledged deliveries.
+    pub in_flight: u64,
+    /// Room for one batch.
+    pub batch_room: u64,
+    /// The backlog of the planned outage.
+    pub outage_messages: u64,
+    /// The RAM reserved for the queue.
+    pub memory_bytes: u64,
+    /// The disk reserved for the queue.
+    pub disk_bytes: u64,
+}
