@@ -50,13 +50,8 @@ fn tails_until_geometric(arrivals: &ServiceArrivals, decay: f64) -> Vec<f64> {
 }
 
 /// Σ left(k)·right(last − k), for slices of one length.
-// This is where the time goes, and indexing is several times faster than adapters in a debug build.
 fn convolve(left: &[f64], right: &[f64]) -> f64 {
-    let mut sum = 0.0;
-    for (k, value) in left.iter().enumerate() {
-        sum += value * right[right.len() - 1 - k];
-    }
-    sum
+    left.iter().zip(right.iter().rev()).map(|(left, right)| left * right).sum()
 }
 
 /// For each position, the sum of the values after it, added from the small end.

@@ -1,0 +1,48 @@
+//! Where the classic recipe would leave this workload short.
+
+use mq_sizing::BufferSize;
+use mq_sizing::units::{format_count, format_duration, format_number};
+
+pub(super) fn about(size: &BufferSize) -> Vec<String> {
+    [short_of_percentile(size), short_of_outage(size)].into_iter().flatten().collect()
+}
+
+fn short_of_percentile(size: &BufferSize) -> Option<String> {
+    let held = size.classic.percentile_bytes / size.workload.message_size;
+    (held < size.percentile_messages).then(|| {
+        format!(
+            "the classic percentile holds {} of the {} messages needed: it covers {}% of the time, not {}%",
+            format_count(held),
+            format_count(size.percentile_messages),
+            coverage_percent(size.classic.coverage, size.workload.percentile),
+            format_number(size.workload.percentile * 100.0),
+        )
+    })
+}
+
+fn short_of_outage(size: &BufferSize) -> Option<String> {
+    let (classic, outage) = (&size.classic, size.workload.outage);
+    (classic.lasts_seconds < outage.as_secs_f64()).then(|| {
+        format!(
+            "the classic {} bytes last {} of the {} outage: bytes × seconds is not a size",
+            format_count(classic.outage_bytes),
+            spoken(classic.lasts_seconds),
+            format_duration(outage),
+        )
+    })
+}
+
+/// Rounded down, and to two more decimals than the target has, so that a near miss never reads as a hit.
+fn coverage_percent(coverage: f64, target: f64) -> String {
+    let target = format_number(target * 100.0);
+    let decimals = 2 + target.split_once('.').map_or(0, |(_, decimals)| decimals.len());
+    let scale = 10f64.powi(decimals as i32);
+    format!("{:.decimals$}", (coverage * 100.0 * scale + 1e-6).floor() / scale)
+}
+
+fn spoken(seconds: f64) -> String {
+    match seconds {
+        25.0..35.0 => format!("about half a minute ({seconds:.0}s)"),
+        _ => super::text::rough_duration(seconds),
+    }
+}
