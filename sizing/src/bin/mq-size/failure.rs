@@ -3,14 +3,14 @@ use std::process::ExitCode;
 
 use mq_sizing::SizingError;
 
-/// Why a command whose flags parsed gave no result.
+/// Why a well-formed command line gave no result.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {
     #[error("--{}: {}", .0.parameter().replace('_', "-"), .0)]
     Sizing(#[from] SizingError),
     #[error("{flag}: the result exceeds 16 EiB, the most that can be counted; give a smaller value")]
     TooLarge { flag: &'static str },
-    #[error("cannot write the result: {0}")]
+    #[error("cannot write to standard output: {0}; send it somewhere else, or make room there")]
     Output(#[from] io::Error),
 }
 

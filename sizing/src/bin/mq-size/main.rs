@@ -1,5 +1,6 @@
 //! `mq-size`, the capacity planner.
 
+mod arguments;
 mod buffer;
 mod failure;
 
@@ -28,7 +29,13 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    run(&Cli::parse()).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    let outcome = match Cli::try_parse_from(arguments::attach_negative_values(std::env::args_os())) {
+        Ok(cli) => run(&cli),
+        Err(error) if error.use_stderr() => error.exit(),
+        // Help and the version are results too, and clap would hide a failure to write them.
+        Err(text) => text.print().map_err(Failure::from),
+    };
+    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
 
 fn run(cli: &Cli) -> Result<(), Failure> {

@@ -12,11 +12,7 @@ Examples:
     mq-size buffer --rate 80 --service-time 10ms --cv 2 --message-size 4KiB --storage memory";
 
 #[derive(clap::Args)]
-// A negative value reaches its parser and is explained there, instead of passing for an unknown flag.
-#[command(after_help = EXAMPLES, mut_args = |arg| {
-    let takes_value = arg.get_action().takes_values();
-    arg.allow_hyphen_values(takes_value)
-})]
+#[command(after_help = EXAMPLES)]
 pub(crate) struct Flags {
     /// Mean arrivals, in messages per second
     #[arg(long, value_name = "NUMBER", value_parser = parse_number)]

@@ -22,7 +22,8 @@ fn short_of_percentile(size: &BufferSize) -> Option<String> {
 
 fn short_of_outage(size: &BufferSize) -> Option<String> {
     let (classic, outage) = (&size.classic, size.workload.outage);
-    (classic.lasts_seconds < outage.as_secs_f64()).then(|| {
+    let held = classic.outage_bytes / size.workload.message_size;
+    (held < size.outage_messages && classic.lasts_seconds < outage.as_secs_f64()).then(|| {
         format!(
             "the classic {} bytes last {} of the {} outage: bytes × seconds is not a size",
             format_count(classic.outage_bytes),
