@@ -1,0 +1,80 @@
+//! The blocking client.
+
+use super::runtime::Runtime;
+use super::{ConsumerBuilder, Publisher, Requester};
+use crate::status::Status;
+use crate::{ClientBuilder, Message, Receipt, Result};
+
+/// A blocking [`Client`](crate::Client).
+#[derive(Clone, Debug)]
+pub struct Client {
+    inner: crate::Client,
+    runtime: Runtime,
+}
+
+impl Client {
+    /// Connects to the broker at `HOST:PORT` with the default settings, and fails if this first attempt does.
+    pub fn connect(server: impl ToString) -> Result<Self> {
+        Self::connect_with(ClientBuilder::default(), server)
+    }
+
+    /// See [`ClientBuilder::connect`].
+    pub fn connect_with(settings: ClientBuilder, server: impl ToString) -> Result<Self> {
+        Self::start(settings.connect(server))
+    }
+
+    /// See [`ClientBuilder::connect_lazy`].
+    pub fn connect_lazy(settings: ClientBuilder, server: impl ToString) -> Result<Self> {
+        Self::start(async { settings.connect_lazy(server) })
+    }
+
+    fn start(connecting: impl Future<Output = Result<crate::Client>>) -> Result<Self> {
+        let runtime = Runtime::start()?;
+        let inner = runtime.block_on(connecting)?;
+        runtime.adopt(&inner)?;
+        Ok(Self { inner, runtime })
+    }
+
+    /// See [`crate::Client::publisher`].
+    pub fn publisher(&self, queue: &str) -> Result<Publisher> {
+        Ok(Publisher { inner: self.inner.publisher(queue)?, runtime: self.runtime.clone() })
+    }
+
+    /// A consumer of `QUEUE` or `QUEUE@MANAGER`. Set any options, then [`open`](ConsumerBuilder::open) it.
+    pub fn consumer(&self, queue: &str) -> ConsumerBuilder {
+        ConsumerBuilder { inner: self.inner.consumer(queue), runtime: self.runtime.clone() }
+    }
+
+    /// See [`crate::Client::requester`].
+    pub fn requester(&self, queue: &str) -> Result<Requester> {
+        Ok(Requester {
+            inner: self.runtime.block_on(self.inner.requester(queue))?,
+            runtime: self.runtime.clone(),
+        })
+    }
+
+    /// See [`crate::Client::reply`].
+    pub fn reply(&self, request: &Message, reply: impl Into<Message>) -> Result<Receipt> {
+        self.runtime.block_on(self.inner.reply(request, reply))
+    }
+
+    /// See [`crate::Client::status`].
+    pub fn status(&self) -> Result<Status> {
+        self.runtime.block_on(self.inner.status())
+    }
+
+    /// See [`crate::Client::is_connected`].
+    pub fn is_connected(&self) -> bool {
+        self.inner.is_connected()
+    }
+
+    /// See [`crate::Client::connected`].
+    pub fn connected(&self) -> Result<()> {
+        self.runtime.block_on(self.inner.connected())
+    }
+
+    /// See [`crate::Client::close`]. A program that exits without it may leave messages and verdicts unsent.
+    pub fn close(&self) -> Result<()> {
+        self.runtime.block_on(self.inner.close())
+    }
+}

@@ -1,0 +1,154 @@
+//! A client's settings.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::connection::{Socket, spawn_driver};
+use crate::{Client, Error, Result};
+
+const MAX_NAME_BYTES: usize = 128;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub(crate) name: String,
+    pub(crate) heartbeat: Duration,
+    pub(crate) first_pause: Duration,
+    pub(crate) longest_pause: Duration,
+    pub(crate) connect_timeout: Duration,
+    pub(crate) give_up_after: Option<Duration>,
+    pub(crate) window_messages: usize,
+    pub(crate) window_bytes: usize,
+}
+
+/// Sets up a [`Client`]. The settings are checked on connecting.
+///
+/// ```no_run
+/// # async fn connect() -> mq_client::Result<()> {
+/// # use std::time::Duration;
+/// let client = mq_client::Client::builder()
+///     .name("station-17/lane-3")
+///     .give_up_after(Duration::from_secs(60))
+///     .connect("centre.example:7411")
+///     .await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ClientBuilder {
+    settings: Settings,
+}
+
+impl Default for ClientBuilder {
+    fn default() -> Self {
+        let settings = Settings {
+            name: "mq-client".into(),
+            heartbeat: Duration::from_secs(5),
+            first_pause: Duration::from_millis(50),
+            longest_pause: Duration::from_secs(5),
+            connect_timeout: Duration::from_secs(5),
+            give_up_after: None,
+            window_messages: 4096,
+            window_bytes: 16 << 20,
+        };
+        Self { settings }
+    }
+}
+
+impl ClientBuilder {
+    /// What the broker calls this client and the origin of its messages: 1 to 128 bytes, which need not be
+    /// unique. The default is `mq-client`.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.settings.name = name.into();
+        self
+    }
+
+    /// The heartbeat interval to ask for. Three silent ones end a connection. The default is 5 s.
+    pub fn heartbeat(mut self, interval: Duration) -> Self {
+        self.settings.heartbeat = interval;
+        self
+    }
+
+    /// The pause before reconnecting, which doubles from `first` to `longest` and is shortened at random by
+    /// up to half. The default is 50 ms to 5 s.
+    pub fn reconnect_backoff(mut self, first: Duration, longest: Duration) -> Self {
+        (self.settings.first_pause, self.settings.longest_pause) = (first, longest);
+        self
+    }
+
+    /// How long one attempt to connect may take, the handshake included. The default is 5 s.
+    pub fn connect_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.connect_timeout = timeout;
+        self
+    }
+
+    /// After this long without a broker, whatever waits for one fails and consumers end. By default they wait.
+    ///
+    /// The client goes on trying, and its publishers work again once it succeeds.
+    pub fn give_up_after(mut self, outage: Duration) -> Self {
+        self.settings.give_up_after = Some(outage);
+        self
+    }
+
+    /// The most messages that each publisher holds unanswered. The default is 4,096.
+    pub fn window(mut self, messages: usize) -> Self {
+        self.settings.window_messages = messages;
+        self
+    }
+
+    /// The most bytes that each publisher holds unanswered. A larger message or atomic batch goes alone. The
+    /// default is 16 MiB.
+    pub fn window_bytes(mut self, bytes: usize) -> Self {
+        self.settings.window_bytes = bytes;
+        self
+    }
+
+    /// Connects to the broker at `HOST:PORT`, and fails if this first attempt does.
+    pub async fn connect(self, server: impl ToString) -> Result<Client> {
+        let server = server.to_string();
+        self.check(&server)?;
+        let socket = Socket::open(&server, &self.settings, self.settings.connect_timeout).await?;
+        Ok(self.start(server, Some(socket)))
+    }
+
+    /// Returns at once and connects in the background, for a program that may start before its broker.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
+    pub fn connect_lazy(self, server: impl ToString) -> Result<Client> {
+        let server = server.to_string();
+        self.check(&server)?;
+        Ok(self.start(server, None))
+    }
+
+    fn start(self, server: String, socket: Option<Socket>) -> Client {
+        let settings = Arc::new(self.settings);
+        Client::new(spawn_driver(server, Arc::clone(&settings), socket), settings)
+    }
+
+    fn check(&self, server: &str) -> Result<()> {
+        let is_host = |host: &str| !host.is_empty() && !host.contains(['/', ' ']);
+        let is_port = |port: &str| port.parse::<u16>().is_ok_and(|port| port > 0);
+        if !server.rsplit_once(':').is_some_and(|(host, port)| is_host(host) && is_port(port)) {
+            return Err(Error::Invalid(format!(
+                "{server:?} is not a broker's address; write HOST:PORT, such as {}",
+                crate::DEFAULT_SERVER
+            )));
+        }
+        let settings = &self.settings;
+        let rules = [
+            ((1..=MAX_NAME_BYTES).contains(&settings.name.len()), "name: use 1 to 128 bytes"),
+            (settings.heartbeat >= Duration::from_millis(1), "heartbeat: use 1 ms or more"),
+            (!settings.first_pause.is_zero(), "reconnect_backoff: use a first pause above zero"),
+            (
+                settings.first_pause <= settings.longest_pause,
+                "reconnect_backoff: put the shorter pause first",
+            ),
+            (!settings.connect_timeout.is_zero(), "connect_timeout: use a time above zero"),
+            (settings.window_messages > 0, "window: use 1 message or more"),
+            (settings.window_bytes > 0, "window_bytes: use 1 byte or more"),
+        ];
+        let broken = rules.into_iter().find(|(holds, _)| !holds);
+        broken.map_or(Ok(()), |(_, fix)| Err(Error::Invalid(format!("the client's {fix}"))))
+    }
+}

@@ -1,0 +1,103 @@
+//! The task that keeps a client connected.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{self, Instant};
+
+use super::backoff::Backoff;
+use super::{Hub, Socket};
+use crate::builder::Settings;
+use crate::{Error, Result, random};
+
+/// An attempt that starts just before it is time to give up still gets this long.
+const SHORTEST_ATTEMPT: Duration = Duration::from_secs(1);
+
+/// Starts the driver on the present runtime. Without a socket, it opens one first.
+pub(crate) fn spawn_driver(server: String, settings: Arc<Settings>, socket: Option<Socket>) -> Arc<Hub> {
+    let hub = Arc::new(Hub::default());
+    if socket.is_some() {
+        hub.handle_connect();
+    }
+    let backoff = Backoff::new(settings.first_pause, settings.longest_pause, random::unique_u64());
+    let driver = Driver { hub: Arc::clone(&hub), server, settings, backoff, outage_start: Instant::now() };
+    tokio::spawn(driver.run(socket));
+    hub
+}
+
+struct Driver {
+    hub: Arc<Hub>,
+    server: String,
+    settings: Arc<Settings>,
+    backoff: Backoff,
+    /// When a working broker was last heard.
+    outage_start: Instant,
+}
+
+impl Driver {
+    async fn run(mut self, mut first_socket: Option<Socket>) {
+        let mut pause = Duration::ZERO;
+        loop {
+            let attempt = match first_socket.take() {
+                Some(socket) => Ok(socket),
+                None => tokio::select! {
+                    attempt = self.connect_after(pause) => attempt,
+                    () = self.hub.serve_offline() => return,
+                },
+            };
+            match attempt {
+                Ok(socket) => self.serve(socket).await,
+                Err(error) => self.handle_failed_attempt(&error),
+            }
+            if self.hub.is_done() {
+                return;
+            }
+            pause = self.backoff.next_pause().min(self.patience());
+        }
+    }
+
+    async fn connect_after(&self, pause: Duration) -> Result<Socket> {
+        time::sleep(pause).await;
+        let timeout = self.settings.connect_timeout.min(self.patience().max(SHORTEST_ATTEMPT));
+        Socket::open(&self.server, &self.settings, timeout).await
+    }
+
+    async fn serve(&mut self, mut socket: Socket) {
+        tracing::debug!(server = self.server, "connected");
+        self.hub.handle_connect();
+        let Err(cause) = socket.run(&self.hub).await else { return };
+        tracing::warn!(server = self.server, %cause, "connection lost");
+        self.hub.handle_disconnect();
+        if socket.proven {
+            self.outage_start = socket.heard;
+            self.backoff.reset();
+        } else {
+            // A broker that shakes hands and then fails every time is as good as none.
+            self.handle_failed_attempt(&Error::Unreachable {
+                server: self.server.clone(),
+                cause: cause.into(),
+            });
+        }
+    }
+
+    fn handle_failed_attempt(&self, error: &Error) {
+        tracing::debug!(server = self.server, %error, "attempt to connect failed");
+        if self.settings.give_up_after.is_some_and(|limit| self.outage_start.elapsed() >= limit) {
+            self.hub.give_up(error);
+        }
+    }
+
+    /// The time left before giving up. There is no hurry if that is past, or never comes.
+    fn patience(&self) -> Duration {
+        let left =
+            self.settings.give_up_after.and_then(|limit| limit.checked_sub(self.outage_start.elapsed()));
+        left.unwrap_or(Duration::MAX)
+    }
+}
+
+/// Also runs when the runtime drops the task, so that nobody waits for a driver that is gone.
+impl Drop for Driver {
+    fn drop(&mut self) {
+        self.hub.end();
+    }
+}

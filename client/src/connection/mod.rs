@@ -1,0 +1,15 @@
+//! The I/O shell. One task, the driver, owns the socket and moves frames for every machine.
+//!
+//! The application changes a machine under its [`Slot`]'s lock. The first change since the driver's last
+//! visit puts the slot on the [`Hub`]'s ready list and wakes the driver; later ones ride along.
+
+mod backoff;
+mod driver;
+mod hub;
+mod slot;
+mod socket;
+
+pub(crate) use driver::spawn_driver;
+pub(crate) use hub::Hub;
+pub(crate) use slot::{CloseOnDrop, Slot};
+pub(crate) use socket::Socket;

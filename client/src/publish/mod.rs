@@ -1,0 +1,7 @@
+//! Publishing.
+
+mod publisher;
+mod receipt;
+
+pub use publisher::Publisher;
+pub use receipt::PendingReceipt;
