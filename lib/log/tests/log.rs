@@ -1,0 +1,228 @@
+//! The log keeps what was synced through crashes, and tells torn writes from damage.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use fastrand::Rng;
+use mq_log::disk::{self, Directory, Injury, SimulatedDisk};
+use mq_log::{Found, Log, LogError, Options, Position, RECORD_OVERHEAD_BYTES};
+
+const SEGMENT: u32 = 8 << 10;
+const FIRST: &str = "0000000001.log";
+
+type Records = BTreeMap<Position, Vec<u8>>;
+
+fn open(disk: &SimulatedDisk, synced: Position) -> Log {
+    Log::open(Arc::new(disk.clone()), &Options::new(SEGMENT, 0x5eed_7a65), synced).unwrap()
+}
+
+fn flush(log: &mut Log) -> Result<(), LogError> {
+    while log.appender.pending_bytes() > 0 {
+        match log.appender.take(log.writer.last_segment()) {
+            Some(mut batch) => log.writer.write(&mut batch)?,
+            None => log.writer.extend()?,
+        }
+    }
+    Ok(())
+}
+
+/// Writes each body in a batch of its own.
+fn write(log: &mut Log, count: usize) -> Records {
+    let bodies = (0..count).map(|n| format!("passage {n:0>200}").into_bytes());
+    let write_one = |body: Vec<u8>| {
+        let position = log.appender.append(&[&body]);
+        flush(log).unwrap();
+        (position, body)
+    };
+    bodies.map(write_one).collect()
+}
+
+/// The records that a scan finds, and how many stretches of damage.
+fn replay(log: &Log) -> (Records, usize) {
+    let mut scan = log.reader.scan(Position::ZERO, log.appender.end()).unwrap();
+    let (mut records, mut damage) = (Records::new(), 0);
+    while let Some(found) = scan.advance().unwrap() {
+        match found {
+            Found::Record(position, body) => drop(records.insert(position, body.to_vec())),
+            Found::Damage(_) => damage += 1,
+            _ => {}
+        }
+    }
+    (records, damage)
+}
+
+fn read(log: &Log, position: Position) -> Result<Vec<u8>, LogError> {
+    let mut body = Vec::new();
+    log.reader.read(position, &mut body).map(|()| body)
+}
+
+#[test]
+fn real_files_keep_records_across_segments_packing_and_reopening() {
+    let folder = tempfile::tempdir().unwrap();
+    let directory = || disk::open(&folder.path().join("a/b")).unwrap();
+    let mut log = Log::open(directory(), &Options::new(SEGMENT, 77), Position::ZERO).unwrap();
+    let mut records = write(&mut log, 100);
+    records.retain(|at, _| at.segment() > 2 || (at.segment() == 2 && at.offset() % 3 == 0));
+    let live: Vec<u32> = records.keys().filter(|at| at.segment() == 2).map(|at| at.offset()).collect();
+    assert!(log.reader.pack(2, &live).unwrap() < u64::from(SEGMENT) / 2);
+    log.writer.recycle(1).unwrap();
+    drop(log);
+
+    let mut log = Log::open(directory(), &Options::new(2 * SEGMENT, 99), Position::ZERO).unwrap();
+    records.extend(write(&mut log, 100));
+    assert!(records.iter().all(|(at, body)| read(&log, *at).unwrap() == *body));
+    assert_eq!(replay(&log), (records, 0));
+}
+
+#[test]
+fn a_real_file_cut_under_its_map_is_damage_and_not_a_signal() {
+    let folder = tempfile::tempdir().unwrap();
+    let options = Options::new(1 << 20, 77);
+    let mut log = Log::open(disk::open(folder.path()).unwrap(), &options, Position::ZERO).unwrap();
+    let records = write(&mut log, 1000);
+    read(&log, *records.keys().next().unwrap()).unwrap();
+    std::fs::File::options().write(true).open(folder.path().join(FIRST)).unwrap().set_len(4096).unwrap();
+    assert!(matches!(read(&log, *records.keys().last().unwrap()), Err(LogError::Damaged(_))));
+}
+
+#[test]
+fn every_synced_record_survives_any_crash_and_a_batch_is_whole_or_absent() {
+    let mut torn = 0;
+    for seed in 0..600 {
+        let (disk, mut rng) = (SimulatedDisk::new(seed), Rng::with_seed(seed));
+        let (mut kept, mut unsynced) = (Records::new(), Records::new());
+        for _ in 0..12 {
+            let mut log = open(&disk, Position::ZERO);
+            torn += u32::from(log.torn_bytes > 0);
+            let (found, damage) = replay(&log);
+            assert_eq!((damage, &log.damage[..]), (0, &[][..]), "seed {seed}");
+            let survivors = unsynced.iter().filter(|(at, body)| found.get(at) == Some(body)).count();
+            assert!(survivors == 0 || survivors == unsynced.len(), "seed {seed}: part of a batch");
+            if survivors > 0 {
+                kept.append(&mut unsynced);
+            }
+            assert!(kept.iter().all(|(at, body)| found.get(at) == Some(body)), "seed {seed}");
+            assert!(found.keys().last() <= kept.keys().last() || kept.is_empty(), "seed {seed}");
+
+            disk.halt_after(rng.u32(..60));
+            while churn(&mut log, &disk, &mut rng, &mut kept, &mut unsynced).is_ok() {}
+            if rng.bool() { disk.cut_power() } else { disk.restart() }
+        }
+    }
+    assert!(torn > 100, "only {torn} crashes tore a batch");
+}
+
+/// Writes a batch, and sometimes packs or retires the oldest segment.
+fn churn(
+    log: &mut Log,
+    disk: &SimulatedDisk,
+    rng: &mut Rng,
+    kept: &mut Records,
+    unsynced: &mut Records,
+) -> Result<(), LogError> {
+    let bodies: Vec<Vec<u8>> = (0..rng.u8(1..5)).map(|_| vec![rng.u8(..); rng.usize(..900)]).collect();
+    log.appender.group(bodies.iter().map(|body| body.len() + RECORD_OVERHEAD_BYTES as usize).sum());
+    *unsynced = bodies.into_iter().map(|body| (log.appender.append(&[&body]), body)).collect();
+    if rng.u8(..40) == 0 {
+        disk.fail_next_sync();
+    }
+    flush(log)?;
+    kept.append(unsynced);
+
+    let oldest = kept.keys().next().unwrap().segment();
+    if oldest + 1 < log.appender.end().segment() && rng.bool() {
+        let share = rng.u8(..2);
+        kept.retain(|at, _| at.segment() != oldest || rng.u8(..2) < share);
+        let live: Vec<u32> = kept.keys().filter(|at| at.segment() == oldest).map(|at| at.offset()).collect();
+        match live.is_empty() {
+            true => log.writer.recycle(oldest)?,
+            false => drop(log.reader.pack(oldest, &live)?),
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_flipped_bit_anywhere_costs_one_record_at_most_and_is_reported() {
+    for byte in 0..900 {
+        let disk = SimulatedDisk::new(0);
+        let records = write(&mut open(&disk, Position::ZERO), 5);
+        disk.injure(FIRST, Injury::FlipBit(byte * 8 + byte % 8)).unwrap();
+        let (found, damage) = replay(&open(&disk, Position::ZERO));
+        assert!(damage > 0 && found.len() >= 4, "byte {byte}");
+        assert!(found.iter().all(|(at, body)| records[at] == *body), "byte {byte}");
+    }
+}
+
+#[test]
+fn a_fault_in_the_last_batch_is_damage_once_anything_vouches_for_it() {
+    for (vouch, checkpoint, expected) in [(false, false, 0), (true, false, 1), (false, true, 1)] {
+        let disk = SimulatedDisk::new(0);
+        let mut log = open(&disk, Position::ZERO);
+        let last = *write(&mut log, 3).keys().last().unwrap();
+        let synced = if checkpoint { log.appender.commit() } else { Position::ZERO };
+        if vouch {
+            log.appender.vouch();
+            flush(&mut log).unwrap();
+        }
+        disk.injure(FIRST, Injury::FlipBit(u64::from(last.offset() + 50) * 8)).unwrap();
+        let log = open(&disk, synced);
+        assert_eq!((replay(&log).1, log.torn_bytes > 0), (expected, expected == 0));
+    }
+}
+
+#[test]
+fn a_ruined_last_segment_is_set_aside_and_its_positions_are_not_given_again() {
+    for injury in [Injury::Zero(0, u64::MAX), Injury::Truncate(0), Injury::Truncate(600)] {
+        let disk = SimulatedDisk::new(0);
+        let records = write(&mut open(&disk, Position::ZERO), 40);
+        disk.injure("0000000002.log", injury).unwrap();
+        let mut log = open(&disk, Position::ZERO);
+        assert_eq!(log.damage.len(), 1, "{injury:?}");
+        assert!(log.appender.end() > *records.keys().last().unwrap());
+        assert!(records.keys().filter(|at| at.segment() == 1).all(|at| read(&log, *at).is_ok()));
+
+        log.writer.recycle(2).unwrap();
+        assert_eq!(log.reader.files_set_aside().unwrap().len(), 1);
+    }
+}
+
+#[test]
+fn a_packed_segment_outlives_damage_to_its_table() {
+    let disk = SimulatedDisk::new(0);
+    let mut log = open(&disk, Position::ZERO);
+    let live: Vec<Position> = write(&mut log, 40).into_keys().take(20).step_by(2).collect();
+    let size = log.reader.pack(1, &live.iter().map(|at| at.offset()).collect::<Vec<_>>()).unwrap();
+    disk.injure("0000000001.packed", Injury::Zero(size - 40, size)).unwrap();
+    assert!(live.iter().all(|at| read(&log, *at).is_ok()));
+}
+
+#[test]
+fn a_full_disk_may_be_tried_again_and_a_failed_sync_may_not() {
+    let disk = SimulatedDisk::new(0);
+    let mut log = open(&disk, Position::ZERO);
+    disk.set_capacity(Some(disk.used()));
+    assert!(log.writer.extend().unwrap_err().is_full());
+    assert_eq!(disk.list().unwrap(), [FIRST]);
+    disk.set_capacity(None);
+    log.writer.extend().unwrap();
+
+    disk.fail_next_sync();
+    log.appender.append(&[b"passage"]);
+    assert!(!flush(&mut log).unwrap_err().is_full());
+    assert!(matches!(log.writer.extend(), Err(LogError::Stopped)));
+}
+
+#[test]
+fn a_later_format_is_refused_and_left_alone() {
+    let disk = SimulatedDisk::new(0);
+    write(&mut open(&disk, Position::ZERO), 1);
+    let (file, mut header) = (disk.open(FIRST).unwrap(), [0; 32]);
+    file.read_at(0, &mut header).unwrap();
+    header[8] = 2;
+    let crc = crc32fast::hash(&header[..28]);
+    header[28..].copy_from_slice(&crc.to_le_bytes());
+    file.write_at(0, &header).unwrap();
+    let refusal = Log::open(Arc::new(disk), &Options::new(SEGMENT, 1), Position::ZERO).unwrap_err();
+    assert!(matches!(refusal, LogError::Version { version: 2, .. }));
+}
