@@ -1,0 +1,47 @@
+//! Why a well-formed command line did not succeed.
+
+use std::io;
+use std::process::ExitCode;
+
+use mq_client::{Error, ErrorCode};
+
+use crate::output::note;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Failure {
+    #[error(transparent)]
+    Client(#[from] Error),
+    #[error("line {line}: {cause}")]
+    BadLine { line: u64, cause: String },
+    #[error("line {line}: {error}")]
+    Unaccepted { line: u64, error: Error },
+    #[error("{0}")]
+    Bench(String),
+    #[error("cannot read standard input: {0}; give it a file or a pipe")]
+    Input(io::Error),
+    #[error("cannot write to standard output: {0}; send it somewhere else, or make room there")]
+    Output(io::Error),
+    #[error("the system refused a thread, a file or a signal handler: {0}; raise the process's limits")]
+    System(io::Error),
+}
+
+impl Failure {
+    /// Tells the user, and gives the exit status: 2 for bad input, 1 for anything else.
+    pub(crate) fn report(self) -> ExitCode {
+        // A reader that left early, such as `head`, needs no explanation.
+        if !matches!(&self, Self::Output(error) if error.kind() == io::ErrorKind::BrokenPipe) {
+            note(format_args!("error: {self}"));
+        }
+        if self.is_bad_input() { ExitCode::from(2) } else { ExitCode::FAILURE }
+    }
+
+    fn is_bad_input(&self) -> bool {
+        match self {
+            Self::BadLine { .. } | Self::Input(_) | Self::Client(Error::Invalid(_)) => true,
+            Self::Client(error) | Self::Unaccepted { error, .. } => {
+                matches!(error.code(), Some(ErrorCode::TooLarge | ErrorCode::BadMessage | ErrorCode::BadName))
+            }
+            Self::Bench(_) | Self::Output(_) | Self::System(_) => false,
+        }
+    }
+}

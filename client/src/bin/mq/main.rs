@@ -1,0 +1,71 @@
+//! `mq`, the command-line client.
+
+mod bench;
+mod failure;
+mod flags;
+mod get;
+mod json;
+mod output;
+mod put;
+mod server;
+mod status;
+mod stop;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tokio::runtime::Builder;
+
+use failure::Failure;
+use output::Format;
+use server::Server;
+
+/// Puts messages on WeirMQ queues, gets them, and shows how a broker is doing.
+#[derive(Parser)]
+#[command(name = "mq", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    server: Server,
+    /// Print JSON
+    #[arg(long, global = true, display_order = 100)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Publish a message for each line of standard input
+    Put(put::Flags),
+    /// Print a payload per line, and acknowledge each after printing it
+    Get(get::Flags),
+    /// Show the broker's queues and their books
+    Status,
+    /// Measure throughput and latency from a publisher to an acknowledging consumer
+    Bench(bench::Flags),
+}
+
+fn main() -> ExitCode {
+    run(Cli::parse()).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+fn run(Cli { command, server, json }: Cli) -> Result<(), Failure> {
+    let format = if json { Format::Json } else { Format::Text };
+    let runtime = match command {
+        // `get` may block on its output for any time, while the connection needs its heartbeats.
+        Command::Get(_) => Builder::new_multi_thread().worker_threads(1).enable_all().build(),
+        _ => Builder::new_current_thread().enable_all().build(),
+    };
+    let runtime = runtime.map_err(Failure::System)?;
+    let outcome = runtime.block_on(async {
+        match command {
+            Command::Put(flags) => put::run(flags, &server, format).await,
+            Command::Get(flags) => get::run(&flags, &server, format).await,
+            Command::Status => status::run(&server, format).await,
+            Command::Bench(flags) => bench::run(&flags, &server, format).await,
+        }
+    });
+    // A name lookup that hangs must not keep the program from exiting.
+    runtime.shutdown_background();
+    outcome
+}

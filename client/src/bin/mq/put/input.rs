@@ -1,0 +1,77 @@
+//! Turns standard input into messages, on a thread of its own so that a refusal is noticed while it waits.
+
+use std::io;
+
+use mq_client::Message;
+use mq_protocol::MAX_FRAME_BYTES;
+use tokio::sync::mpsc;
+
+use super::Flags;
+use super::lines::Lines;
+use crate::failure::Failure;
+use crate::flags::MAX_PAYLOAD_BYTES;
+use crate::json;
+
+const CHUNK_LINES: usize = 256;
+
+/// A line's number and its message.
+type Item = Result<(u64, Message), Failure>;
+
+/// Ends after the first failure.
+pub(super) struct Input {
+    chunks: mpsc::Receiver<Vec<Item>>,
+    chunk: std::vec::IntoIter<Item>,
+}
+
+impl Input {
+    pub(super) fn start(flags: &Flags) -> Result<Self, Failure> {
+        let (sender, chunks) = mpsc::channel(1);
+        let (template, jsonl) = (flags.template(), flags.jsonl);
+        std::thread::Builder::new()
+            .spawn(move || read(&template, jsonl, &sender))
+            .map_err(Failure::System)?;
+        Ok(Self { chunks, chunk: Vec::new().into_iter() })
+    }
+
+    /// Cancel-safe.
+    pub(super) async fn next(&mut self) -> Option<Item> {
+        while self.chunk.len() == 0 {
+            self.chunk = self.chunks.recv().await?.into_iter();
+        }
+        self.chunk.next()
+    }
+}
+
+fn read(template: &Message, jsonl: bool, sender: &mpsc::Sender<Vec<Item>>) {
+    // JSON takes more room than the payload that it spells out.
+    let mut lines = Lines::new(io::stdin(), if jsonl { MAX_FRAME_BYTES as usize } else { MAX_PAYLOAD_BYTES });
+    let mut chunk = Vec::new();
+    loop {
+        let Some(line) = lines.read().transpose() else { return };
+        chunk.extend(line.and_then(|(number, bytes)| parse(number, bytes, template, jsonl)).transpose());
+        let failed = matches!(chunk.last(), Some(Err(_)));
+        let is_due = failed || chunk.len() == CHUNK_LINES || !lines.has_line_ready();
+        if (is_due && sender.blocking_send(std::mem::take(&mut chunk)).is_err()) || failed {
+            return;
+        }
+    }
+}
+
+/// An empty line is an empty message, but no JSON.
+fn parse(
+    line: u64,
+    bytes: Vec<u8>,
+    template: &Message,
+    jsonl: bool,
+) -> Result<Option<(u64, Message)>, Failure> {
+    if !jsonl {
+        let mut message = template.clone();
+        message.payload = bytes.into();
+        return Ok(Some((line, message)));
+    }
+    if bytes.trim_ascii().is_empty() {
+        return Ok(None);
+    }
+    let message = json::read_message(&bytes, template).map_err(|cause| Failure::BadLine { line, cause })?;
+    Ok(Some((line, message)))
+}

@@ -1,0 +1,104 @@
+//! `mq put`: publishes lines, and accounts for each one.
+
+mod flags;
+mod input;
+mod lines;
+mod report;
+
+use std::collections::VecDeque;
+
+use mq_client::{Error, MAX_BATCH, PendingReceipt, Publisher, Receipt};
+use mq_protocol::MAX_FRAME_BYTES;
+use mq_sizing::units::format_bytes;
+
+use crate::failure::Failure;
+use crate::output::{Format, note};
+use crate::server::Server;
+pub(crate) use flags::Flags;
+use input::Input;
+use report::Report;
+
+pub(crate) async fn run(flags: Flags, server: &Server, format: Format) -> Result<(), Failure> {
+    let mut report = Report::new(&flags.queue);
+    if let Err(failure) = put(&flags, server, &mut report).await {
+        report.fail(failure);
+    }
+    if report.has_failed() && format == Format::Text {
+        note(&report);
+    } else if let Err(failure) = format.print(&report) {
+        // The exit status is about the messages: a failure here would invite sending them twice.
+        note(format_args!("warning: {failure}"));
+    }
+    report.into_outcome()
+}
+
+async fn put(flags: &Flags, server: &Server, report: &mut Report) -> Result<(), Failure> {
+    let window = flags.window as usize;
+    let client = server.wait_for(server.builder("put").window(window)).await?;
+    let (publisher, input) = (client.publisher(&flags.queue)?, Input::start(flags)?);
+    let outcome = match flags.atomic {
+        true => put_together(&publisher, input, report).await,
+        false => put_each(&publisher, input, window, report).await,
+    };
+    // Every line has its answer by now, and a failure to close changes none of them.
+    let _ = client.close().await;
+    outcome
+}
+
+/// Stops sending at the first failure, and then waits for the lines that are already on their way.
+async fn put_each(
+    publisher: &Publisher,
+    mut input: Input,
+    window: usize,
+    report: &mut Report,
+) -> Result<(), Failure> {
+    let mut pending = VecDeque::new();
+    let mut outcome = Ok(());
+    while outcome.is_ok() && !report.has_failed() {
+        let has_room = pending.len() < window;
+        tokio::select! {
+            biased;
+            Some((line, answer)) = oldest_answer(&mut pending) => report.record(line, answer),
+            item = input.next(), if has_room => match item {
+                Some(Ok((line, message))) => match publisher.send(message).await {
+                    Ok(receipt) => pending.push_back((line, receipt)),
+                    Err(error) => outcome = Err(Failure::Unaccepted { line, error }),
+                },
+                Some(Err(failure)) => outcome = Err(failure),
+                None => break,
+            },
+        }
+    }
+    while let Some((line, answer)) = oldest_answer(&mut pending).await {
+        report.record(line, answer);
+    }
+    outcome
+}
+
+/// Cancel-safe.
+async fn oldest_answer(
+    pending: &mut VecDeque<(u64, PendingReceipt)>,
+) -> Option<(u64, Result<Receipt, Error>)> {
+    let answer = (&mut pending.front_mut()?.1).await;
+    pending.pop_front().map(|(line, _)| (line, answer))
+}
+
+async fn put_together(publisher: &Publisher, mut input: Input, report: &mut Report) -> Result<(), Failure> {
+    let (mut lines, mut batch, mut bytes) = (Vec::new(), Vec::new(), 0);
+    while let Some((line, message)) = input.next().await.transpose()? {
+        bytes += message.encode().map_err(|error| Failure::BadLine { line, cause: error.to_string() })?.len();
+        if batch.len() == MAX_BATCH || bytes > MAX_FRAME_BYTES as usize {
+            let size = format_bytes(MAX_FRAME_BYTES.into());
+            let cause =
+                format!("an atomic batch holds at most {MAX_BATCH} lines and {size}; split the input");
+            return Err(Failure::BadLine { line, cause });
+        }
+        lines.push(line);
+        batch.push(message);
+    }
+    let receipts = publisher.publish_atomic(batch).await;
+    for (index, line) in lines.into_iter().enumerate() {
+        report.record(line, receipts.as_ref().map(|receipts| receipts[index]).map_err(Error::clone));
+    }
+    Ok(())
+}

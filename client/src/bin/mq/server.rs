@@ -1,0 +1,61 @@
+//! Which broker to use, and how long to wait for it.
+
+use std::time::Duration;
+
+use clap::Args;
+use mq_client::{Client, ClientBuilder, DEFAULT_SERVER, Error, ErrorCode};
+use mq_sizing::units::format_duration;
+
+use crate::flags;
+use crate::output::note;
+
+#[derive(Args)]
+pub(crate) struct Server {
+    /// The broker's native listener
+    #[arg(long = "server", env = "MQ_SERVER", default_value = DEFAULT_SERVER, value_name = "HOST:PORT")]
+    #[arg(global = true, display_order = 98)]
+    address: String,
+    /// How long to go on without a broker
+    #[arg(long, default_value = "10s", value_name = "TIME", value_parser = flags::positive_duration)]
+    #[arg(global = true, display_order = 99)]
+    give_up_after: Duration,
+}
+
+impl Server {
+    /// Settings under which a silent broker is noticed well before it is time to give up.
+    pub(crate) fn builder(&self, command: &str) -> ClientBuilder {
+        Client::builder()
+            .name(format!("mq-{command}"))
+            .heartbeat(Duration::from_secs(2))
+            .connect_timeout(self.give_up_after.min(Duration::from_secs(5)))
+            .reconnect_backoff(Duration::from_millis(50), Duration::from_millis(500))
+            .give_up_after(self.give_up_after)
+    }
+
+    /// Makes one attempt to connect.
+    pub(crate) async fn connect(&self, builder: ClientBuilder) -> Result<Client, Error> {
+        builder.connect(&self.address).await
+    }
+
+    /// Connects, waiting for a broker that is still to start.
+    pub(crate) async fn wait_for(&self, builder: ClientBuilder) -> Result<Client, Error> {
+        let started = tokio::time::Instant::now();
+        let may_pass = |error: &Error| {
+            matches!(error, Error::Unreachable { .. }) || error.code() == Some(ErrorCode::ShuttingDown)
+        };
+        let error = match self.connect(builder.clone()).await {
+            Err(error) if may_pass(&error) => error,
+            outcome => return outcome,
+        };
+        note(format_args!(
+            "no broker at {} yet; trying for {}",
+            self.address,
+            format_duration(self.give_up_after)
+        ));
+        let client = builder.connect_lazy(&self.address)?;
+        tokio::time::timeout_at(started + self.give_up_after, client.connected())
+            .await
+            .map_err(|_| error)??;
+        Ok(client)
+    }
+}

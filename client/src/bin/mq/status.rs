@@ -1,0 +1,105 @@
+//! `mq status`: the broker's managers and queues.
+
+use std::fmt;
+use std::time::Duration;
+
+use comfy_table::{CellAlignment, Table, presets};
+use mq_client::status::{ManagerStatus, QueueStatus, Status};
+use mq_sizing::units::{format_bytes, format_count, format_duration};
+use serde::Serialize;
+
+use crate::failure::Failure;
+use crate::output::Format;
+use crate::server::Server;
+
+type Count = (&'static str, fn(&QueueStatus) -> u64);
+
+const USUAL_COUNTS: [Count; 4] = [
+    ("in flight", |queue| queue.in_flight),
+    ("consumers", |queue| queue.consumers),
+    ("accepted", |queue| queue.books.accepted),
+    ("acked", |queue| queue.books.acked),
+];
+
+/// Shown only where some queue has one, to keep the table narrow.
+const RARE_COUNTS: [Count; 9] = [
+    ("delayed", |queue| queue.delayed),
+    ("parked", |queue| queue.parked),
+    ("expired", |queue| queue.books.expired),
+    ("shed", |queue| queue.books.shed),
+    ("dead-lettered", |queue| queue.books.dead_lettered),
+    ("moved", |queue| queue.books.moved),
+    ("purged", |queue| queue.books.purged),
+    ("lost", |queue| queue.books.lost),
+    ("refused", |queue| queue.refused),
+];
+
+pub(crate) async fn run(server: &Server, format: Format) -> Result<(), Failure> {
+    let client = server.connect(server.builder("status")).await?;
+    let status = client.status().await?;
+    client.close().await?;
+    format.print(&Report(status))
+}
+
+#[derive(Serialize)]
+struct Report(Status);
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Status { version, uptime_seconds, connections, managers, queues, .. } = &self.0;
+        let uptime = format_duration(Duration::from_secs(*uptime_seconds));
+        write!(f, "WeirMQ {}, up {uptime}, connections: {}", printable(version), format_count(*connections))?;
+        for manager in managers {
+            let queues: Vec<_> = queues.iter().filter(|queue| queue.manager == manager.name).collect();
+            write!(f, "\n\n{}", heading(manager))?;
+            for alarm in &manager.alarms {
+                write!(f, "\nALARM {}: {}", printable(&alarm.kind), printable(&alarm.text))?;
+            }
+            for queue in queues.iter().filter(|queue| !queue.books.balance()) {
+                write!(f, "\nALARM the books of {} do not balance", printable(&queue.name))?;
+            }
+            write!(f, "\n{}", table(&queues).trim_fmt())?;
+        }
+        Ok(())
+    }
+}
+
+fn heading(manager: &ManagerStatus) -> String {
+    format!(
+        "manager {}: memory {} of {}, disk {} of {}",
+        printable(&manager.name),
+        format_bytes(manager.memory_bytes),
+        format_bytes(manager.memory_budget_bytes),
+        format_bytes(manager.disk_bytes),
+        manager.disk_budget_bytes.map_or("unlimited".into(), format_bytes),
+    )
+}
+
+fn table(queues: &[&QueueStatus]) -> Table {
+    let rare = RARE_COUNTS.into_iter().filter(|(_, count)| queues.iter().any(|queue| count(queue) > 0));
+    let counts: Vec<_> = USUAL_COUNTS.into_iter().chain(rare).collect();
+    let mut table = Table::new();
+    let header =
+        ["queue", "storage", "depth", "limit"].into_iter().chain(counts.iter().map(|(name, _)| *name));
+    table.load_style(presets::NOTHING).set_header(header.collect::<Vec<_>>());
+    for queue in queues {
+        let limit = queue.limit_messages.map(format_count).or(queue.limit_bytes.map(format_bytes));
+        let mut row =
+            vec![printable(&queue.name), printable(&queue.storage), format_count(queue.books.depth)];
+        row.push(limit.unwrap_or("-".into()));
+        row.extend(counts.iter().map(|(_, count)| format_count(count(queue))));
+        table.add_row(row);
+    }
+    for (index, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((0, 2));
+        if index >= 2 {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table
+}
+
+/// The text comes from the broker, and must not steer the terminal.
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
