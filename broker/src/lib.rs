@@ -1,1 +1,7 @@
-//! A message broker that sizes its own queues.
+//! The WeirMQ broker.
+
+mod config;
+mod format;
+mod time;
+
+pub use config::{Config, ConfigError, Report};

@@ -1,0 +1,51 @@
+use std::fmt::{self, Display};
+use std::path::{Path, PathBuf};
+
+/// Why a configuration was refused. Its text gives the place, the cause and the fix.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ConfigError {
+    file: Option<PathBuf>,
+    line: Option<usize>,
+    key: String,
+    cause: String,
+}
+
+impl ConfigError {
+    /// The dotted path of the key at fault, such as `managers.centre.memory`, if one key is.
+    pub fn key(&self) -> Option<&str> {
+        Some(self.key.as_str()).filter(|key| !matches!(*key, "" | "."))
+    }
+
+    pub(super) fn at(key: impl Into<String>, cause: impl Display) -> Self {
+        Self { file: None, line: None, key: key.into(), cause: cause.to_string() }
+    }
+
+    /// Moves the error into the table of this name.
+    pub(super) fn within(self, table: &str) -> Self {
+        let key = self.key().map_or_else(|| table.to_owned(), |key| format!("{table}.{key}"));
+        Self { key, ..self }
+    }
+
+    pub(super) fn on_line(self, line: Option<usize>) -> Self {
+        Self { line, ..self }
+    }
+
+    pub(super) fn in_file(self, file: &Path) -> Self {
+        Self { file: Some(file.to_owned()), ..self }
+    }
+}
+
+impl Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let file = self.file.as_ref().map(|file| file.display().to_string());
+        let line = self.line.map(|line| format!("line {line}"));
+        let parts = [file.as_deref(), line.as_deref(), self.key(), Some(&self.cause)];
+        // Keys are the user's text, and must not steer a terminal.
+        parts.into_iter().flatten().collect::<Vec<_>>().join(": ").chars().try_for_each(|c| match c.is_control() {
+            true => write!(f, "{}", c.escape_default()),
+            false => write!(f, "{c}"),
+        })
+    }
+}
+
+impl std::error::Error for ConfigError {}

@@ -1,0 +1,97 @@
+//! The configuration file's tables, key for key.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use mq_sizing::Storage;
+use serde::Deserialize;
+
+use super::values::{Any, Limit, Percentile, Positive, Size};
+use super::{ConfigError, WhenFull};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub(super) struct File {
+    pub(super) data_dir: Option<PathBuf>,
+    pub(super) max_message_size: Option<Positive<Size>>,
+    pub(super) max_connections: Option<Limit<u64>>,
+    pub(super) heartbeat: Option<Positive<Duration>>,
+    pub(super) strict: bool,
+    pub(super) listen: Listen,
+    pub(super) managers: IndexMap<String, Manager>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table such as [listen]")]
+pub(super) struct Listen {
+    pub(super) native: Option<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table such as [managers.centre]")]
+pub(super) struct Manager {
+    pub(super) memory: Option<Positive<Size>>,
+    pub(super) disk: Option<Limit<Size>>,
+    pub(super) segment_size: Option<Positive<Size>>,
+    pub(super) auto_create: Option<bool>,
+    pub(super) max_queues: Option<Limit<u64>>,
+    pub(super) resends: Resends,
+    pub(super) queues: IndexMap<String, Queue>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table such as { keep = \"90d\" }")]
+pub(super) struct Resends {
+    pub(super) keep: Option<Limit<Duration>>,
+    pub(super) per_user: Option<Limit<u64>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table such as [managers.centre.queues.tolls]")]
+pub(super) struct Queue {
+    pub(super) storage: Storage,
+    pub(super) sizing: Option<Sizing>,
+    pub(super) max_messages: Option<Limit<u64>>,
+    pub(super) max_bytes: Option<Limit<Size>>,
+    pub(super) ram_messages: Option<Any<u64>>,
+    pub(super) when_full: Option<WhenFull>,
+    pub(super) wait_timeout: Option<Limit<Duration>>,
+    pub(super) in_flight: Option<Positive<u64>>,
+    pub(super) max_attempts: Option<Limit<u64>>,
+    pub(super) backoff: Backoff,
+    pub(super) lease: Option<Limit<Duration>>,
+    pub(super) expiry: Option<Limit<Duration>>,
+    pub(super) low_priority_share: f64,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with rate, service_time and message_size")]
+pub(super) struct Sizing {
+    pub(super) rate: f64,
+    pub(super) service_time: Any<Duration>,
+    pub(super) message_size: Any<Size>,
+    pub(super) cv: Option<f64>,
+    pub(super) percentile: Option<Any<Percentile>>,
+    pub(super) burst: Option<f64>,
+    pub(super) outage: Option<Any<Duration>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table such as { first = \"100ms\", max = \"1m\" }")]
+pub(super) struct Backoff {
+    pub(super) first: Option<Any<Duration>>,
+    pub(super) max: Option<Any<Duration>>,
+}
+
+impl File {
+    pub(super) fn parse(text: &str) -> Result<Self, ConfigError> {
+        let locate = |key: String, error: &toml::de::Error| {
+            let cause = error.message().trim().replace("unknown field", "unknown key");
+            let line = error.span().map(|span| 1 + text.bytes().take(span.start).filter(|&b| b == b'\n').count());
+            ConfigError::at(key, cause.replace("missing field", "missing key")).on_line(line)
+        };
+        let tables = toml::Deserializer::parse(text).map_err(|error| locate(String::new(), &error))?;
+        serde_path_to_error::deserialize(tables).map_err(|error| locate(error.path().to_string(), error.inner()))
+    }
+}

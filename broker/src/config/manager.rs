@@ -1,0 +1,123 @@
+//! Turns a manager's table into its settings, and checks that its queues fit its budgets.
+
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use mq_protocol::{DEAD_LETTER, check_name};
+use mq_sizing::units::format_bytes;
+use mq_sizing::{QueueShape, Storage};
+
+use super::settings::{ManagerSettings, MemoryShares, Resends, SPARE_SEGMENTS};
+use super::{ConfigError, file, queue};
+
+const DEFAULT_MEMORY: u64 = 256 << 20;
+const MIN_MEMORY: u64 = 4 << 20;
+const MIN_SEGMENT: u64 = 64 << 10;
+const MAX_SEGMENT: u64 = 1 << 30;
+/// With fewer, the spare segments would take most of the budget.
+const MIN_SEGMENTS_ON_DISK: u64 = 16;
+const DEFAULT_MAX_QUEUES: u64 = 10_000;
+const DEFAULT_KEEP_POSITIONS: Duration = Duration::from_secs(90 * 24 * 3600);
+const DEFAULT_POSITIONS_PER_USER: u64 = 1_000_000;
+
+pub(super) fn resolve(
+    name: &str,
+    table: &file::Manager,
+    max_message_bytes: usize,
+    strict: bool,
+) -> Result<ManagerSettings, ConfigError> {
+    check_name(name).map_err(|error| ConfigError::at("", error))?;
+    if name.starts_with('.') || name.contains(['/', ':']) {
+        return Err(ConfigError::at("", "a manager's name is also its folder's; use no / or :, and no . first"));
+    }
+    let memory = table.memory.map_or(DEFAULT_MEMORY, |memory| memory.0.0);
+    if memory < MIN_MEMORY {
+        return Err(too_small("memory", MIN_MEMORY));
+    }
+    let disk = table.disk.and_then(|disk| disk.0).map(|size| size.0);
+    let segment_bytes = segment_bytes(table, disk, max_message_bytes)?;
+    let settings = ManagerSettings {
+        name: name.to_owned(),
+        memory,
+        disk,
+        segment_bytes,
+        max_message_bytes,
+        auto_create: table.auto_create.unwrap_or(table.queues.keys().all(|name| name == DEAD_LETTER)),
+        max_queues: table.max_queues.map_or(Some(DEFAULT_MAX_QUEUES), |limit| limit.0),
+        resends: Resends {
+            keep: table.resends.keep.map_or(Some(DEFAULT_KEEP_POSITIONS), |limit| limit.0),
+            per_user: table.resends.per_user.map_or(Some(DEFAULT_POSITIONS_PER_USER), |limit| limit.0),
+        },
+        strict,
+        queues: queues(table, segment_bytes)?,
+    };
+    check_reservations(&settings)?;
+    Ok(settings)
+}
+
+fn segment_bytes(table: &file::Manager, disk: Option<u64>, max_message_bytes: usize) -> Result<u32, ConfigError> {
+    let usual = QueueShape::default().segment_bytes.max(4 * max_message_bytes as u64);
+    let largest = disk.map_or(MAX_SEGMENT, |disk| disk / MIN_SEGMENTS_ON_DISK);
+    let bytes = table.segment_size.map_or(usual.min(largest).max(MIN_SEGMENT), |size| size.0.0);
+    if !(MIN_SEGMENT..=MAX_SEGMENT).contains(&bytes) {
+        return Err(ConfigError::at("segment_size", "this is out of range; give 64KiB to 1GiB"));
+    }
+    if bytes > largest {
+        return Err(too_small("disk", bytes * MIN_SEGMENTS_ON_DISK));
+    }
+    Ok(bytes as u32)
+}
+
+fn queues(
+    table: &file::Manager,
+    segment_bytes: u32,
+) -> Result<IndexMap<String, super::QueueSettings>, ConfigError> {
+    let mut queues = IndexMap::new();
+    for (name, queue) in &table.queues {
+        let place = format!("queues.{name}");
+        check_name(name).map_err(|error| ConfigError::at(&place, error))?;
+        let settings = queue::resolve(queue, segment_bytes).map_err(|error| error.within(&place))?;
+        queues.insert(name.clone(), settings);
+    }
+    let refuse = |key: &str, cause: &str| Err(ConfigError::at(format!("queues.{DEAD_LETTER}.{key}"), cause));
+    if table.queues.get(DEAD_LETTER).is_some_and(|queue| queue.max_attempts.is_some()) {
+        return refuse("max_attempts", "a dead letter has nowhere further to go; remove the key");
+    }
+    let dead_letter = queues.entry(DEAD_LETTER.to_owned()).or_default();
+    if dead_letter.storage == Storage::Memory {
+        return refuse("storage", "a crash would lose stored messages here; use \"hybrid\" or \"persistent\"");
+    }
+    dead_letter.max_attempts = None;
+    Ok(queues)
+}
+
+fn check_reservations(settings: &ManagerSettings) -> Result<(), ConfigError> {
+    let reserved = settings.reserved();
+    let overdrawn = |key, reserved: u64, left: u64, enough: u64| {
+        let enough = enough.div_ceil(1 << 20);
+        let (reserved, left) = (format_bytes(reserved), format_bytes(left));
+        let cause = format!(
+            "the sized queues need {reserved}, but this budget leaves {left} for messages; raise it to \
+             \"{enough}MiB\", or plan for a lower rate or a shorter outage"
+        );
+        Err(ConfigError::at(key, cause))
+    };
+    let left = MemoryShares::of(settings.memory).messages;
+    if reserved.memory > left {
+        let most_working = u64::MAX - MemoryShares::of(u64::MAX).messages;
+        let enough = reserved.memory.saturating_add(most_working.min(reserved.memory));
+        return overdrawn("memory", reserved.memory, left, enough);
+    }
+    if reserved.disk > settings.message_disk() || reserved.disk == u64::MAX {
+        // A larger budget may bring larger segments, up to the usual size.
+        let usual = QueueShape::default().segment_bytes.max(4 * settings.max_message_bytes as u64);
+        let segment = usual.min(reserved.disk / 8).max(settings.segment_bytes.into());
+        let enough = reserved.disk.saturating_add(SPARE_SEGMENTS * segment);
+        return overdrawn("disk", reserved.disk, settings.message_disk(), enough);
+    }
+    Ok(())
+}
+
+fn too_small(key: &str, least: u64) -> ConfigError {
+    ConfigError::at(key, format!("this budget is too small to work in; give at least {}", format_bytes(least)))
+}

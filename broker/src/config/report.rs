@@ -1,0 +1,134 @@
+//! The plan that `mq-broker check` prints.
+
+use std::fmt;
+use std::net::SocketAddr;
+
+use mq_sizing::Storage;
+use mq_sizing::units::{format_bytes, format_count};
+use serde::Serialize;
+
+use super::{Config, ManagerSettings, MemoryShares, QueueSettings};
+
+/// What a configuration reserves and enforces. Display it for people, or serialize it for programs.
+#[derive(Clone, Debug, Serialize)]
+pub struct Report {
+    data_dir: String,
+    native: Option<SocketAddr>,
+    managers: Vec<ManagerReport>,
+    queues: Vec<QueueReport>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct ManagerReport {
+    name: String,
+    memory_budget_bytes: u64,
+    message_memory_bytes: u64,
+    reserved_memory_bytes: u64,
+    disk_budget_bytes: Option<u64>,
+    reserved_disk_bytes: u64,
+    segment_bytes: u32,
+    auto_create: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct QueueReport {
+    manager: String,
+    name: String,
+    storage: Storage,
+    ram_messages: u64,
+    limit_messages: Option<u64>,
+    limit_bytes: Option<u64>,
+    plan: Option<mq_protocol::status::PlanStatus>,
+    #[serde(skip)]
+    arithmetic: Vec<String>,
+}
+
+impl Report {
+    pub(super) fn of(config: &Config) -> Self {
+        let queues = config.managers.iter().flat_map(|manager| {
+            manager.queues.iter().map(|(name, queue)| QueueReport::of(&manager.name, name, queue))
+        });
+        Self {
+            data_dir: config.data_dir.display().to_string(),
+            native: config.native,
+            managers: config.managers.iter().map(ManagerReport::of).collect(),
+            queues: queues.collect(),
+        }
+    }
+}
+
+impl ManagerReport {
+    fn of(manager: &ManagerSettings) -> Self {
+        Self {
+            name: manager.name.clone(),
+            memory_budget_bytes: manager.memory,
+            message_memory_bytes: MemoryShares::of(manager.memory).messages,
+            reserved_memory_bytes: manager.reserved().memory,
+            disk_budget_bytes: manager.disk,
+            reserved_disk_bytes: manager.reserved().disk,
+            segment_bytes: manager.segment_bytes,
+            auto_create: manager.auto_create,
+        }
+    }
+}
+
+impl QueueReport {
+    fn of(manager: &str, name: &str, queue: &QueueSettings) -> Self {
+        Self {
+            manager: manager.to_owned(),
+            name: name.to_owned(),
+            storage: queue.storage,
+            ram_messages: queue.ram_messages,
+            limit_messages: queue.limit_messages,
+            limit_bytes: queue.limit_bytes,
+            plan: queue.plan_status(),
+            arithmetic: queue.sizing.as_ref().map(|sizing| sizing.1.arithmetic()).unwrap_or_default(),
+        }
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "data in {}", self.data_dir)?;
+        match self.native {
+            Some(address) => write!(f, "native listener on {address}")?,
+            None => write!(f, "no listener")?,
+        }
+        for manager in &self.managers {
+            write!(f, "\n\n{manager}")?;
+            for queue in self.queues.iter().filter(|queue| queue.manager == manager.name) {
+                write!(f, "\n{queue}")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for ManagerReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [budget, messages, memory, disk] =
+            [self.memory_budget_bytes, self.message_memory_bytes, self.reserved_memory_bytes, self.reserved_disk_bytes]
+                .map(format_bytes);
+        let disk_budget = self.disk_budget_bytes.map_or_else(|| "unlimited".to_owned(), format_bytes);
+        writeln!(f, "manager {}", self.name)?;
+        writeln!(f, "  memory {budget}: {messages} for messages, {memory} of it reserved")?;
+        write!(f, "  disk {disk_budget}: {disk} reserved, in segments of {}", format_bytes(self.segment_bytes.into()))?;
+        if self.auto_create {
+            write!(f, "\n  other queues are created on first use")?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for QueueReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let messages = self.limit_messages.map(|limit| format!("{} messages", format_count(limit)));
+        let bytes = self.limit_bytes.map(|limit| format!("{} of payload", format_bytes(limit)));
+        let limit = match (messages, bytes) {
+            (Some(messages), Some(bytes)) => format!("{messages} or {bytes}"),
+            (messages, bytes) => messages.or(bytes).unwrap_or_else(|| "the manager's budget".to_owned()),
+        };
+        write!(f, "  queue {}: {}, full at {limit}", self.name, self.storage)?;
+        self.arithmetic.iter().try_for_each(|line| write!(f, "\n    {line}"))
+    }
+}

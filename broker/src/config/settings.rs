@@ -1,0 +1,165 @@
+//! What a configuration means for one manager and its queues, with every default filled in.
+
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use mq_protocol::status::PlanStatus;
+use mq_sizing::{BufferSize, Plan, QueueShape, Storage};
+use serde::Deserialize;
+
+const MIB: u64 = 1 << 20;
+
+/// The segments of a disk budget that hold no messages: the reserve, room to pack, and two part-used ends.
+pub(crate) const SPARE_SEGMENTS: u64 = 6;
+
+#[derive(Clone, Debug)]
+pub(crate) struct ManagerSettings {
+    pub(crate) name: String,
+    pub(crate) memory: u64,
+    pub(crate) disk: Option<u64>,
+    pub(crate) segment_bytes: u32,
+    pub(crate) max_message_bytes: usize,
+    pub(crate) auto_create: bool,
+    pub(crate) max_queues: Option<u64>,
+    pub(crate) resends: Resends,
+    /// Whether damage stops the manager from starting.
+    pub(crate) strict: bool,
+    /// The declared queues, the dead-letter queue among them.
+    pub(crate) queues: IndexMap<String, QueueSettings>,
+}
+
+impl ManagerSettings {
+    /// What the declared queues have reserved.
+    pub(crate) fn reserved(&self) -> Reservation {
+        self.queues.values().fold(Reservation::default(), |sum, queue| Reservation {
+            memory: sum.memory.saturating_add(queue.reserved.memory),
+            disk: sum.disk.saturating_add(queue.reserved.disk),
+        })
+    }
+
+    /// The part of the disk budget that messages may take.
+    pub(crate) fn message_disk(&self) -> u64 {
+        let spare = SPARE_SEGMENTS * u64::from(self.segment_bytes);
+        self.disk.map_or(u64::MAX, |disk| disk.saturating_sub(spare))
+    }
+}
+
+/// How long, and for how many streams, a manager can still recognise a resend.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Resends {
+    pub(crate) keep: Option<Duration>,
+    pub(crate) per_user: Option<u64>,
+}
+
+/// How a memory budget is divided. Each working buffer has a fixed share, and messages get the rest.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct MemoryShares {
+    /// Index pages, deliveries that await a verdict, and stream positions.
+    pub(crate) index: u64,
+    pub(crate) store_cache: u64,
+    /// Records that await the writer.
+    pub(crate) journal: u64,
+    /// Publishes that wait for room in their queue.
+    pub(crate) waiting: u64,
+    /// Frames on their way from the sockets.
+    pub(crate) intake: u64,
+    /// Deliveries on their way to the sockets.
+    pub(crate) deliveries: u64,
+    pub(crate) messages: u64,
+}
+
+impl MemoryShares {
+    pub(crate) fn of(budget: u64) -> Self {
+        let share = |divisor: u64, most_mib: u64| (budget / divisor).min(most_mib * MIB);
+        let (index, store_cache, journal) = (share(8, 12), share(32, 4), share(32, 2));
+        let (waiting, intake, deliveries) = (share(32, 8), share(32, 2), share(32, 4));
+        // One journal buffer fills while another is written, and each may be half empty. Deliveries may
+        // run to twice their share, so that slow consumers cannot lock out the others.
+        let working = index + store_cache + 4 * journal + waiting + intake + 2 * deliveries;
+        Self { index, store_cache, journal, waiting, intake, deliveries, messages: budget - working }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct QueueSettings {
+    pub(crate) storage: Storage,
+    pub(crate) ram_messages: u64,
+    pub(crate) limit_messages: Option<u64>,
+    pub(crate) limit_bytes: Option<u64>,
+    pub(crate) when_full: WhenFull,
+    pub(crate) wait_timeout: Duration,
+    pub(crate) in_flight: u64,
+    pub(crate) max_attempts: Option<u32>,
+    pub(crate) backoff: Backoff,
+    pub(crate) lease: Option<Duration>,
+    pub(crate) expiry: Option<Duration>,
+    pub(crate) low_priority_share: f64,
+    pub(crate) sizing: Option<Box<(BufferSize, Plan)>>,
+    pub(crate) reserved: Reservation,
+}
+
+impl QueueSettings {
+    /// The terms of the plan, if the queue is sized.
+    pub(crate) fn plan_status(&self) -> Option<PlanStatus> {
+        let (size, plan) = self.sizing.as_deref()?;
+        let mut status = PlanStatus::default();
+        status.utilization = size.utilization;
+        status.percentile_messages = size.percentile_messages;
+        status.burst_messages = plan.burst_messages;
+        status.in_flight = plan.in_flight;
+        status.batch_room = plan.batch_room;
+        status.outage_messages = plan.outage_messages;
+        status.memory_bytes = plan.memory_bytes;
+        status.disk_bytes = plan.disk_bytes;
+        Some(status)
+    }
+}
+
+impl Default for QueueSettings {
+    fn default() -> Self {
+        Self {
+            storage: Storage::Hybrid,
+            ram_messages: 16_384,
+            limit_messages: None,
+            limit_bytes: None,
+            when_full: WhenFull::Wait,
+            wait_timeout: Duration::from_secs(5),
+            in_flight: QueueShape::default().in_flight,
+            max_attempts: Some(20),
+            backoff: Backoff { first: Duration::from_millis(100), max: Duration::from_secs(60) },
+            lease: None,
+            expiry: None,
+            low_priority_share: 0.0,
+            sizing: None,
+            reserved: Reservation::default(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum WhenFull {
+    Wait,
+    Refuse,
+    DropOldest,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Backoff {
+    pub(crate) first: Duration,
+    pub(crate) max: Duration,
+}
+
+impl Backoff {
+    /// The pause after so many failed attempts.
+    pub(crate) fn after(self, attempts: u32) -> Duration {
+        self.first.saturating_mul(2u32.saturating_pow(attempts.saturating_sub(1))).min(self.max)
+    }
+}
+
+/// The bytes of each budget that no other queue may take.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Reservation {
+    pub(crate) memory: u64,
+    pub(crate) disk: u64,
+}

@@ -1,0 +1,41 @@
+//! What a manager writes to disk: records in its log, and values in its store.
+//!
+//! Both are [postcard](https://postcard.jamesmunns.com/wire-format), which goes by order and not by name.
+//! So a variant may be added at the end of an enum, and anything else must go into [`Extensions`].
+
+mod entry;
+mod record;
+mod saved;
+mod stream;
+
+pub(crate) use entry::{BANDS, Change, EntryId, Fate, Row, State};
+pub(crate) use record::{IdRun, MessageHeader, Record, Target};
+pub(crate) use saved::{
+    Checkpoint, Counters, Meta, PageSummary, QueueChanges, SavedHeld, SavedPage, SavedQueue, SegmentUse,
+};
+pub(crate) use stream::{StreamKey, StreamPosition};
+
+/// The version of these formats, which the store states.
+pub(crate) const VERSION: u32 = 1;
+
+/// Tagged fields that a reader skips unless it knows the tag.
+pub(crate) type Extensions = Vec<(u16, Vec<u8>)>;
+
+/// Serializes a log position as its 64 bits.
+mod position {
+    use mq_log::Position;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub(super) fn serialize<S: Serializer>(position: &Position, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_u64((*position).into())
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Position, D::Error> {
+        u64::deserialize(input).map(Position::from)
+    }
+}
+
+/// Appends a value's encoding.
+pub(crate) fn encode_into(value: &impl serde::Serialize, out: &mut Vec<u8>) {
+    postcard::to_io(value, out).expect("these formats always encode, and a Vec always takes them");
+}

@@ -1,0 +1,74 @@
+//! The bodies of a manager's log records.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use super::{Change, EntryId, Extensions, StreamKey, StreamPosition};
+use crate::time::Time;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Record<'a> {
+    /// A message, whose bytes follow, joins its targets.
+    Message(#[serde(borrow)] MessageHeader<'a>),
+    /// The same, for a message that was already queued in RAM.
+    Spilled(#[serde(borrow)] MessageHeader<'a>),
+    /// Follows a queue's new messages, in their batch.
+    Accepted {
+        queue: &'a str,
+        /// How many `Message` records the queue has ever had, so that recovery can count missing ones.
+        logged: u64,
+        /// The stream that brought them, and how far it has now come.
+        stream: Option<(Cow<'a, StreamKey>, Cow<'a, StreamPosition>)>,
+    },
+    Changed { queue: &'a str, change: Change, ids: Vec<IdRun> },
+    /// A stream was closed with every message confirmed.
+    Retired(Cow<'a, StreamKey>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct MessageHeader<'a> {
+    pub(crate) id: EntryId,
+    pub(crate) accepted: Time,
+    #[serde(borrow)]
+    pub(crate) targets: SmallVec<[Target<'a>; 1]>,
+    pub(crate) extensions: Extensions,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Target<'a> {
+    pub(crate) queue: &'a str,
+    #[serde(with = "super::entry::expiry")]
+    pub(crate) expires: Time,
+    pub(crate) band: u8,
+    pub(crate) extensions: Extensions,
+}
+
+/// Consecutive ids.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct IdRun {
+    pub(crate) first: EntryId,
+    pub(crate) count: u32,
+}
+
+impl IdRun {
+    pub(crate) fn ids(self) -> impl Iterator<Item = EntryId> {
+        (self.first.0..self.first.0.saturating_add(self.count.into())).map(EntryId)
+    }
+}
+
+impl<'a> Record<'a> {
+    /// The record, and the bytes that follow it.
+    pub(crate) fn decode(body: &'a [u8]) -> Option<(Self, &'a [u8])> {
+        postcard::take_from_bytes(body).ok()
+    }
+
+    /// The header and the message's bytes, if the record holds a message.
+    pub(crate) fn decode_message(body: &'a [u8]) -> Option<(MessageHeader<'a>, &'a [u8])> {
+        match Self::decode(body)? {
+            (Self::Message(header) | Self::Spilled(header), message) => Some((header, message)),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! What a manager remembers of a stream, so that a resend gets its original answer.
+
+use std::collections::VecDeque;
+
+use mq_protocol::{ErrorCode, Outcome};
+use serde::{Deserialize, Serialize};
+
+use crate::time::Time;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct StreamKey {
+    /// Empty for a client that did not sign in.
+    pub(crate) user: String,
+    pub(crate) origin: String,
+    pub(crate) epoch: u64,
+    pub(crate) destination: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct StreamPosition {
+    /// The first message that is not yet decided.
+    next: u64,
+    /// Runs of outcomes, as count and number, that lead up to `next` and that the sender has not confirmed.
+    outcomes: VecDeque<(u32, u16)>,
+    /// The sum of their counts.
+    remembered: u64,
+    pub(crate) touched: Time,
+}
+
+impl StreamPosition {
+    /// The most that one run takes when encoded.
+    pub(crate) const RUN_BYTES: usize = 8;
+
+    pub(crate) fn next(&self) -> u64 {
+        self.next
+    }
+
+    pub(crate) fn runs(&self) -> usize {
+        self.outcomes.len()
+    }
+
+    /// Decides the next messages. Past `max_runs`, the oldest outcomes are forgotten.
+    pub(crate) fn decide(&mut self, count: u32, outcome: Outcome, max_runs: usize) {
+        self.next += u64::from(count);
+        self.remembered += u64::from(count);
+        match self.outcomes.back_mut() {
+            Some((run, number)) if *number == outcome.number() && run.checked_add(count).is_some() => *run += count,
+            _ => self.outcomes.push_back((count, outcome.number())),
+        }
+        let excess = self.outcomes.len().saturating_sub(max_runs);
+        self.remembered -= self.outcomes.drain(..excess).map(|(run, _)| u64::from(run)).sum::<u64>();
+    }
+
+    /// Forgets the outcomes below a number. The sender will never send those messages again.
+    pub(crate) fn confirm(&mut self, confirmed: u64) {
+        let keep = self.next.saturating_sub(confirmed);
+        while let Some((run, _)) = self.outcomes.front_mut().filter(|_| self.remembered > keep) {
+            let forgotten = (self.remembered - keep).min((*run).into());
+            self.remembered -= forgotten;
+            *run -= forgotten as u32;
+            self.outcomes.pop_front_if(|(run, _)| *run == 0);
+        }
+        self.next = self.next.max(confirmed);
+    }
+
+    /// The outcome of a decided message, and how many from there on share it.
+    pub(crate) fn outcome_of(&self, number: u64) -> (u64, Outcome) {
+        const UNKNOWN: Outcome = Outcome::Refused(ErrorCode::Unknown);
+        let mut end = self.next - self.remembered;
+        if number < end {
+            return (end - number, UNKNOWN);
+        }
+        for &(run, outcome) in &self.outcomes {
+            end += u64::from(run);
+            if number < end {
+                return (end - number, Outcome::from_number(outcome).unwrap_or(UNKNOWN));
+            }
+        }
+        (1, UNKNOWN)
+    }
+}
