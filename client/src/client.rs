@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use mq_protocol::Address;
 use mq_protocol::status::{self, Status};
@@ -87,7 +88,12 @@ impl Client {
 
     /// Whether there is a connection at this moment.
     pub fn is_connected(&self) -> bool {
-        self.hub().is_connected()
+        self.connected_for().is_some()
+    }
+
+    /// How long the present connection has lasted, if there is one.
+    pub fn connected_for(&self) -> Option<Duration> {
+        self.hub().connected_for()
     }
 
     /// Waits until there is a connection, or the client [gives up](ClientBuilder::give_up_after).
@@ -98,7 +104,8 @@ impl Client {
     /// Waits for the answer to every message sent, closes all publishers and consumers, and hangs up.
     ///
     /// It fails if the client [gave up](ClientBuilder::give_up_after) meanwhile. Refusals go to their
-    /// receipts and to [`Publisher::flush`], not here.
+    /// receipts and to [`Publisher::flush`], not here, and only
+    /// [`Consumer::close`](crate::Consumer::close) tells whether verdicts were confirmed.
     pub async fn close(&self) -> Result<()> {
         self.hub().close();
         self.hub().ended().await

@@ -1,5 +1,7 @@
 //! The blocking client.
 
+use std::time::Duration;
+
 use super::runtime::Runtime;
 use super::{ConsumerBuilder, Publisher, Requester};
 use crate::status::Status;
@@ -66,6 +68,11 @@ impl Client {
     /// See [`crate::Client::is_connected`].
     pub fn is_connected(&self) -> bool {
         self.inner.is_connected()
+    }
+
+    /// See [`crate::Client::connected_for`].
+    pub fn connected_for(&self) -> Option<Duration> {
+        self.inner.connected_for()
     }
 
     /// See [`crate::Client::connected`].

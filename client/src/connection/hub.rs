@@ -2,10 +2,12 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use bytes::BytesMut;
 use mq_protocol::frame::{BrokerFrame, ClientFrame, Frame, Handle};
 use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
 
 use super::slot::{Next, Slot};
 use crate::state::{Break, Link, Machine};
@@ -39,7 +41,8 @@ struct Table {
 enum Condition {
     #[default]
     Connecting,
-    Connected,
+    /// Since this time.
+    Connected(Instant),
     /// Still connecting, but for so long that nothing waits for it.
     GivenUp(Error),
     Ended,
@@ -75,13 +78,16 @@ impl Hub {
         self.tell_all(|machine| machine.close());
     }
 
-    pub(crate) fn is_connected(&self) -> bool {
-        matches!(*self.condition.borrow(), Condition::Connected)
+    pub(crate) fn connected_for(&self) -> Option<Duration> {
+        match *self.condition.borrow() {
+            Condition::Connected(since) => Some(since.elapsed()),
+            _ => None,
+        }
     }
 
     pub(crate) async fn connected(&self) -> Result<()> {
         match self.condition_when(|condition| !matches!(condition, Condition::Connecting)).await {
-            Condition::Connected => Ok(()),
+            Condition::Connected(_) => Ok(()),
             Condition::GivenUp(error) => Err(error),
             Condition::Connecting | Condition::Ended => Err(Error::Closed),
         }
@@ -149,7 +155,7 @@ impl Hub {
     }
 
     pub(super) fn handle_connect(&self) {
-        self.condition.send_replace(Condition::Connected);
+        self.condition.send_replace(Condition::Connected(Instant::now()));
         self.tell_all(|_| {});
     }
 

@@ -99,8 +99,8 @@ async fn wait_for_delivery(
     loop {
         match time::timeout(idle, consumer.recv()).await {
             Ok(next) => return next,
-            Err(_) if client.is_connected() => return Ok(None),
-            // An absent broker says nothing about whether the queue is empty.
+            Err(_) if client.connected_for().is_some_and(|age| age >= idle) => return Ok(None),
+            // A broker that is away, or only just back, says nothing about whether the queue is empty.
             Err(_) => client.connected().await?,
         }
     }
