@@ -1,0 +1,33 @@
+//! What every command has in common.
+
+use crate::mock::{Broker, Vacancy};
+use crate::run::mq;
+
+#[tokio::test]
+async fn a_bad_flag_is_named_and_exits_2() {
+    let vacancy = Vacancy::new();
+    let cases = [
+        ("put", "<QUEUE>"),
+        ("put a*b", "cannot hold '*'"),
+        ("put q --priority 10", "0 (lowest) to 9"),
+        ("put q --attr lane", "NAME=VALUE"),
+        ("put q --window 0", "--window"),
+        ("get q --idle 2", "--idle"),
+        ("get q --idle 0s", "above zero"),
+        ("get q --count many", "--count"),
+        ("bench --count 0", "--count"),
+        ("bench --rate NaN", "--rate"),
+        ("bench --size 1GiB", "16MiB"),
+        ("status --server=", "HOST:PORT"),
+    ];
+    for (arguments, text) in cases {
+        mq(&vacancy.address(), arguments, "").await.with(2, &[text]);
+    }
+}
+
+#[tokio::test]
+async fn the_server_flag_overrides_the_environment() {
+    let (vacancy, broker) = (Vacancy::new(), Broker::start());
+    mq(&vacancy.address(), "status", "").await.with(1, &[&vacancy.address()]);
+    mq(&vacancy.address(), &format!("status --server {}", broker.address()), "").await.with(0, &[]);
+}
