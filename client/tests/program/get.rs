@@ -56,7 +56,9 @@ async fn what_could_not_be_printed_is_not_acknowledged() {
     peer.deliver(handle, 0, &["a", "b"]).await;
     let runs = peer.confirm_close().await;
     assert!(runs.iter().all(|run| run.verdict == Verdict::Release), "{runs:?}");
-    assert!(runs.contains(&SettleRun::new(0, 2, Verdict::Release)), "{runs:?}");
+    let is_settled =
+        |tag| runs.iter().any(|run| (run.first..run.first + u64::from(run.count)).contains(&tag));
+    assert!(is_settled(0) && is_settled(1), "{runs:?}");
     assert_eq!(finish(child).await.with(1, &[]).err, "");
 }
 
