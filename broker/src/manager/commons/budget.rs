@@ -1,0 +1,131 @@
+//! Who may take how much of a manager's RAM and disk.
+
+use crate::config::{ManagerSettings, MemoryShares};
+
+/// What one queue takes from a [`Pool`].
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Account {
+    reserved: u64,
+    /// What it takes beyond its reservation.
+    borrowed: u64,
+}
+
+impl Account {
+    pub(crate) fn new(reserved: u64) -> Self {
+        Self { reserved, borrowed: 0 }
+    }
+}
+
+/// What the reservations leave of a budget. All queues share it.
+#[derive(Debug)]
+pub(crate) struct Pool {
+    capacity: u64,
+    lent: u64,
+}
+
+impl Pool {
+    /// Whether a queue may grow to this many bytes.
+    pub(crate) fn allows(&self, account: &Account, bytes: u64) -> bool {
+        self.allows_within(self.capacity, account, bytes)
+    }
+
+    /// The same for bytes that could go to disk instead, which leave half the pool to those that cannot.
+    pub(crate) fn spares(&self, account: &Account, bytes: u64) -> bool {
+        self.allows_within(self.capacity / 2, account, bytes)
+    }
+
+    /// Whether the queue could, if no other borrowed anything.
+    pub(crate) fn could_ever_allow(&self, account: &Account, bytes: u64) -> bool {
+        bytes.saturating_sub(account.reserved) <= self.capacity
+    }
+
+    pub(crate) fn is_scarce(&self) -> bool {
+        self.lent > self.capacity / 4 * 3
+    }
+
+    /// Records that a queue now takes this many bytes, and says whether that freed any.
+    pub(crate) fn charge(&mut self, account: &mut Account, bytes: u64) -> bool {
+        let before = std::mem::replace(&mut account.borrowed, bytes.saturating_sub(account.reserved));
+        self.lent = self.lent - before + account.borrowed;
+        account.borrowed < before
+    }
+
+    fn allows_within(&self, limit: u64, account: &Account, bytes: u64) -> bool {
+        bytes <= account.reserved || self.lent - account.borrowed + (bytes - account.reserved) <= limit
+    }
+}
+
+/// The RAM that index pages, held messages and stream positions take. Only a checkpoint can free it.
+#[derive(Debug)]
+pub(crate) struct IndexMemory {
+    share: u64,
+    used: u64,
+    /// What the last checkpoint could not free.
+    floor: u64,
+}
+
+impl IndexMemory {
+    pub(crate) fn used(&self) -> u64 {
+        self.used
+    }
+
+    pub(crate) fn replace(&mut self, before: u64, after: u64) {
+        self.used = self.used - before + after;
+        self.floor = self.floor.min(self.used);
+    }
+
+    pub(crate) fn wants_checkpoint(&self) -> bool {
+        self.used - self.floor >= self.share / 4
+    }
+
+    /// Whether growth must wait for a checkpoint.
+    pub(crate) fn is_exhausted(&self) -> bool {
+        self.used - self.floor >= self.share / 2
+    }
+
+    /// Whether even pages that will soon be wanted must go.
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.used > self.share / 2
+    }
+
+    /// Whether all that could go has gone, and it was not enough.
+    pub(crate) fn is_overdrawn(&self) -> bool {
+        self.floor > self.share / 2
+    }
+
+    pub(crate) fn tidied(&mut self) {
+        self.floor = self.used;
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Budget {
+    pub(crate) shares: MemoryShares,
+    pub(crate) memory: Pool,
+    pub(crate) disk: Pool,
+    pub(crate) index: IndexMemory,
+    /// The bytes of publishes that wait for room.
+    pub(crate) waiting: u64,
+    /// The bytes of deliveries that have not left yet.
+    pub(crate) deliveries: u64,
+}
+
+impl Budget {
+    pub(crate) fn new(settings: &ManagerSettings) -> Self {
+        let (shares, reserved) = (MemoryShares::of(settings.memory), settings.reserved());
+        Self {
+            shares,
+            memory: Pool { capacity: shares.messages.saturating_sub(reserved.memory), lent: 0 },
+            disk: Pool { capacity: settings.message_disk().saturating_sub(reserved.disk), lent: 0 },
+            index: IndexMemory { share: shares.index, used: 0, floor: 0 },
+            waiting: 0,
+            deliveries: 0,
+        }
+    }
+
+    /// Whether one more delivery may set out. A consumer that has none under way gets more leeway, so that
+    /// slow ones cannot lock it out.
+    pub(crate) fn allows_delivery(&self, under_way: u64) -> bool {
+        self.deliveries < self.shares.deliveries * if under_way == 0 { 2 } else { 1 }
+    }
+}

@@ -1,0 +1,125 @@
+//! What all of a manager's queues share.
+
+mod budget;
+mod journal;
+mod positions;
+mod segments;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+pub(crate) use budget::{Account, Budget};
+pub(crate) use journal::Journal;
+use mq_log::Position;
+use mq_protocol::frame::{BrokerFrame, Closed};
+use mq_protocol::{ErrorCode, Fault};
+pub(crate) use positions::Positions;
+pub(crate) use segments::{Room, Segments};
+
+use super::io::{DiskFault, Effects, Job, Peer, ReadJob, WriteJob};
+use crate::config::ManagerSettings;
+use crate::format::{StreamKey, StreamPosition};
+use crate::time::Time;
+
+/// Why a queue cannot take messages now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Obstacle {
+    /// Disk work that is under way will clear it, so it never causes a refusal.
+    Busy,
+    Full(ErrorCode),
+}
+
+#[derive(Debug)]
+pub(crate) struct Commons {
+    pub(crate) settings: Arc<ManagerSettings>,
+    pub(crate) now: Time,
+    pub(crate) next_sequence: u64,
+    pub(crate) journal: Journal,
+    pub(crate) segments: Segments,
+    pub(crate) budget: Budget,
+    pub(crate) positions: Positions,
+    pub(crate) effects: Effects,
+    /// Consumers that have closed, and hear so once their verdicts are durable.
+    pub(crate) farewells: VecDeque<(Position, Peer)>,
+    /// Streams that have ended, for the manager to forget.
+    pub(crate) departed: Vec<Peer>,
+    /// Whether something was freed that a starved queue may be waiting for.
+    pub(crate) freed: bool,
+    /// The index pages that are being read.
+    pub(crate) pages_loading: usize,
+    /// Why the last checkpoint failed, if it did.
+    pub(crate) store_fault: Option<DiskFault>,
+    /// Why nothing more may be written.
+    pub(crate) failure: Option<String>,
+    /// The first damage found, and how many finds there were.
+    pub(crate) damage: Option<(String, u64)>,
+}
+
+impl Commons {
+    pub(crate) fn new(settings: Arc<ManagerSettings>, journal: Journal, segments: Segments) -> Self {
+        Self {
+            budget: Budget::new(&settings),
+            settings,
+            now: Time::default(),
+            next_sequence: 0,
+            journal,
+            segments,
+            positions: Positions::default(),
+            effects: Effects::default(),
+            farewells: VecDeque::new(),
+            departed: Vec::new(),
+            freed: false,
+            pages_loading: 0,
+            store_fault: None,
+            failure: None,
+            damage: None,
+        }
+    }
+
+    pub(crate) fn send(&mut self, peer: Peer, frame: impl Into<BrokerFrame>) {
+        self.effects.frames.push((peer.connection, frame.into()));
+    }
+
+    pub(crate) fn close(&mut self, peer: Peer, fault: Option<Fault>) {
+        self.send(peer, Closed::new(peer.handle, fault));
+    }
+
+    pub(crate) fn read(&mut self, job: ReadJob) {
+        self.effects.jobs.push(Job::Read(job));
+    }
+
+    /// Keeps a stream's position for the next checkpoint, or with `None` retires it.
+    pub(crate) fn stash(&mut self, key: Arc<StreamKey>, position: Option<StreamPosition>) {
+        let before = self.positions.bytes();
+        self.positions.stash(key, position);
+        self.budget.index.replace(before, self.positions.bytes());
+    }
+
+    /// Whether the log can take records of so many bytes that hold new messages.
+    pub(crate) fn can_log(&self, bytes: usize) -> Result<(), Obstacle> {
+        const DISK_FULL: Result<(), Obstacle> = Err(Obstacle::Full(ErrorCode::DiskFull));
+        if self.failure.is_some() {
+            return Err(Obstacle::Full(ErrorCode::StorageFailed));
+        }
+        let segment = self.journal.end().segment() + u32::from(bytes > self.journal.room_bytes());
+        let exhausted = self.budget.index.is_exhausted();
+        match self.segments.room_in(segment) {
+            Room::None => DISK_FULL,
+            _ if self.journal.is_stuck() || (exhausted && self.store_fault.is_some()) => DISK_FULL,
+            Room::Now if !exhausted && !self.journal.is_behind() => Ok(()),
+            Room::Now | Room::Soon => Err(Obstacle::Busy),
+        }
+    }
+
+    /// Raises the damage alarm, and keeps the segment's bytes for whoever looks into it.
+    pub(crate) fn report_damage(&mut self, segment: Option<u32>, what: &str) {
+        let (_, finds) = self.damage.get_or_insert_with(|| (what.to_owned(), 0));
+        *finds += 1;
+        // A lost segment holds thousands of messages, and the log needs no line for each.
+        if *finds <= 16 || finds.is_power_of_two() {
+            tracing::error!(finds = *finds, "{what}");
+        }
+        let repeated = matches!(self.effects.jobs.last(), Some(Job::Write(WriteJob::SetAside(last))) if Some(*last) == segment);
+        self.effects.jobs.extend(segment.filter(|_| !repeated).map(|number| Job::Write(WriteJob::SetAside(number))));
+    }
+}

@@ -1,0 +1,262 @@
+//! Tracks what each log segment still holds, and decides which to make, pack and retire.
+//!
+//! Space is reclaimed by what the last checkpoint saved and never by later knowledge, since recovery starts
+//! from that checkpoint.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use mq_log::SegmentFile;
+
+use crate::format::{Row, SegmentUse};
+use crate::manager::io::{DiskFault, Upkeep};
+use crate::time::Time;
+
+/// The empty segments that messages may not enter, so that consumers can go on when the disk is full.
+const RESERVE: u32 = 2;
+const READY: u32 = RESERVE + 1;
+/// Dead segments wait to be recycled, since blocks that were written before sync faster. These are the limits.
+const MAX_DEAD: usize = 4;
+const KEEP_DEAD: Duration = Duration::from_secs(1);
+/// A segment that lost a message more recently is probably being drained, and not worth packing.
+const SETTLED: Duration = Duration::from_millis(500);
+const MIN_PACK_GAIN: u64 = 4 << 10;
+const RETRY: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Default)]
+struct Segment {
+    file_bytes: u64,
+    live: SegmentUse,
+    /// As the last checkpoint had it.
+    saved: SegmentUse,
+    changed_at: Time,
+}
+
+/// Whether messages may enter a segment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Room {
+    Now,
+    Soon,
+    None,
+}
+
+#[derive(Debug)]
+pub(crate) struct Segments {
+    all: BTreeMap<u32, Segment>,
+    /// Those whose use differs from what the last checkpoint took.
+    changed: BTreeSet<u32>,
+    /// Those that nothing needs, now or after a crash.
+    dead: BTreeSet<u32>,
+    /// Those that may be worth packing.
+    sparse: BTreeSet<u32>,
+    last: u32,
+    /// Recovery reads this segment and the later ones.
+    checkpointed: u32,
+    segment_bytes: u64,
+    budget: u64,
+    log_bytes: u64,
+    store_bytes: u64,
+    upkeep: Option<Upkeep>,
+    packing: Option<u32>,
+    grown_at: Time,
+    /// Why the log could not grow, and when to try again.
+    refusal: Option<(DiskFault, Time)>,
+    pack_after: Time,
+}
+
+impl Segments {
+    pub(crate) fn new(files: &[SegmentFile], last: u32, segment_bytes: u32, budget: Option<u64>) -> Self {
+        let segment = |file: &SegmentFile| (file.segment, Segment { file_bytes: file.bytes, ..Segment::default() });
+        Self {
+            all: files.iter().map(segment).collect(),
+            changed: BTreeSet::new(),
+            dead: BTreeSet::new(),
+            sparse: BTreeSet::new(),
+            last,
+            checkpointed: 0,
+            segment_bytes: segment_bytes.into(),
+            budget: budget.unwrap_or(u64::MAX),
+            log_bytes: files.iter().map(|file| file.bytes).sum(),
+            store_bytes: 0,
+            upkeep: None,
+            packing: None,
+            grown_at: Time::default(),
+            refusal: None,
+            pack_after: Time::default(),
+        }
+    }
+
+    pub(crate) fn restore(&mut self, number: u32, saved: SegmentUse) {
+        self.all.entry(number).or_default().live = saved;
+    }
+
+    pub(crate) fn last(&self) -> u32 {
+        self.last
+    }
+
+    pub(crate) fn disk_bytes(&self) -> u64 {
+        self.log_bytes + self.store_bytes
+    }
+
+    pub(crate) fn in_use(&self) -> impl Iterator<Item = u32> {
+        self.all.iter().filter(|(_, segment)| segment.live.entries > 0).map(|(&number, _)| number)
+    }
+
+    pub(crate) fn retain(&mut self, row: &Row, now: Time) {
+        let live = self.touch(row, now);
+        (live.entries, live.bytes) = (live.entries + 1, live.bytes + row.log_bytes());
+    }
+
+    pub(crate) fn release(&mut self, row: &Row, now: Time) {
+        let live = self.touch(row, now);
+        (live.entries, live.bytes) = (live.entries.saturating_sub(1), live.bytes.saturating_sub(row.log_bytes()));
+    }
+
+    fn touch(&mut self, row: &Row, now: Time) -> &mut SegmentUse {
+        let number = row.position.segment();
+        let segment = self.all.entry(number).or_default();
+        segment.changed_at = now;
+        self.changed.insert(number);
+        &mut segment.live
+    }
+
+    pub(crate) fn room_in(&self, segment: u32) -> Room {
+        if segment + RESERVE <= self.last {
+            Room::Now
+        } else if self.refusal.is_none() && (self.can_grow() || !self.dead.is_empty() || self.upkeep.is_some()) {
+            Room::Soon
+        } else {
+            Room::None
+        }
+    }
+
+    /// Whether the log cannot get the segments that it wants.
+    pub(crate) fn is_tight(&self, current: u32) -> bool {
+        self.room_in(current + 1) == Room::None
+    }
+
+    pub(crate) fn refusal(&self) -> Option<&DiskFault> {
+        self.refusal.as_ref().map(|(fault, _)| fault)
+    }
+
+    /// The store may double in size, and packing needs room for a copy.
+    fn can_grow(&self) -> bool {
+        self.log_bytes + 2 * self.store_bytes + 2 * self.segment_bytes <= self.budget
+    }
+
+    /// Whether a checkpoint now would let space be reclaimed.
+    pub(crate) fn would_gain(&self, current: u32) -> bool {
+        let shrunk = |number| self.all.get(number).is_some_and(|segment| segment.live.bytes < segment.saved.bytes);
+        self.checkpointed < current || self.changed.range(..current).any(shrunk)
+    }
+
+    pub(crate) fn save(&mut self) -> Vec<(u32, Option<SegmentUse>)> {
+        let live = |number| self.all.get(&number).map(|segment| segment.live).filter(|live| live.entries > 0);
+        std::mem::take(&mut self.changed).into_iter().map(|number| (number, live(number))).collect()
+    }
+
+    /// A checkpoint with these uses, whose position lies in this segment, is now in the store.
+    pub(crate) fn saved(&mut self, uses: &[(u32, Option<SegmentUse>)], checkpointed: u32, store_bytes: u64) {
+        for (number, saved) in uses {
+            self.all.entry(*number).and_modify(|segment| segment.saved = saved.unwrap_or_default());
+        }
+        let passed = self.all.range(self.checkpointed.min(checkpointed)..checkpointed).map(|(&number, _)| number);
+        let news: Vec<u32> = passed.chain(uses.iter().map(|(number, _)| *number)).collect();
+        for number in news.into_iter().filter(|&number| number < checkpointed) {
+            match self.all.get(&number) {
+                Some(segment) if segment.saved.entries == 0 => {
+                    self.sparse.remove(&number);
+                    self.dead.insert(number);
+                }
+                Some(segment) if segment.is_emptier_than(7) => drop(self.sparse.insert(number)),
+                _ => {}
+            }
+        }
+        (self.checkpointed, self.store_bytes) = (checkpointed, store_bytes);
+    }
+
+    /// The next change to the set of segments, when the log's end is in `current`.
+    pub(crate) fn next_upkeep(&mut self, current: u32, now: Time) -> Option<Upkeep> {
+        if self.upkeep.is_some() {
+            return None;
+        }
+        let dead = self.dead.iter().copied().find(|&number| self.packing != Some(number));
+        let wanted = self.last < current + READY;
+        if !wanted {
+            self.refusal = None;
+        }
+        let may_try = self.refusal.as_ref().is_none_or(|(_, retry_at)| *retry_at <= now);
+        let whole = |number| self.all.get(&number).is_some_and(|old| old.file_bytes == self.segment_bytes);
+        // Verdicts must reach the log even past the budget, or nothing could ever free it.
+        let allowed = self.can_grow() || self.last <= current;
+        let surplus = self.dead.len() > MAX_DEAD || self.grown_at + KEEP_DEAD <= now;
+        self.upkeep = match dead {
+            Some(number) if wanted && whole(number) => Some(Upkeep::Recycle(number)),
+            Some(number) if wanted || surplus || !whole(number) => Some(Upkeep::Remove(number)),
+            _ if wanted && allowed && may_try => Some(Upkeep::Extend),
+            _ => None,
+        };
+        self.upkeep
+    }
+
+    pub(crate) fn kept(&mut self, upkeep: Upkeep, last: u32, result: Result<(), DiskFault>, now: Time) {
+        self.upkeep = None;
+        if let Upkeep::Recycle(number) | Upkeep::Remove(number) = upkeep {
+            // A file that would not go is found again at the next start.
+            self.dead.remove(&number);
+            self.log_bytes -= self.all.remove(&number).map_or(0, |segment| segment.file_bytes);
+        }
+        for number in self.last + 1..=last {
+            self.all.entry(number).or_default().file_bytes = self.segment_bytes;
+            self.log_bytes += self.segment_bytes;
+            self.grown_at = now;
+        }
+        self.last = last;
+        self.refusal = result.err().map(|fault| (fault, now + RETRY));
+    }
+
+    /// The next segment to pack.
+    pub(crate) fn next_pack(&mut self, current: u32, now: Time) -> Option<u32> {
+        if self.packing.is_some() || now < self.pack_after {
+            return None;
+        }
+        let tight = self.is_tight(current);
+        let ripe = |segment: &Segment| {
+            tight || (segment.is_emptier_than(4) && segment.live == segment.saved && segment.changed_at + SETTLED <= now)
+        };
+        self.packing = self.sparse.iter().copied().find(|number| self.all.get(number).is_some_and(ripe));
+        if self.packing.is_none() {
+            self.pack_after = now + SETTLED;
+        }
+        self.packing
+    }
+
+    pub(crate) fn packed(&mut self, number: u32, file_bytes: Option<u64>, now: Time) {
+        self.packing = None;
+        let Some((segment, file_bytes)) = self.all.get_mut(&number).zip(file_bytes) else {
+            self.pack_after = now + RETRY;
+            return;
+        };
+        self.sparse.remove(&number);
+        self.log_bytes = self.log_bytes - segment.file_bytes + file_bytes;
+        segment.file_bytes = file_bytes;
+    }
+
+    pub(crate) fn is_working(&self) -> bool {
+        self.upkeep.is_some() || self.packing.is_some()
+    }
+
+    /// The times at which there may be more to do.
+    pub(crate) fn deadlines(&self) -> [Option<Time>; 3] {
+        let retry = self.refusal.as_ref().map(|(_, retry_at)| *retry_at);
+        let remove = self.dead.first().map(|_| self.grown_at + KEEP_DEAD);
+        [retry, remove, self.sparse.first().map(|_| self.pack_after)]
+    }
+}
+
+impl Segment {
+    /// Whether it is less than so many eighths full, and packing would free enough to be worth a file.
+    fn is_emptier_than(&self, eighths: u64) -> bool {
+        self.saved.bytes * 8 < self.file_bytes * eighths && self.saved.bytes + MIN_PACK_GAIN <= self.file_bytes
+    }
+}

@@ -1,0 +1,239 @@
+//! The messages that await their first delivery, in pages that come and go between RAM and the store.
+//!
+//! A page is changed only in RAM, and leaves RAM only once a checkpoint has saved it. So the store's copy of
+//! a page that is not in RAM is always current.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Bound::{Excluded, Unbounded};
+
+use bytes::Bytes;
+
+use crate::format::{EntryId, PageSummary, Row, SavedPage};
+use crate::time::Time;
+
+const PAGE_ROWS: usize = 1024;
+/// A page this small takes little more RAM than its summary would.
+const MIN_EVICTED_ROWS: usize = 16;
+const PAGE_BYTES: u64 = 256;
+
+#[derive(Debug)]
+pub(crate) struct Entry {
+    pub(crate) row: Row,
+    /// The encoded message, if it is in RAM. It always is unless it is logged.
+    pub(crate) body: Option<Bytes>,
+}
+
+#[derive(Debug)]
+enum Rows {
+    /// Never empty.
+    Loaded(VecDeque<Entry>),
+    Stored(PageSummary),
+}
+
+/// Entries of one priority, in order.
+#[derive(Debug)]
+struct Page {
+    rows: Rows,
+    /// No entry expires before this.
+    earliest_expiry: Time,
+    in_store: bool,
+    changed: bool,
+}
+
+impl Page {
+    fn first(&self) -> Option<EntryId> {
+        match &self.rows {
+            Rows::Loaded(entries) => entries.front().map(|entry| entry.row.id),
+            Rows::Stored(summary) => Some(summary.first),
+        }
+    }
+}
+
+/// How much to keep in RAM.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Keep {
+    /// The pages at either end of a priority, and those that cache bodies.
+    Useful,
+    Nothing,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Backlog {
+    /// Each under the least id that it may hold.
+    pages: BTreeMap<EntryId, Page>,
+    /// Pages that are gone, and still in the store.
+    emptied: Vec<EntryId>,
+    /// The entries that the loaded pages have room for.
+    slots: usize,
+}
+
+impl Backlog {
+    pub(crate) fn restore(&mut self, key: EntryId, summary: PageSummary) {
+        let earliest_expiry = summary.earliest_expiry;
+        self.pages.insert(key, Page { rows: Rows::Stored(summary), earliest_expiry, in_store: true, changed: false });
+    }
+
+    /// Its RAM, apart from bodies, if so many of its entries are paid for with theirs.
+    pub(crate) fn bytes(&self, paid_for: u64) -> u64 {
+        let slots = (self.slots as u64).saturating_sub(paid_for);
+        self.pages.len() as u64 * PAGE_BYTES + slots * size_of::<Entry>() as u64
+    }
+
+    /// The first id of this rank or a later one.
+    pub(crate) fn first_from(&self, rank: u8) -> Option<EntryId> {
+        self.pages.range(EntryId::first_of(rank)..).next()?.1.first()
+    }
+
+    /// The page that must be loaded before this id can be inserted or removed.
+    pub(crate) fn unloaded_page(&self, id: EntryId) -> Option<EntryId> {
+        let (&key, page) = self.pages.range(..=id).next_back()?;
+        matches!(&page.rows, Rows::Stored(summary) if id <= summary.last).then_some(key)
+    }
+
+    /// The page after this id's, if it is not loaded.
+    pub(crate) fn unloaded_page_after(&self, id: EntryId) -> Option<EntryId> {
+        let (&key, page) = self.pages.range((Excluded(id), Unbounded)).next()?;
+        matches!(page.rows, Rows::Stored(_)).then_some(key)
+    }
+
+    pub(crate) fn insert(&mut self, entry: Entry) {
+        let row = entry.row;
+        let before = self.pages.range_mut(EntryId::first_of(row.id.rank())..=row.id).next_back();
+        if let Some((_, page)) = before
+            && let Rows::Loaded(entries) = &mut page.rows
+        {
+            let is_last = entries.back().is_none_or(|last| last.row.id < row.id);
+            if !is_last || entries.len() < PAGE_ROWS {
+                let place = if is_last { entries.len() } else { entries.partition_point(|e| e.row.id < row.id) };
+                self.slots -= entries.capacity();
+                entries.insert(place, entry);
+                self.slots += entries.capacity();
+                page.earliest_expiry = page.earliest_expiry.min(row.expires);
+                page.changed |= row.is_logged();
+                return;
+            }
+        }
+        let entries = VecDeque::from([entry]);
+        self.slots += entries.capacity();
+        let (rows, changed) = (Rows::Loaded(entries), row.is_logged());
+        self.pages.insert(row.id, Page { rows, earliest_expiry: row.expires, in_store: false, changed });
+    }
+
+    pub(crate) fn get(&self, id: EntryId) -> Option<&Entry> {
+        let Rows::Loaded(entries) = &self.pages.range(..=id).next_back()?.1.rows else { return None };
+        entries.get(find(entries, id)?)
+    }
+
+    /// An entry that is about to be logged.
+    pub(crate) fn get_mut(&mut self, id: EntryId) -> Option<&mut Entry> {
+        let page = self.pages.range_mut(..=id).next_back()?.1;
+        let Rows::Loaded(entries) = &mut page.rows else { return None };
+        page.changed = true;
+        entries.get_mut(find(entries, id)?)
+    }
+
+    pub(crate) fn remove(&mut self, id: EntryId) -> Option<Entry> {
+        let (&key, page) = self.pages.range_mut(..=id).next_back()?;
+        let Rows::Loaded(entries) = &mut page.rows else { return None };
+        let entry = entries.remove(find(entries, id)?)?;
+        page.changed |= entry.row.is_logged();
+        if entries.is_empty() {
+            self.slots -= entries.capacity();
+            self.emptied.extend(page.in_store.then_some(key));
+            self.pages.remove(&key);
+        }
+        Some(entry)
+    }
+
+    /// The entries that are in RAM.
+    pub(crate) fn loaded(&self) -> impl Iterator<Item = &Entry> {
+        let loaded = self.pages.values().filter_map(|page| match &page.rows {
+            Rows::Loaded(entries) => Some(entries),
+            Rows::Stored(_) => None,
+        });
+        loaded.flatten()
+    }
+
+    /// Adds the expired ids of the loaded pages to `out`, for the caller to remove. Gives the time of the next
+    /// expiry, and a page that holds expired entries and is not loaded.
+    pub(crate) fn find_expired(&mut self, now: Time, out: &mut Vec<EntryId>) -> (Time, Option<EntryId>) {
+        let (mut next, mut unloaded) = (Time::NEVER, None);
+        for (&key, page) in &mut self.pages {
+            match &page.rows {
+                _ if now < page.earliest_expiry => {}
+                Rows::Stored(_) => unloaded = unloaded.or(Some(key)),
+                Rows::Loaded(entries) => {
+                    let rows = entries.iter().map(|entry| &entry.row);
+                    out.extend(rows.clone().filter(|row| row.expires <= now).map(|row| row.id));
+                    let later = rows.map(|row| row.expires).filter(|&expires| now < expires);
+                    page.earliest_expiry = later.min().unwrap_or(Time::NEVER);
+                }
+            }
+            next = next.min(page.earliest_expiry);
+        }
+        (next, unloaded)
+    }
+
+    pub(crate) fn load(&mut self, key: EntryId, rows: Vec<Row>) {
+        if let Some(page) = self.pages.get_mut(&key).filter(|page| matches!(page.rows, Rows::Stored(_))) {
+            let entries: VecDeque<Entry> = rows.into_iter().map(|row| Entry { row, body: None }).collect();
+            self.slots += entries.capacity();
+            page.rows = Rows::Loaded(entries);
+        }
+    }
+
+    /// The logged rows of each page that changed since the last call.
+    pub(crate) fn save(&mut self) -> Vec<(EntryId, Option<SavedPage>)> {
+        let mut changes: Vec<_> = self.emptied.drain(..).map(|key| (key, None)).collect();
+        for (&key, page) in self.pages.iter_mut().filter(|(_, page)| page.changed) {
+            let Rows::Loaded(entries) = &page.rows else { continue };
+            let rows: Vec<Row> = entries.iter().map(|entry| entry.row).filter(Row::is_logged).collect();
+            let saved = PageSummary::of(&rows).map(|summary| SavedPage { summary, rows });
+            (page.in_store, page.changed) = (saved.is_some(), false);
+            changes.push((key, saved));
+        }
+        changes
+    }
+
+    /// Drops saved pages from RAM, and shows the caller each entry that goes. No checkpoint may be under way.
+    pub(crate) fn evict(&mut self, keep: Keep, mut evicted: impl FnMut(&Entry)) {
+        const KEPT_AT_HEAD: usize = 2;
+        let mut pages = self.pages.iter_mut().peekable();
+        let mut place = 0;
+        while let Some((key, page)) = pages.next() {
+            let is_tail = pages.peek().is_none_or(|(next, _)| next.rank() != key.rank());
+            let at_an_end = is_tail || place < KEPT_AT_HEAD;
+            place = if is_tail { 0 } else { place + 1 };
+            let Rows::Loaded(entries) = &mut page.rows else { continue };
+            let useful = || at_an_end || entries.iter().any(|entry| entry.body.is_some());
+            let pinned = || page.changed || entries.iter().any(|entry| !entry.row.is_logged());
+            self.slots -= entries.capacity();
+            if (is_tail && entries.len() < MIN_EVICTED_ROWS) || (keep == Keep::Useful && useful()) || pinned() {
+                entries.shrink_to(entries.len().next_power_of_two());
+                self.slots += entries.capacity();
+            } else if let Some(summary) = PageSummary::of(entries.iter().map(|entry| &entry.row)) {
+                entries.iter().for_each(&mut evicted);
+                page.rows = Rows::Stored(summary);
+            }
+        }
+    }
+
+    /// Drops the bodies that the log has too, and shows the caller each entry first.
+    pub(crate) fn drop_cached(&mut self, mut dropped: impl FnMut(&Entry)) {
+        for page in self.pages.values_mut() {
+            let Rows::Loaded(entries) = &mut page.rows else { continue };
+            for entry in entries.iter_mut().filter(|entry| entry.row.is_logged()) {
+                dropped(entry);
+                entry.body = None;
+            }
+        }
+    }
+}
+
+/// Entries nearly always leave from the front.
+fn find(entries: &VecDeque<Entry>, id: EntryId) -> Option<usize> {
+    match entries.front()?.row.id == id {
+        true => Some(0),
+        false => entries.binary_search_by_key(&id, |entry| entry.row.id).ok(),
+    }
+}

@@ -1,0 +1,72 @@
+//! What a queue knows of one consumer.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use bytes::Bytes;
+use mq_log::Position;
+
+use crate::format::EntryId;
+use crate::time::Time;
+
+/// The bytes that may be on their way to one consumer.
+const WINDOW_BYTES: u64 = 1 << 20;
+
+/// A message that is meant for a consumer, and waits for its body or for the sync of its attempt count.
+#[derive(Debug)]
+pub(super) struct Staged {
+    pub(super) id: EntryId,
+    pub(super) cost: u64,
+    pub(super) gate: Position,
+    pub(super) source: Source,
+}
+
+/// Where a staged message's body comes from.
+#[derive(Debug)]
+pub(super) enum Source {
+    Queue,
+    Log(Position),
+    Read(Bytes),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Unsettled {
+    pub(super) id: EntryId,
+    pub(super) sent: Time,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Consumer {
+    pub(super) credit: u64,
+    pub(super) staged: VecDeque<Staged>,
+    /// By tag.
+    pub(super) unsettled: BTreeMap<u64, Unsettled>,
+    pub(super) next_tag: u64,
+    /// The cost of what is staged, or sent and not yet flushed.
+    pub(super) under_way: u64,
+    pub(super) reading: bool,
+    /// Whether it has a suspect message, and gets no other until that is settled.
+    pub(super) isolated: bool,
+    /// Whether it has asked for no more deliveries.
+    pub(super) stopped: bool,
+}
+
+impl Consumer {
+    pub(super) fn is_empty_handed(&self) -> bool {
+        self.staged.is_empty() && self.unsettled.is_empty()
+    }
+
+    pub(super) fn wants_more(&self) -> bool {
+        let isolated = self.isolated && !self.is_empty_handed();
+        self.credit > 0 && self.under_way < WINDOW_BYTES && !self.stopped && !isolated
+    }
+
+    /// Takes out the first unsettled delivery in a range of tags.
+    pub(super) fn settle_one(&mut self, tags: std::ops::Range<u64>) -> Option<EntryId> {
+        let first = self.unsettled.first_entry()?;
+        if tags.contains(first.key()) {
+            return Some(first.remove().id);
+        }
+        let tag = *self.unsettled.range(tags).next()?.0;
+        self.unsettled.remove(&tag).map(|unsettled| unsettled.id)
+    }
+}

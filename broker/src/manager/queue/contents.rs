@@ -1,0 +1,303 @@
+//! A queue's messages and its books. Messages come and go only here, so the books cannot drift.
+
+use bytes::Bytes;
+use mq_log::Position;
+use mq_protocol::status::Books;
+
+use super::backlog::{Backlog, Entry, Keep};
+use super::holding::{Held, Holding};
+use crate::format::{Change, Counters, EntryId, Fate, PageSummary, Row, SavedHeld, SavedPage, SavedQueue, State};
+use crate::time::Time;
+
+/// What a message in RAM costs beyond its own bytes: its entry, and the allocator's share.
+pub(crate) const BODY_OVERHEAD: u64 = size_of::<Entry>() as u64 + 32;
+
+/// Sums over all of a queue's messages.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Tally {
+    pub(crate) depth: u64,
+    pub(crate) payload_bytes: u64,
+    pub(crate) log_bytes: u64,
+    /// The messages in RAM alone.
+    pub(crate) unlogged: u64,
+    /// The messages in RAM, logged or not.
+    bodies: u64,
+    body_bytes: u64,
+}
+
+impl Tally {
+    pub(crate) fn memory_bytes(&self) -> u64 {
+        self.body_bytes + self.bodies * BODY_OVERHEAD
+    }
+
+    pub(crate) fn logged(&self) -> u64 {
+        self.depth - self.unlogged
+    }
+
+    fn add(&mut self, entry: &Entry) {
+        self.depth += 1;
+        self.payload_bytes += u64::from(entry.row.payload_bytes);
+        self.log_bytes += entry.row.log_bytes();
+        self.unlogged += u64::from(!entry.row.is_logged());
+        if entry.body.is_some() {
+            (self.bodies, self.body_bytes) = (self.bodies + 1, self.body_bytes + u64::from(entry.row.bytes));
+        }
+    }
+
+    fn remove(&mut self, entry: &Entry) {
+        self.depth -= 1;
+        self.payload_bytes -= u64::from(entry.row.payload_bytes);
+        self.log_bytes -= entry.row.log_bytes();
+        self.unlogged -= u64::from(!entry.row.is_logged());
+        self.remove_body(entry);
+    }
+
+    fn remove_body(&mut self, entry: &Entry) {
+        if entry.body.is_some() {
+            (self.bodies, self.body_bytes) = (self.bodies - 1, self.body_bytes - u64::from(entry.row.bytes));
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Contents {
+    backlog: Backlog,
+    holding: Holding,
+    tally: Tally,
+    counters: Counters,
+    peak_depth: u64,
+    /// No message that waits expires before this.
+    next_expiry: Option<Time>,
+    changed: bool,
+}
+
+impl Contents {
+    pub(crate) fn backlog(&self) -> &Backlog {
+        &self.backlog
+    }
+
+    pub(crate) fn holding(&self) -> &Holding {
+        &self.holding
+    }
+
+    pub(crate) fn tally(&self) -> &Tally {
+        &self.tally
+    }
+
+    pub(crate) fn counters(&self) -> &Counters {
+        &self.counters
+    }
+
+    pub(crate) fn peak_depth(&self) -> u64 {
+        self.peak_depth
+    }
+
+    pub(crate) fn next_expiry(&self) -> Option<Time> {
+        self.next_expiry
+    }
+
+    pub(crate) fn is_changed(&self) -> bool {
+        self.changed
+    }
+
+    pub(crate) fn index_bytes(&self) -> u64 {
+        self.backlog.bytes(self.tally.bodies) + self.holding.bytes()
+    }
+
+    /// The messages that a consumer could be given now.
+    pub(crate) fn waiting(&self) -> u64 {
+        self.tally.depth - self.holding.len() + self.holding.ready()
+    }
+
+    pub(crate) fn books(&self) -> Books {
+        let Counters { accepted, acked, expired, shed, dead_lettered, moved, purged, lost, .. } = self.counters;
+        let mut books = Books::default();
+        (books.accepted, books.acked, books.depth, books.expired) = (accepted, acked, self.tally.depth, expired);
+        (books.shed, books.dead_lettered, books.moved) = (shed, dead_lettered, moved);
+        (books.purged, books.lost) = (purged, lost);
+        books
+    }
+
+    pub(crate) fn entry(&self, id: EntryId) -> Option<&Entry> {
+        self.holding.get(id).map(|held| &held.entry).or_else(|| self.backlog.get(id))
+    }
+
+    /// The page that must be loaded before anything can happen to this message.
+    pub(crate) fn unloaded_page(&self, id: EntryId) -> Option<EntryId> {
+        self.backlog.unloaded_page(id).filter(|_| self.holding.get(id).is_none())
+    }
+
+    /// The first message of this rank or a later one that waits for a consumer.
+    pub(crate) fn first_from(&self, rank: u8) -> Option<EntryId> {
+        match (self.holding.first_from(rank), self.backlog.first_from(rank)) {
+            (Some(ready), Some(new)) => Some(ready.min(new)),
+            (ready, new) => ready.or(new),
+        }
+    }
+
+    /// The message that has waited longest for a consumer, whatever its priority.
+    pub(crate) fn oldest(&self) -> Option<EntryId> {
+        let firsts = std::iter::successors(self.first_from(0), |first| self.first_from(first.rank() + 1));
+        firsts.min_by_key(|id| id.sequence())
+    }
+
+    pub(crate) fn accept(&mut self, entry: Entry) {
+        self.counters.accepted += 1;
+        self.counters.logged += u64::from(entry.row.is_logged());
+        self.insert(entry);
+    }
+
+    fn insert(&mut self, entry: Entry) {
+        self.tally.add(&entry);
+        self.peak_depth = self.peak_depth.max(self.tally.depth);
+        self.expect_expiry(entry.row.expires);
+        self.backlog.insert(entry);
+        self.changed = true;
+    }
+
+    /// Counts messages that meet their fate without ever being queued.
+    pub(crate) fn accept_and_settle(&mut self, count: u64, fate: Fate) {
+        self.counters.accepted += count;
+        *self.counter(fate) += count;
+        self.changed = true;
+    }
+
+    pub(crate) fn refuse(&mut self, count: u64) {
+        self.counters.refused += count;
+        self.changed = true;
+    }
+
+    /// Takes a message through a step, and gives its row unless it is not here. Its page must be loaded.
+    pub(crate) fn apply(&mut self, id: EntryId, change: &Change) -> Option<Row> {
+        let mut held = self.holding.remove(id).or_else(|| self.backlog.remove(id).map(Held::new))?;
+        let row = held.entry.row;
+        self.changed = true;
+        if let Change::Settled(fate) = change {
+            self.tally.remove(&held.entry);
+            *self.counter(*fate) += 1;
+        } else {
+            held.undergo(change);
+            self.holding.insert(held);
+            self.expect_expiry(row.expires);
+        }
+        Some(row)
+    }
+
+    fn counter(&mut self, fate: Fate) -> &mut u64 {
+        match fate {
+            Fate::Acked => &mut self.counters.acked,
+            Fate::Expired => &mut self.counters.expired,
+            Fate::Shed => &mut self.counters.shed,
+            Fate::DeadLettered => &mut self.counters.dead_lettered,
+            Fate::Moved => &mut self.counters.moved,
+            Fate::Purged => &mut self.counters.purged,
+            Fate::Lost => &mut self.counters.lost,
+        }
+    }
+
+    /// A held message's body and attempts, for delivery. A body that the log has too leaves RAM with this.
+    pub(crate) fn hand_out(&mut self, id: EntryId) -> Option<(Option<Bytes>, u32)> {
+        let (entry, attempts) = self.holding.entry_mut(id)?;
+        if entry.row.is_logged() {
+            self.tally.remove_body(entry);
+            return Some((entry.body.take(), attempts));
+        }
+        Some((entry.body.clone(), attempts))
+    }
+
+    /// Records that a message that was in RAM alone is now in the log alone.
+    pub(crate) fn spilled(&mut self, id: EntryId, position: Position, record_overhead: u16) -> Option<Row> {
+        let entry = self.holding.entry_mut(id).map(|(entry, _)| entry).or_else(|| self.backlog.get_mut(id))?;
+        self.tally.remove(entry);
+        (entry.row.position, entry.row.record_overhead, entry.body) = (position, record_overhead, None);
+        self.tally.add(entry);
+        self.changed = true;
+        Some(entry.row)
+    }
+
+    pub(crate) fn wake_delayed(&mut self, now: Time) {
+        self.holding.wake(now);
+    }
+
+    fn expect_expiry(&mut self, expires: Time) {
+        if expires != Time::NEVER {
+            self.next_expiry = Some(self.next_expiry.map_or(expires, |next| next.min(expires)));
+        }
+    }
+
+    /// The waiting messages in RAM that have expired, for the caller to settle, and a page that holds more.
+    pub(crate) fn find_expired(&mut self, now: Time) -> (Vec<EntryId>, Option<EntryId>) {
+        let mut expired = Vec::new();
+        let (mut next, unloaded) = self.backlog.find_expired(now, &mut expired);
+        for held in self.holding.iter().filter(|held| matches!(held.state, State::Ready | State::Delayed(_))) {
+            match held.entry.row.expires <= now {
+                true => expired.push(held.entry.row.id),
+                false => next = next.min(held.entry.row.expires),
+            }
+        }
+        self.next_expiry = (next != Time::NEVER).then_some(next);
+        (expired, unloaded)
+    }
+
+    pub(crate) fn load(&mut self, key: EntryId, rows: Vec<Row>) {
+        self.backlog.load(key, rows);
+    }
+
+    pub(crate) fn evict(&mut self, keep: Keep) {
+        self.backlog.evict(keep, |entry| self.tally.remove_body(entry));
+    }
+
+    pub(crate) fn drop_cached(&mut self) {
+        if self.tally.bodies > self.tally.unlogged {
+            self.backlog.drop_cached(|entry| self.tally.remove_body(entry));
+        }
+    }
+
+    pub(crate) fn save(&mut self) -> (SavedQueue, Vec<(EntryId, Option<SavedPage>)>) {
+        self.changed = false;
+        let held = self.holding.iter().filter(|held| held.entry.row.is_logged()).map(|held| SavedHeld {
+            row: held.entry.row,
+            state: held.state.clone(),
+            attempts: held.attempts,
+            abandoned: held.abandoned,
+        });
+        let (counters, unlogged) = (self.counters, self.tally.unlogged);
+        (SavedQueue { counters, unlogged, held: held.collect(), extensions: Vec::new() }, self.backlog.save())
+    }
+
+    /// Takes up a checkpoint. What was in RAM alone then is lost now.
+    pub(crate) fn restore(&mut self, saved: SavedQueue, pages: Vec<(EntryId, PageSummary)>) {
+        self.counters = Counters { lost: saved.counters.lost + saved.unlogged, ..saved.counters };
+        for SavedHeld { row, state, attempts, abandoned } in saved.held {
+            let entry = Entry { row, body: None };
+            self.tally.add(&entry);
+            self.expect_expiry(row.expires);
+            self.holding.insert(Held { entry, state, attempts, abandoned });
+        }
+        for (key, summary) in pages {
+            self.tally.depth += summary.rows();
+            self.tally.payload_bytes += summary.payload_bytes;
+            self.tally.log_bytes += summary.log_bytes;
+            self.expect_expiry(summary.earliest_expiry);
+            self.backlog.restore(key, summary);
+        }
+        self.peak_depth = self.tally.depth;
+    }
+
+    /// Takes up a message that was spilled after the checkpoint, which may have written it off as lost.
+    pub(crate) fn recover_spilled(&mut self, row: Row, written_off: bool) {
+        match written_off && self.counters.lost > 0 {
+            true => self.counters.lost -= 1,
+            false => self.counters.accepted += 1,
+        }
+        self.insert(Entry { row, body: None });
+    }
+
+    /// Learns how many messages the log once had, and counts those that recovery did not find as lost.
+    pub(crate) fn recover_count(&mut self, logged: u64) -> u64 {
+        let missing = logged.saturating_sub(self.counters.logged);
+        self.counters.logged = logged;
+        self.accept_and_settle(missing, Fate::Lost);
+        missing
+    }
+}

@@ -1,0 +1,104 @@
+//! Moves parked messages to the dead-letter queue.
+
+use bytes::Bytes;
+use mq_protocol::{MAX_BATCH, Message};
+
+use super::Queue;
+use super::admission::{Need, Place};
+use super::holding::Held;
+use crate::format::{Change, EntryId, Fate, IdRun, Record, State};
+use crate::manager::commons::Commons;
+use crate::manager::io::{Body, ReadJob};
+
+/// The most that is read for one move.
+const READ_BYTES: u64 = 256 << 10;
+/// The most that the `dead-letter.` attributes add to a message.
+const NOTES_BYTES: usize = 512;
+
+impl Queue {
+    pub(crate) fn has_parked(&self) -> bool {
+        self.contents.holding().parked().len() > 0
+    }
+
+    /// Moves the parked messages that are in RAM, and asks for the others, while `letters` has room.
+    pub(crate) fn move_parked(&mut self, letters: &mut Self, commons: &mut Commons) {
+        if self.reading_parked || !self.may_read(commons) {
+            return;
+        }
+        let (mut rows, mut bytes) = (Vec::new(), 0);
+        for id in self.contents.holding().parked().take(MAX_BATCH).collect::<Vec<_>>() {
+            let Some(entry) = self.contents.entry(id) else { continue };
+            let row = entry.row;
+            let need = Need::default().and(row.bytes as usize + NOTES_BYTES, row.payload_bytes as usize, row.is_logged());
+            // One that can never fit must not hold up the rest.
+            if letters.rules_out(&need, commons).is_some() {
+                continue;
+            }
+            if letters.has_room(&need, commons).is_err() || bytes >= READ_BYTES {
+                break;
+            }
+            match entry.body.clone() {
+                Some(body) if rows.is_empty() => self.move_one(id, body, letters, commons),
+                None if row.position < commons.journal.synced() => {
+                    rows.push((id, row.position));
+                    bytes += u64::from(row.bytes);
+                }
+                _ => break,
+            }
+        }
+        if !rows.is_empty() {
+            self.reading_parked = true;
+            commons.read(ReadJob::Bodies { queue: self.name.clone(), consumer: None, rows });
+        }
+    }
+
+    /// Moves the parked messages that were read for it.
+    pub(crate) fn move_fetched(&mut self, bodies: Vec<Body>, letters: &mut Self, commons: &mut Commons) {
+        self.reading_parked = false;
+        for (id, body) in bodies {
+            match body {
+                Ok(body) => self.move_one(id, body, letters, commons),
+                Err(fault) => self.unreadable(id, &fault, commons),
+            }
+        }
+    }
+
+    /// Moves a message if there is room. Its copy and its removal share a batch, so a crash leaves exactly one.
+    fn move_one(&mut self, id: EntryId, body: Bytes, letters: &mut Self, commons: &mut Commons) {
+        let Some(held) = self.contents.holding().get(id) else { return };
+        let (row, letter) = (held.entry.row, self.letter(held, body));
+        let need = Need::default().and(letter.len(), row.payload_bytes as usize, row.is_logged());
+        let Ok(place) = letters.make_room(&need, commons) else { return };
+        commons.journal.flush_notes();
+        if place == Place::Log {
+            commons.journal.group(letters.group_bytes(&need, commons));
+        }
+        letters.admit(&letter, place, commons);
+        let change = Change::Settled(Fate::DeadLettered);
+        if place == Place::Log {
+            let logged = letters.contents.counters().logged;
+            commons.journal.append(&Record::Accepted { queue: &letters.name, logged, stream: None }, &[]);
+        }
+        self.contents.apply(id, &change);
+        if row.is_logged() {
+            let ids = vec![IdRun { first: id, count: 1 }];
+            commons.journal.append(&Record::Changed { queue: &self.name, change, ids }, &[]);
+            commons.segments.release(&row, commons.now);
+        }
+        letters.charge(commons);
+    }
+
+    /// The message with where it came from and why. It loses its expiry, which was meant for its first queue.
+    fn letter(&self, held: &Held, body: Bytes) -> Bytes {
+        let (State::Parked(reason), Ok(mut message)) = (&held.state, Message::decode(body.clone())) else {
+            return body;
+        };
+        message.expiry = None;
+        let plain = message.clone();
+        message.attributes.set("dead-letter.queue", &*self.name);
+        message.attributes.set("dead-letter.reason", &**reason);
+        message.attributes.set("dead-letter.attempts", held.attempts);
+        // A descriptor that is already at its limit has no room for them.
+        message.encode().or_else(|_| plain.encode()).unwrap_or(body)
+    }
+}

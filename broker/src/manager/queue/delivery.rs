@@ -1,0 +1,209 @@
+//! Shares a queue's messages among its consumers, and sends them.
+
+use std::time::Duration;
+
+use mq_log::Position;
+use mq_protocol::MAX_BATCH;
+use mq_protocol::frame::{Deliver, Delivery, Envelope};
+
+use super::Queue;
+use super::consumer::{Consumer, Source, Staged, Unsettled};
+use crate::format::{Change, EntryId, Fate};
+use crate::manager::commons::Commons;
+use crate::manager::io::{Body, DiskFault, Peer, ReadJob, delivery_cost};
+
+/// The most messages that a consumer gets before the next has its turn.
+const MAX_CHUNK: u64 = 256;
+/// A frame stops growing here, so that a consumer can start on it early.
+const FRAME_BYTES: usize = 64 << 10;
+/// What a queue may hold when the index has no RAM to spare.
+const SCANT_HOLD: u64 = 16;
+const READ_RETRY: Duration = Duration::from_secs(1);
+
+impl Queue {
+    pub(super) fn deliver(&mut self, commons: &mut Commons) {
+        let mut consumers = std::mem::take(&mut self.consumers);
+        let count = consumers.len();
+        let (mut place, mut passed) = (self.last_served, 0);
+        while passed < count && self.contents.waiting() > 0 {
+            place = (place + 1) % count;
+            let chunk = (self.contents.waiting() / count as u64).clamp(1, MAX_CHUNK);
+            match self.stage(&mut consumers[place], chunk as usize, commons) {
+                true => (self.last_served, passed) = (place, 0),
+                false => passed += 1,
+            }
+        }
+        for (&peer, consumer) in consumers.iter_mut().filter(|(_, consumer)| !consumer.staged.is_empty()) {
+            self.send(peer, consumer, commons);
+            self.fetch(peer, consumer, commons);
+            self.needs.sync |= consumer.staged.back().is_some_and(|last| last.gate > commons.journal.synced());
+        }
+        self.consumers = consumers;
+    }
+
+    /// Sets up to so many messages aside for a consumer, and says whether there were any.
+    fn stage(&mut self, consumer: &mut Consumer, chunk: usize, commons: &mut Commons) -> bool {
+        let before = consumer.staged.len();
+        let mut last_logged = None;
+        while consumer.staged.len() < before + chunk && consumer.wants_more() {
+            if !commons.budget.allows_delivery(consumer.under_way) {
+                self.needs.resources = true;
+                break;
+            }
+            let Some(staged) = self.take(consumer, commons) else { break };
+            if staged.gate != Position::ZERO {
+                last_logged = Some(staged.id);
+            }
+            consumer.credit -= 1;
+            consumer.under_way += staged.cost;
+            commons.budget.deliveries += staged.cost;
+            consumer.staged.push_back(staged);
+        }
+        if let Some(id) = last_logged {
+            // An attempt is durable before it is made, so that a message that kills the broker is counted too.
+            let gate = commons.journal.gate();
+            consumer.staged.range_mut(before..).for_each(|staged| staged.gate = gate);
+            if let Some(key) = self.contents.backlog().unloaded_page_after(id) {
+                self.load_page(key, commons);
+            }
+        }
+        consumer.staged.len() > before
+    }
+
+    /// Takes the next message that this consumer may have.
+    fn take(&mut self, consumer: &mut Consumer, commons: &mut Commons) -> Option<Staged> {
+        let hold = if commons.budget.index.is_overdrawn() { SCANT_HOLD } else { u64::MAX };
+        loop {
+            let (contents, holding) = (&self.contents, self.contents.holding());
+            let (id, turns) = match holding.len() < self.settings.in_flight.min(hold) {
+                true => self.turns.choose(self.settings.low_priority_share, |rank| contents.first_from(rank))?,
+                false => (holding.first_from(0)?, self.turns),
+            };
+            let Some(entry) = contents.entry(id) else {
+                self.reach(id, commons);
+                return None;
+            };
+            let (row, in_ram) = (entry.row, entry.body.is_some());
+            if row.expires <= commons.now {
+                self.change(id, &Change::Settled(Fate::Expired), commons);
+                continue;
+            }
+            let suspect = self.is_suspect(id);
+            if suspect && !consumer.is_empty_handed() {
+                return None;
+            }
+            (consumer.isolated, self.turns) = (suspect, turns);
+            self.change(id, &Change::Taken, commons);
+            let source = if in_ram { Source::Queue } else { Source::Log(row.position) };
+            return Some(Staged { id, cost: delivery_cost(row.bytes as usize), gate: row.position, source });
+        }
+    }
+
+    /// Whether a message may be what makes consumers fail. It then goes out alone, so that its neighbours do
+    /// not use up their attempts with it.
+    fn is_suspect(&self, id: EntryId) -> bool {
+        self.contents.holding().get(id).is_some_and(|held| {
+            let last_attempt = self.settings.max_attempts.is_some_and(|max| held.attempts + 1 >= max);
+            held.abandoned >= 2 || (held.abandoned == 1 && last_attempt)
+        })
+    }
+
+    /// Sends the staged messages that wait for nothing any more.
+    fn send(&mut self, peer: Peer, consumer: &mut Consumer, commons: &mut Commons) {
+        let synced = commons.journal.synced();
+        let is_due = |staged: &mut Staged| staged.gate <= synced && !matches!(staged.source, Source::Log(_));
+        loop {
+            let (first, mut deliveries, mut bytes) = (consumer.next_tag, Vec::new(), 0);
+            while deliveries.len() < MAX_BATCH
+                && bytes < FRAME_BYTES
+                && let Some(Staged { id, source, .. }) = consumer.staged.pop_front_if(is_due)
+                && let Some((kept, attempt)) = self.contents.hand_out(id)
+            {
+                let body = if let Source::Read(body) = source { body } else { kept.unwrap_or_default() };
+                bytes += body.len();
+                deliveries.push(Delivery::new(attempt, Envelope::new(body)));
+                consumer.unsettled.insert(consumer.next_tag, Unsettled { id, sent: commons.now });
+                consumer.next_tag += 1;
+            }
+            if deliveries.is_empty() {
+                return;
+            }
+            commons.send(peer, Deliver::new(peer.handle, first, deliveries));
+        }
+    }
+
+    /// Asks for the bodies that are in the log alone.
+    fn fetch(&mut self, peer: Peer, consumer: &mut Consumer, commons: &mut Commons) {
+        if consumer.reading || !self.may_read(commons) {
+            return;
+        }
+        let readable = consumer.staged.iter().filter_map(|staged| match staged.source {
+            Source::Log(position) if position < commons.journal.synced() => Some((staged.id, position)),
+            _ => None,
+        });
+        let rows: Vec<_> = readable.collect();
+        if !rows.is_empty() {
+            consumer.reading = true;
+            commons.read(ReadJob::Bodies { queue: self.name.clone(), consumer: Some(peer), rows });
+        }
+    }
+
+    /// Takes in the bodies that were read for a consumer, in the order in which they were asked for.
+    pub(crate) fn fetched(&mut self, peer: Peer, bodies: Vec<Body>, commons: &mut Commons) {
+        let Some(consumer) = self.consumers.get_mut(&peer) else { return };
+        consumer.reading = false;
+        let (mut bodies, mut failed) = (bodies.into_iter().peekable(), Vec::new());
+        consumer.staged.retain_mut(|staged| {
+            match bodies.next_if(|(id, _)| *id == staged.id).map(|(_, body)| body) {
+                Some(Ok(body)) => staged.source = Source::Read(body),
+                Some(Err(fault)) => {
+                    let damaged = matches!(fault, DiskFault::Damaged(_));
+                    failed.push((staged.id, fault));
+                    if damaged {
+                        consumer.credit += 1;
+                        consumer.under_way -= staged.cost;
+                        commons.budget.deliveries -= staged.cost;
+                        return false;
+                    }
+                }
+                None => {}
+            }
+            true
+        });
+        failed.into_iter().for_each(|(id, fault)| self.unreadable(id, &fault, commons));
+    }
+
+    /// Counts a damaged message as lost. After any other fault, reading is tried again later.
+    pub(super) fn unreadable(&mut self, id: EntryId, fault: &DiskFault, commons: &mut Commons) {
+        if !matches!(fault, DiskFault::Damaged(_)) {
+            return self.postpone_reads(fault, commons);
+        }
+        if let Some(row) = self.change(id, &Change::Settled(Fate::Lost), commons) {
+            let what = format!("message {} of {} is lost: {fault}", id.sequence(), self.address(commons));
+            commons.report_damage(Some(row.position.segment()), &what);
+        }
+    }
+
+    pub(super) fn postpone_reads(&mut self, fault: &DiskFault, commons: &Commons) {
+        if self.read_after <= commons.now {
+            tracing::warn!(queue = &*self.name, "{fault}; trying again shortly");
+            self.read_after = commons.now + READ_RETRY;
+        }
+    }
+
+    pub(super) fn may_read(&mut self, commons: &Commons) -> bool {
+        if commons.now < self.read_after {
+            self.needs.wake_by(self.read_after);
+        }
+        self.read_after <= commons.now
+    }
+
+    /// Deliveries of this cost have left for the consumer.
+    pub(crate) fn flushed(&mut self, peer: Peer, cost: u64, commons: &mut Commons) {
+        if let Some(consumer) = self.consumers.get_mut(&peer) {
+            consumer.under_way -= cost;
+            commons.budget.deliveries -= cost;
+            commons.freed = true;
+        }
+    }
+}

@@ -1,0 +1,285 @@
+//! One queue, with the streams that feed it and the consumers that drain it.
+//!
+//! ```text
+//! stream -> backlog -> out -> settled
+//!                      | ^
+//!                      | ready <- delayed
+//!                      +--------> parked -> dead-letter queue
+//! ```
+//!
+//! Frames and finished jobs only leave notes here. Everything is then decided in [`Queue::turn`].
+
+mod admission;
+mod backlog;
+mod consumer;
+mod contents;
+mod dead_letter;
+mod delivery;
+mod holding;
+mod publishing;
+mod stream;
+mod turns;
+mod verdicts;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use backlog::{Entry, Keep};
+use indexmap::{IndexMap, IndexSet};
+use mq_protocol::status::QueueStatus;
+use mq_sizing::Storage;
+pub(crate) use stream::Stream;
+pub(crate) use verdicts::Failure;
+
+use self::admission::{INDEX_DISK_BYTES, Need};
+use self::consumer::Consumer;
+use self::contents::Contents;
+use self::turns::Turns;
+use super::commons::{Account, Commons, Obstacle};
+use super::io::{DiskFault, Peer, ReadJob};
+use crate::config::QueueSettings;
+use crate::format::{Change, EntryId, Fate, QueueChanges, Record, Row};
+use crate::time::Time;
+
+/// The least time between two searches for expired messages. None is ever delivered meanwhile.
+const SWEEP_PAUSE: Duration = Duration::from_millis(100);
+const MAX_PAGES_LOADING: usize = 4;
+
+/// What a queue waits for before another turn is of use.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Needs {
+    pub(crate) time: Option<Time>,
+    pub(crate) sync: bool,
+    /// Something that all queues share, and that others may free.
+    pub(crate) resources: bool,
+}
+
+impl Needs {
+    fn wake_by(&mut self, time: Time) {
+        self.time = Some(self.time.map_or(time, |earlier| earlier.min(time)));
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Queue {
+    pub(crate) name: Arc<str>,
+    pub(crate) settings: QueueSettings,
+    pub(crate) contents: Contents,
+    streams: BTreeMap<Peer, Box<Stream>>,
+    /// The streams that have messages to decide, and those that have answers to send.
+    deciding: IndexSet<Peer>,
+    answering: IndexSet<Peer>,
+    consumers: IndexMap<Peer, Consumer>,
+    last_served: usize,
+    turns: Turns,
+    loading: Option<EntryId>,
+    reading_parked: bool,
+    read_after: Time,
+    sweep_after: Time,
+    memory: Account,
+    disk: Account,
+    index_bytes: u64,
+    needs: Needs,
+}
+
+impl Queue {
+    pub(crate) fn new(name: &str, settings: QueueSettings) -> Self {
+        Self {
+            name: name.into(),
+            contents: Contents::default(),
+            streams: BTreeMap::new(),
+            deciding: IndexSet::new(),
+            answering: IndexSet::new(),
+            consumers: IndexMap::new(),
+            last_served: 0,
+            turns: Turns::default(),
+            loading: None,
+            reading_parked: false,
+            read_after: Time::default(),
+            sweep_after: Time::default(),
+            memory: Account::new(settings.reserved.memory),
+            disk: Account::new(settings.reserved.disk),
+            index_bytes: 0,
+            needs: Needs::default(),
+            settings,
+        }
+    }
+
+    /// Does all that can be done now.
+    pub(crate) fn turn(&mut self, commons: &mut Commons) -> Needs {
+        self.needs = Needs::default();
+        self.end_leases(commons);
+        self.contents.wake_delayed(commons.now);
+        self.sweep(commons);
+        loop {
+            self.decide(commons);
+            let depth = self.contents.tally().depth;
+            self.deliver(commons);
+            // Delivery skips expired messages, which makes room.
+            if self.deciding.is_empty() || self.contents.tally().depth == depth {
+                break;
+            }
+        }
+        self.answer(commons);
+        commons.journal.flush_notes();
+        self.charge(commons);
+        self.watch_leases();
+        let sweep = self.contents.next_expiry().map(|next| next.max(self.sweep_after));
+        [sweep, self.contents.holding().wake_at()].into_iter().flatten().for_each(|time| self.needs.wake_by(time));
+        self.needs
+    }
+
+    /// Takes a message through a step, and tells the log if the message is in it.
+    fn change(&mut self, id: EntryId, change: &Change, commons: &mut Commons) -> Option<Row> {
+        let row = self.contents.apply(id, change)?;
+        if row.is_logged() {
+            commons.journal.note(&self.name, change, id);
+            if let Change::Settled(_) = change {
+                commons.segments.release(&row, commons.now);
+            }
+        }
+        Some(row)
+    }
+
+    fn sweep(&mut self, commons: &mut Commons) {
+        if self.contents.next_expiry().is_none_or(|next| commons.now < next.max(self.sweep_after)) {
+            return;
+        }
+        self.sweep_after = commons.now + SWEEP_PAUSE;
+        let (expired, unloaded) = self.contents.find_expired(commons.now);
+        for id in expired {
+            self.change(id, &Change::Settled(Fate::Expired), commons);
+        }
+        if let Some(key) = unloaded {
+            self.load_page(key, commons);
+        }
+    }
+
+    /// Whether a message's page is in RAM. If not, it is asked for.
+    fn reach(&mut self, id: EntryId, commons: &mut Commons) -> bool {
+        self.contents.unloaded_page(id).map(|key| self.load_page(key, commons)).is_none()
+    }
+
+    fn load_page(&mut self, key: EntryId, commons: &mut Commons) {
+        if self.loading.is_some() || commons.failure.is_some() || !self.may_read(commons) {
+            return;
+        }
+        // With no checkpoint to wait for, only draining can free anything.
+        let crowded = commons.budget.index.is_exhausted() && commons.store_fault.is_none();
+        if crowded || commons.pages_loading >= MAX_PAGES_LOADING {
+            self.needs.resources = true;
+            return;
+        }
+        self.loading = Some(key);
+        commons.pages_loading += 1;
+        commons.read(ReadJob::Page { queue: self.name.clone(), key });
+    }
+
+    pub(crate) fn page_loaded(&mut self, key: EntryId, rows: Result<Vec<Row>, DiskFault>, commons: &Commons) {
+        self.loading = None;
+        match rows {
+            Ok(rows) => {
+                if rows.iter().any(|row| row.expires <= commons.now) {
+                    self.sweep_after = commons.now;
+                }
+                self.contents.load(key, rows);
+            }
+            Err(fault) => self.postpone_reads(&fault, commons),
+        }
+    }
+
+    /// Brings the manager's budgets up to date with what the queue takes.
+    pub(crate) fn charge(&mut self, commons: &mut Commons) {
+        let (disk_bytes, index_bytes) = (self.disk_bytes(), self.contents.index_bytes());
+        commons.freed |= commons.budget.memory.charge(&mut self.memory, self.contents.tally().memory_bytes());
+        commons.freed |= commons.budget.disk.charge(&mut self.disk, disk_bytes);
+        commons.budget.index.replace(std::mem::replace(&mut self.index_bytes, index_bytes), index_bytes);
+    }
+
+    fn disk_bytes(&self) -> u64 {
+        self.contents.tally().log_bytes + self.contents.tally().logged() * INDEX_DISK_BYTES
+    }
+
+    pub(crate) fn address(&self, commons: &Commons) -> String {
+        format!("{}@{}", self.name, commons.settings.name)
+    }
+
+    pub(crate) fn is_temporary(&self) -> bool {
+        self.name.starts_with('~')
+    }
+
+    /// Whether it needs the log.
+    pub(crate) fn is_durable(&self) -> bool {
+        self.settings.storage != Storage::Memory || self.contents.tally().logged() > 0
+    }
+
+    pub(crate) fn has_consumer(&self, peer: Peer) -> bool {
+        self.consumers.contains_key(&peer)
+    }
+
+    pub(crate) fn has_consumers(&self) -> bool {
+        !self.consumers.is_empty()
+    }
+
+    pub(crate) fn peers(&self) -> Vec<Peer> {
+        self.streams.keys().chain(self.consumers.keys()).copied().collect()
+    }
+
+    /// Ends a stream or a consumer now. This is how the consumer's unsettled deliveries failed.
+    pub(crate) fn remove(&mut self, peer: Peer, failure: Failure, commons: &mut Commons) {
+        self.remove_stream(peer, commons);
+        self.remove_consumer(peer, failure, commons);
+    }
+
+    /// What the next checkpoint must save.
+    pub(crate) fn save(&mut self, commons: &mut Commons) -> Option<QueueChanges> {
+        if !self.contents.is_changed() {
+            return None;
+        }
+        self.stash_positions(commons);
+        let (queue, pages) = self.contents.save();
+        (!self.is_temporary()).then(|| QueueChanges { name: self.name.clone(), queue, pages })
+    }
+
+    /// Logs the messages that a hybrid queue has in RAM alone, as far as the log takes them.
+    pub(crate) fn spill(&mut self, commons: &mut Commons) -> Result<(), Obstacle> {
+        if self.settings.storage == Storage::Memory || self.contents.tally().unlogged == 0 {
+            return Ok(());
+        }
+        let entries = self.contents.holding().iter().map(|held| &held.entry).chain(self.contents.backlog().loaded());
+        let unlogged: Vec<_> = entries.filter(|entry| !entry.row.is_logged()).map(|entry| entry.row.id).collect();
+        for id in unlogged {
+            let Some(Entry { row, body: Some(body) }) = self.contents.entry(id) else { continue };
+            commons.can_log(self.group_bytes(&Need::default().and(body.len(), 0, true), commons))?;
+            let (position, overhead) = commons.journal.append(&Record::Spilled(self.header(row)), body);
+            if let Some(row) = self.contents.spilled(id, position, overhead as u16) {
+                commons.segments.retain(&row, commons.now);
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn status(&self, manager: &str) -> QueueStatus {
+        let (tally, holding) = (self.contents.tally(), self.contents.holding());
+        let mut status = QueueStatus::default();
+        status.manager = manager.to_owned();
+        status.name = self.name.to_string();
+        status.storage = self.settings.storage.to_string();
+        status.books = self.contents.books();
+        status.refused = self.contents.counters().refused;
+        status.consumers = self.consumers.len() as u64;
+        status.in_flight = holding.out();
+        status.delayed = holding.delayed();
+        status.parked = holding.parked().len() as u64;
+        status.peak_depth = self.contents.peak_depth();
+        status.payload_bytes = tally.payload_bytes;
+        status.memory_bytes = tally.memory_bytes();
+        status.disk_bytes = tally.log_bytes;
+        status.ram_messages = self.settings.ram_messages;
+        status.limit_messages = self.settings.limit_messages;
+        status.limit_bytes = self.settings.limit_bytes;
+        status.plan = self.settings.plan_status();
+        status
+    }
+}

@@ -1,0 +1,213 @@
+//! One sender's numbered messages: those that wait to be decided, and the answers that wait for a sync.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use mq_log::Position;
+use mq_protocol::frame::{Envelope, OpenStream, OutcomeRun, Publish, Receipts};
+use mq_protocol::{MAX_BATCH, Outcome, Receipt};
+
+use super::admission::Need;
+use crate::format::{StreamKey, StreamPosition};
+use crate::manager::io::Peer;
+use crate::time::Time;
+
+/// Past so many, frames that were let go share one record and the first one's deadline.
+const MAX_STUBS: usize = 64;
+/// Past so many frames of answers, a stream waits for the sync.
+const MAX_ANSWERS: usize = 4096;
+const ENVELOPE_BYTES: u64 = 64;
+
+/// A published frame that is not yet decided.
+#[derive(Debug)]
+pub(super) struct Waiting {
+    pub(super) arrived: Time,
+    pub(super) content: Content,
+    /// What it takes of the waiting room.
+    pub(super) charged: u64,
+}
+
+#[derive(Debug)]
+pub(super) enum Content {
+    Messages { messages: VecDeque<Envelope>, atomic: bool },
+    /// So many messages were let go for want of RAM. The sender has them still.
+    Stub { count: u32, first: Need },
+}
+
+/// What a sender did that the protocol does not allow.
+#[derive(Debug, thiserror::Error)]
+#[error("Publish {0}")]
+pub(crate) struct Breach(String);
+
+#[derive(Debug)]
+pub(crate) struct Stream {
+    pub(super) peer: Peer,
+    /// Absent if the sender wants no position kept.
+    pub(crate) key: Option<Arc<StreamKey>>,
+    /// The request, until the position has been looked up.
+    pub(super) opening: Option<Box<OpenStream>>,
+    pub(super) position: StreamPosition,
+    pub(super) position_changed: bool,
+    /// The number that the next frame must begin with.
+    expected: u64,
+    /// When the messages that the sender was asked for again first arrived.
+    asked_again: Option<Time>,
+    pub(super) waiting: VecDeque<Waiting>,
+    pub(super) admitted_at: Time,
+    pub(super) answers: Answers,
+    /// What the sender had confirmed when it asked to close.
+    pub(super) closing: Option<u64>,
+}
+
+impl Stream {
+    pub(crate) fn new(peer: Peer, key: Option<Arc<StreamKey>>, request: OpenStream) -> Self {
+        Self {
+            peer,
+            key,
+            opening: Some(Box::new(request)),
+            position: StreamPosition::default(),
+            position_changed: false,
+            expected: 0,
+            asked_again: None,
+            waiting: VecDeque::new(),
+            admitted_at: Time::default(),
+            answers: Answers::default(),
+            closing: None,
+        }
+    }
+
+    /// Goes on from this number. All before it are answered.
+    pub(super) fn start_at(&mut self, number: u64) {
+        self.position.confirm(number);
+        (self.expected, self.answers.next, self.asked_again) = (number, number, None);
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.waiting.is_empty() && self.answers.frames.is_empty()
+    }
+
+    /// Takes in a frame. Messages that were decided before get their original answers.
+    pub(super) fn receive(&mut self, frame: Publish, now: Time) -> Result<(), Breach> {
+        if self.opening.is_some() {
+            return Err(Breach("came before StreamOpened; wait for that first".to_owned()));
+        }
+        if frame.confirmed > self.answers.next && self.is_idle() {
+            self.start_at(frame.confirmed);
+        }
+        if self.closing.is_some() || (self.asked_again.is_some() && frame.first > self.expected) {
+            return Ok(());
+        }
+        let end = frame.first.checked_add(frame.messages.len() as u64);
+        let Some(end) = end.filter(|_| frame.first == self.expected && frame.confirmed <= frame.first) else {
+            let Publish { first, confirmed, .. } = frame;
+            let expected = self.expected;
+            return Err(Breach(format!("has first = {first} and confirmed = {confirmed}, but {expected} is next")));
+        };
+        self.position.confirm(frame.confirmed.min(self.answers.next));
+        let mut messages = VecDeque::from(frame.messages);
+        while self.expected < end.min(self.position.next()) {
+            let (count, outcome) = self.position.outcome_of(self.expected);
+            let count = count.min(end - self.expected);
+            let detail = || "this message was sent before, and this is the answer from then".to_owned();
+            self.answers.push(self.peer, count as u32, outcome, detail);
+            messages.drain(..count as usize);
+            self.expected += count;
+        }
+        self.expected = end;
+        let arrived = self.asked_again.take().unwrap_or(now);
+        if !messages.is_empty() {
+            let content = Content::Messages { messages, atomic: frame.atomic };
+            self.waiting.push_back(Waiting { arrived, content, charged: 0 });
+        }
+        Ok(())
+    }
+
+    /// Makes the frames that must wait fit into so many bytes, and says how many they take.
+    pub(super) fn settle_in(&mut self, room: u64) -> u64 {
+        let is_new = |waiting: &&Waiting| waiting.charged == 0 && matches!(waiting.content, Content::Messages { .. });
+        let settled = self.waiting.len() - self.waiting.iter().rev().take_while(is_new).count();
+        let mut taken = 0;
+        for mut waiting in self.waiting.split_off(settled) {
+            let Content::Messages { messages, atomic } = &mut waiting.content else { continue };
+            let bytes = messages.iter().map(|envelope| envelope.message.len() as u64 + ENVELOPE_BYTES).sum::<u64>();
+            let stubs = self.waiting.iter().rev().take_while(|waiting| waiting.charged == 0).count();
+            let count = messages.len() as u32;
+            if stubs == 0 && taken + bytes <= room {
+                // A message that points into a socket's buffer keeps all of that alive.
+                messages.iter_mut().for_each(|envelope| envelope.message = Bytes::copy_from_slice(&envelope.message));
+                (waiting.charged, taken) = (bytes, taken + bytes);
+            } else if stubs >= MAX_STUBS
+                && let Some(Waiting { content: Content::Stub { count: last, .. }, .. }) = self.waiting.back_mut()
+                && let Some(sum) = last.checked_add(count)
+            {
+                *last = sum;
+                continue;
+            } else {
+                let unit = if *atomic { messages.len() } else { 1 };
+                waiting.content = Content::Stub { count, first: Need::of(messages.range(..unit)).unwrap_or_default() };
+            }
+            self.waiting.push_back(waiting);
+        }
+        taken
+    }
+
+    /// Forgets the stubs, which are all that waits, and gives the first message to be sent again.
+    pub(super) fn ask_again(&mut self, first_arrived: Time) -> u64 {
+        self.waiting.clear();
+        self.asked_again = Some(first_arrived);
+        self.expected = self.position.next();
+        self.expected
+    }
+}
+
+/// Receipts in order, each held back until the log is synced far enough.
+#[derive(Debug, Default)]
+pub(super) struct Answers {
+    /// A frame with no gate yet may still grow.
+    frames: VecDeque<(Option<Position>, Receipts)>,
+    next: u64,
+}
+
+impl Answers {
+    pub(super) fn is_full(&self) -> bool {
+        self.frames.len() >= MAX_ANSWERS
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.frames.is_empty()
+    }
+
+    pub(super) fn push(&mut self, peer: Peer, count: u32, outcome: Outcome, detail: impl FnOnce() -> String) {
+        let refused = |outcome| matches!(outcome, Outcome::Refused(_));
+        // A frame has one detail, and so one kind of refusal.
+        let takes = |frame: &Receipts| {
+            frame.runs.len() < MAX_BATCH
+                && (!refused(outcome) || frame.runs.iter().all(|run| !refused(run.outcome) || run.outcome == outcome))
+        };
+        if !self.frames.back().is_some_and(|(gate, frame)| gate.is_none() && takes(frame)) {
+            self.frames.push_back((None, Receipts::new(peer.handle, self.next, Vec::new(), String::new())));
+        }
+        let Some((_, frame)) = self.frames.back_mut() else { return };
+        match frame.runs.last_mut() {
+            Some(run) if run.outcome == outcome && run.count.checked_add(count).is_some() => run.count += count,
+            _ => frame.runs.push(OutcomeRun::new(count, outcome)),
+        }
+        if refused(outcome) && frame.detail.is_empty() {
+            frame.detail = detail();
+        }
+        self.next += u64::from(count);
+    }
+
+    /// Gives the new frames their gates. Only one that says `stored` needs the sync.
+    pub(super) fn seal(&mut self, mut sync: impl FnMut() -> Position) {
+        for (gate, frame) in self.frames.iter_mut().rev().take_while(|(gate, _)| gate.is_none()) {
+            let stored = frame.runs.iter().any(|run| run.outcome == Outcome::Accepted(Receipt::Stored));
+            *gate = Some(if stored { sync() } else { Position::ZERO });
+        }
+    }
+
+    pub(super) fn pop(&mut self, synced: Position) -> Option<Receipts> {
+        self.frames.pop_front_if(|(gate, _)| gate.is_some_and(|gate| gate <= synced)).map(|(_, frame)| frame)
+    }
+}
