@@ -1,7 +1,7 @@
 //! A manager's clock readings.
 
 use std::ops::Add;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +26,37 @@ impl Add<Duration> for Time {
 
     fn add(self, span: Duration) -> Self {
         Self(self.0.saturating_add(micros(span)))
+    }
+}
+
+/// Microseconds since 1970 by the system's clock, which may be wrong and may jump.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct WallTime(pub(crate) i64);
+
+impl WallTime {
+    /// A clock that shows a time before 2020 has not been set.
+    const EARLIEST: i64 = 1_577_836_800_000_000;
+    /// A longer downtime is more likely a wrong clock.
+    const MAX_DOWNTIME: Duration = Duration::from_secs(180 * 24 * 3600);
+
+    pub(crate) fn now() -> Self {
+        let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        Self(micros(since_1970).try_into().unwrap_or(i64::MAX))
+    }
+
+    /// How far this is ahead of a manager's time.
+    pub(crate) fn offset_from(self, time: Time) -> i64 {
+        self.0.saturating_sub_unsigned(time.0)
+    }
+
+    /// The time at which a manager starts again. Its downtime counts only if the clock is believable, since
+    /// a message that expires late does less harm than a queue that expires all at once.
+    pub(crate) fn resume(self, last_seen: Time, offset_then: i64) -> Time {
+        let then = offset_then.saturating_add_unsigned(last_seen.0);
+        let downtime = u64::try_from(self.0.saturating_sub(then)).ok().map(Duration::from_micros);
+        let believable =
+            downtime.filter(|&downtime| then >= Self::EARLIEST && downtime <= Self::MAX_DOWNTIME);
+        last_seen + believable.unwrap_or_default()
     }
 }
 

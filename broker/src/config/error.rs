@@ -41,9 +41,11 @@ impl Display for ConfigError {
         let line = self.line.map(|line| format!("line {line}"));
         let parts = [file.as_deref(), line.as_deref(), self.key(), Some(&self.cause)];
         // Keys are the user's text, and must not steer a terminal.
-        parts.into_iter().flatten().collect::<Vec<_>>().join(": ").chars().try_for_each(|c| match c.is_control() {
-            true => write!(f, "{}", c.escape_default()),
-            false => write!(f, "{c}"),
+        parts.into_iter().flatten().collect::<Vec<_>>().join(": ").chars().try_for_each(|c| {
+            match c.is_control() {
+                true => write!(f, "{}", c.escape_default()),
+                false => write!(f, "{c}"),
+            }
         })
     }
 }

@@ -88,10 +88,12 @@ impl File {
     pub(super) fn parse(text: &str) -> Result<Self, ConfigError> {
         let locate = |key: String, error: &toml::de::Error| {
             let cause = error.message().trim().replace("unknown field", "unknown key");
-            let line = error.span().map(|span| 1 + text.bytes().take(span.start).filter(|&b| b == b'\n').count());
+            let line =
+                error.span().map(|span| 1 + text.bytes().take(span.start).filter(|&b| b == b'\n').count());
             ConfigError::at(key, cause.replace("missing field", "missing key")).on_line(line)
         };
         let tables = toml::Deserializer::parse(text).map_err(|error| locate(String::new(), &error))?;
-        serde_path_to_error::deserialize(tables).map_err(|error| locate(error.path().to_string(), error.inner()))
+        serde_path_to_error::deserialize(tables)
+            .map_err(|error| locate(error.path().to_string(), error.inner()))
     }
 }

@@ -28,7 +28,10 @@ pub(super) fn resolve(
 ) -> Result<ManagerSettings, ConfigError> {
     check_name(name).map_err(|error| ConfigError::at("", error))?;
     if name.starts_with('.') || name.contains(['/', ':']) {
-        return Err(ConfigError::at("", "a manager's name is also its folder's; use no / or :, and no . first"));
+        return Err(ConfigError::at(
+            "",
+            "a manager's name is also its folder's; use no / or :, and no . first",
+        ));
     }
     let memory = table.memory.map_or(DEFAULT_MEMORY, |memory| memory.0.0);
     if memory < MIN_MEMORY {
@@ -55,7 +58,11 @@ pub(super) fn resolve(
     Ok(settings)
 }
 
-fn segment_bytes(table: &file::Manager, disk: Option<u64>, max_message_bytes: usize) -> Result<u32, ConfigError> {
+fn segment_bytes(
+    table: &file::Manager,
+    disk: Option<u64>,
+    max_message_bytes: usize,
+) -> Result<u32, ConfigError> {
     let usual = QueueShape::default().segment_bytes.max(4 * max_message_bytes as u64);
     let largest = disk.map_or(MAX_SEGMENT, |disk| disk / MIN_SEGMENTS_ON_DISK);
     let bytes = table.segment_size.map_or(usual.min(largest).max(MIN_SEGMENT), |size| size.0.0);
@@ -85,7 +92,10 @@ fn queues(
     }
     let dead_letter = queues.entry(DEAD_LETTER.to_owned()).or_default();
     if dead_letter.storage == Storage::Memory {
-        return refuse("storage", "a crash would lose stored messages here; use \"hybrid\" or \"persistent\"");
+        return refuse(
+            "storage",
+            "a crash would lose stored messages here; use \"hybrid\" or \"persistent\"",
+        );
     }
     dead_letter.max_attempts = None;
     Ok(queues)
@@ -119,5 +129,8 @@ fn check_reservations(settings: &ManagerSettings) -> Result<(), ConfigError> {
 }
 
 fn too_small(key: &str, least: u64) -> ConfigError {
-    ConfigError::at(key, format!("this budget is too small to work in; give at least {}", format_bytes(least)))
+    ConfigError::at(
+        key,
+        format!("this budget is too small to work in; give at least {}", format_bytes(least)),
+    )
 }

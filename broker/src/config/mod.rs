@@ -81,6 +81,11 @@ impl Config {
         Self { native: Some(address.into()), ..self }
     }
 
+    /// Whether any client could reach a broker under this configuration.
+    pub fn has_listener(&self) -> bool {
+        self.native.is_some()
+    }
+
     /// What a broker would reserve and enforce under this configuration.
     pub fn report(&self) -> Report {
         Report::of(self)
@@ -120,7 +125,10 @@ impl Config {
 
 fn address(key: &str, text: &str) -> Result<SocketAddr, ConfigError> {
     text.to_socket_addrs().ok().and_then(|mut all| all.next()).ok_or_else(|| {
-        ConfigError::at(key, format!("{text:?} is not an address; write HOST:PORT, such as \"{DEFAULT_SERVER}\""))
+        ConfigError::at(
+            key,
+            format!("{text:?} is not an address; write HOST:PORT, such as \"{DEFAULT_SERVER}\""),
+        )
     })
 }
 

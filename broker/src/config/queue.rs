@@ -18,7 +18,9 @@ pub(super) fn resolve(table: &file::Queue, segment_bytes: u32) -> Result<QueueSe
     let mut settings = QueueSettings {
         storage: table.storage,
         when_full: table.when_full.unwrap_or(defaults.when_full),
-        wait_timeout: table.wait_timeout.map_or(defaults.wait_timeout, |wait| wait.0.unwrap_or(Duration::MAX)),
+        wait_timeout: table
+            .wait_timeout
+            .map_or(defaults.wait_timeout, |wait| wait.0.unwrap_or(Duration::MAX)),
         in_flight: table.in_flight.map_or(defaults.in_flight, |cap| cap.0),
         max_attempts: table.max_attempts.map_or(defaults.max_attempts, |limit| limit.0.map(attempts)),
         backoff: Backoff { first: first.unwrap_or(defaults.backoff.first), max },
@@ -60,7 +62,10 @@ fn check(table: &file::Queue) -> Result<(), ConfigError> {
         return refuse("backoff.max", "this is shorter than `first`; give at least as much");
     }
     if table.wait_timeout.is_some() && table.when_full == Some(WhenFull::Refuse) {
-        return refuse("wait_timeout", "with when_full = \"refuse\" no publisher waits; remove one of the two");
+        return refuse(
+            "wait_timeout",
+            "with when_full = \"refuse\" no publisher waits; remove one of the two",
+        );
     }
     if table.ram_messages.is_some() && table.storage == Storage::Memory {
         return refuse("ram_messages", "a memory queue holds everything in RAM; limit it with max_messages");

@@ -106,13 +106,21 @@ impl fmt::Display for Report {
 
 impl fmt::Display for ManagerReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [budget, messages, memory, disk] =
-            [self.memory_budget_bytes, self.message_memory_bytes, self.reserved_memory_bytes, self.reserved_disk_bytes]
-                .map(format_bytes);
+        let [budget, messages, memory, disk] = [
+            self.memory_budget_bytes,
+            self.message_memory_bytes,
+            self.reserved_memory_bytes,
+            self.reserved_disk_bytes,
+        ]
+        .map(format_bytes);
         let disk_budget = self.disk_budget_bytes.map_or_else(|| "unlimited".to_owned(), format_bytes);
         writeln!(f, "manager {}", self.name)?;
         writeln!(f, "  memory {budget}: {messages} for messages, {memory} of it reserved")?;
-        write!(f, "  disk {disk_budget}: {disk} reserved, in segments of {}", format_bytes(self.segment_bytes.into()))?;
+        write!(
+            f,
+            "  disk {disk_budget}: {disk} reserved, in segments of {}",
+            format_bytes(self.segment_bytes.into())
+        )?;
         if self.auto_create {
             write!(f, "\n  other queues are created on first use")?;
         }

@@ -40,7 +40,9 @@ impl<'de, T: Quantity> Deserialize<'de> for Any<T> {
 impl<'de, T: Quantity> Deserialize<'de> for Positive<T> {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         match Any::<T>::deserialize(input)? {
-            Any(zero) if zero.is_zero() => Err(D::Error::custom("this cannot be zero; give more, or omit it")),
+            Any(zero) if zero.is_zero() => {
+                Err(D::Error::custom("this cannot be zero; give more, or omit it"))
+            }
             Any(quantity) => Ok(Self(quantity)),
         }
     }
@@ -108,6 +110,8 @@ fn text(value: &Value, example: &str) -> Result<String, String> {
         Value::String(text) => Ok(text.clone()),
         Value::Integer(number) => Ok(number.to_string()),
         Value::Float(number) => Ok(number.to_string()),
-        other => Err(format!("a TOML {} does not belong here; write a value such as {example}", other.type_str())),
+        other => {
+            Err(format!("a TOML {} does not belong here; write a value such as {example}", other.type_str()))
+        }
     }
 }

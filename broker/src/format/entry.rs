@@ -101,8 +101,13 @@ pub(crate) enum Change {
     /// Given back unseen, which refunds the attempt.
     Released,
     /// Failed. It is `abandoned` if its consumer gave no verdict.
-    Delayed { until: Time, abandoned: bool },
-    Parked { reason: Arc<str> },
+    Delayed {
+        until: Time,
+        abandoned: bool,
+    },
+    Parked {
+        reason: Arc<str>,
+    },
     Settled(Fate),
 }
 

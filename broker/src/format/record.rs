@@ -22,7 +22,11 @@ pub(crate) enum Record<'a> {
         /// The stream that brought them, and how far it has now come.
         stream: Option<(Cow<'a, StreamKey>, Cow<'a, StreamPosition>)>,
     },
-    Changed { queue: &'a str, change: Change, ids: Vec<IdRun> },
+    Changed {
+        queue: &'a str,
+        change: Change,
+        ids: Vec<IdRun>,
+    },
     /// A stream was closed with every message confirmed.
     Retired(Cow<'a, StreamKey>),
 }

@@ -44,7 +44,9 @@ impl StreamPosition {
         self.next += u64::from(count);
         self.remembered += u64::from(count);
         match self.outcomes.back_mut() {
-            Some((run, number)) if *number == outcome.number() && run.checked_add(count).is_some() => *run += count,
+            Some((run, number)) if *number == outcome.number() && run.checked_add(count).is_some() => {
+                *run += count
+            }
             _ => self.outcomes.push_back((count, outcome.number())),
         }
         let excess = self.outcomes.len().saturating_sub(max_runs);

@@ -64,9 +64,19 @@ pub(crate) enum Upkeep {
 #[derive(Debug)]
 pub(crate) enum ReadJob {
     /// For a consumer, or else for the dead-letter queue.
-    Bodies { queue: Arc<str>, consumer: Option<Peer>, rows: Vec<(EntryId, Position)> },
-    Page { queue: Arc<str>, key: EntryId },
-    Position { stream: Peer, key: Arc<StreamKey> },
+    Bodies {
+        queue: Arc<str>,
+        consumer: Option<Peer>,
+        rows: Vec<(EntryId, Position)>,
+    },
+    Page {
+        queue: Arc<str>,
+        key: EntryId,
+    },
+    Position {
+        stream: Peer,
+        key: Arc<StreamKey>,
+    },
 }
 
 #[derive(Debug)]
@@ -79,11 +89,27 @@ pub(crate) enum StoreJob {
 #[derive(Debug)]
 pub(crate) enum Done {
     Batch(Batch, Result<(), DiskFault>),
-    Upkeep { upkeep: Upkeep, last_segment: u32, result: Result<(), DiskFault> },
+    Upkeep {
+        upkeep: Upkeep,
+        last_segment: u32,
+        result: Result<(), DiskFault>,
+    },
     SetAside,
-    Bodies { queue: Arc<str>, consumer: Option<Peer>, bodies: Vec<Body> },
-    Page { queue: Arc<str>, key: EntryId, rows: Result<Vec<Row>, DiskFault> },
-    Position { stream: Peer, key: Arc<StreamKey>, found: Result<Lookup, DiskFault> },
+    Bodies {
+        queue: Arc<str>,
+        consumer: Option<Peer>,
+        bodies: Vec<Body>,
+    },
+    Page {
+        queue: Arc<str>,
+        key: EntryId,
+        rows: Result<Vec<Row>, DiskFault>,
+    },
+    Position {
+        stream: Peer,
+        key: Arc<StreamKey>,
+        found: Result<Lookup, DiskFault>,
+    },
     /// With the store's size.
     Checkpoint(Result<u64, DiskFault>),
     /// With the segment's new size.

@@ -145,7 +145,10 @@ impl Journal {
             self.rest_until.take_if(|until| *until <= now)?;
             self.vouch();
             self.appender.shrink();
-        } else if self.awaited <= self.synced && !self.is_behind() && now < *self.due.get_or_insert(now + LINGER) {
+        } else if self.awaited <= self.synced
+            && !self.is_behind()
+            && now < *self.due.get_or_insert(now + LINGER)
+        {
             return None;
         }
         (self.due, self.rest_until) = (None, None);

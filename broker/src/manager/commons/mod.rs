@@ -120,6 +120,8 @@ impl Commons {
             tracing::error!(finds = *finds, "{what}");
         }
         let repeated = matches!(self.effects.jobs.last(), Some(Job::Write(WriteJob::SetAside(last))) if Some(*last) == segment);
-        self.effects.jobs.extend(segment.filter(|_| !repeated).map(|number| Job::Write(WriteJob::SetAside(number))));
+        self.effects
+            .jobs
+            .extend(segment.filter(|_| !repeated).map(|number| Job::Write(WriteJob::SetAside(number))));
     }
 }

@@ -22,7 +22,8 @@ impl Positions {
     /// Keeps a position for the next checkpoint.
     pub(crate) fn stash(&mut self, key: Arc<StreamKey>, position: Option<StreamPosition>) {
         let cost = |position: &Option<StreamPosition>| {
-            POSITION_BYTES + position.as_ref().map_or(0, |position| position.runs() * StreamPosition::RUN_BYTES) as u64
+            POSITION_BYTES
+                + position.as_ref().map_or(0, |position| position.runs() * StreamPosition::RUN_BYTES) as u64
         };
         self.bytes += cost(&position);
         self.bytes -= self.unsaved.insert(key, position).as_ref().map_or(0, cost);

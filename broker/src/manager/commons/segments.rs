@@ -66,7 +66,8 @@ pub(crate) struct Segments {
 
 impl Segments {
     pub(crate) fn new(files: &[SegmentFile], last: u32, segment_bytes: u32, budget: Option<u64>) -> Self {
-        let segment = |file: &SegmentFile| (file.segment, Segment { file_bytes: file.bytes, ..Segment::default() });
+        let segment =
+            |file: &SegmentFile| (file.segment, Segment { file_bytes: file.bytes, ..Segment::default() });
         Self {
             all: files.iter().map(segment).collect(),
             changed: BTreeSet::new(),
@@ -109,7 +110,8 @@ impl Segments {
 
     pub(crate) fn release(&mut self, row: &Row, now: Time) {
         let live = self.touch(row, now);
-        (live.entries, live.bytes) = (live.entries.saturating_sub(1), live.bytes.saturating_sub(row.log_bytes()));
+        (live.entries, live.bytes) =
+            (live.entries.saturating_sub(1), live.bytes.saturating_sub(row.log_bytes()));
     }
 
     fn touch(&mut self, row: &Row, now: Time) -> &mut SegmentUse {
@@ -123,7 +125,9 @@ impl Segments {
     pub(crate) fn room_in(&self, segment: u32) -> Room {
         if segment + RESERVE <= self.last {
             Room::Now
-        } else if self.refusal.is_none() && (self.can_grow() || !self.dead.is_empty() || self.upkeep.is_some()) {
+        } else if self.refusal.is_none()
+            && (self.can_grow() || !self.dead.is_empty() || self.upkeep.is_some())
+        {
             Room::Soon
         } else {
             Room::None
@@ -146,7 +150,8 @@ impl Segments {
 
     /// Whether a checkpoint now would let space be reclaimed.
     pub(crate) fn would_gain(&self, current: u32) -> bool {
-        let shrunk = |number| self.all.get(number).is_some_and(|segment| segment.live.bytes < segment.saved.bytes);
+        let shrunk =
+            |number| self.all.get(number).is_some_and(|segment| segment.live.bytes < segment.saved.bytes);
         self.checkpointed < current || self.changed.range(..current).any(shrunk)
     }
 
@@ -160,7 +165,8 @@ impl Segments {
         for (number, saved) in uses {
             self.all.entry(*number).and_modify(|segment| segment.saved = saved.unwrap_or_default());
         }
-        let passed = self.all.range(self.checkpointed.min(checkpointed)..checkpointed).map(|(&number, _)| number);
+        let passed =
+            self.all.range(self.checkpointed.min(checkpointed)..checkpointed).map(|(&number, _)| number);
         let news: Vec<u32> = passed.chain(uses.iter().map(|(number, _)| *number)).collect();
         for number in news.into_iter().filter(|&number| number < checkpointed) {
             match self.all.get(&number) {
@@ -222,7 +228,10 @@ impl Segments {
         }
         let tight = self.is_tight(current);
         let ripe = |segment: &Segment| {
-            tight || (segment.is_emptier_than(4) && segment.live == segment.saved && segment.changed_at + SETTLED <= now)
+            tight
+                || (segment.is_emptier_than(4)
+                    && segment.live == segment.saved
+                    && segment.changed_at + SETTLED <= now)
         };
         self.packing = self.sparse.iter().copied().find(|number| self.all.get(number).is_some_and(ripe));
         if self.packing.is_none() {
@@ -257,6 +266,7 @@ impl Segments {
 impl Segment {
     /// Whether it is less than so many eighths full, and packing would free enough to be worth a file.
     fn is_emptier_than(&self, eighths: u64) -> bool {
-        self.saved.bytes * 8 < self.file_bytes * eighths && self.saved.bytes + MIN_PACK_GAIN <= self.file_bytes
+        self.saved.bytes * 8 < self.file_bytes * eighths
+            && self.saved.bytes + MIN_PACK_GAIN <= self.file_bytes
     }
 }

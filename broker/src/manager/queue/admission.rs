@@ -93,7 +93,10 @@ impl Queue {
             return None;
         };
         let (count, size) = (format_count(need.messages), format_bytes(need.payload_bytes));
-        Some(format!("{}: {count} message(s) of {size} exceed {limit}; send less at once, or {fix}", self.address(commons)))
+        Some(format!(
+            "{}: {count} message(s) of {size} exceed {limit}; send less at once, or {fix}",
+            self.address(commons)
+        ))
     }
 
     /// Finds messages a place, and drops older ones for them if the queue opted in to that.
@@ -122,13 +125,17 @@ impl Queue {
             commons.can_log(self.group_bytes(need, commons))?;
         }
         let shortage = self.shortage(need, place, commons);
-        shortage.filter(|_| self.settings.when_full != WhenFull::DropOldest).map_or(Ok(()), |code| Err(Obstacle::Full(code)))
+        shortage
+            .filter(|_| self.settings.when_full != WhenFull::DropOldest)
+            .map_or(Ok(()), |code| Err(Obstacle::Full(code)))
     }
 
     fn place_for(&self, need: &Need, commons: &Commons) -> Place {
         match self.settings.storage {
             Storage::Memory => Place::Ram,
-            Storage::Hybrid if !need.persistent && self.can_spare_ram(need.messages, need.memory_bytes(), commons) => {
+            Storage::Hybrid
+                if !need.persistent && self.can_spare_ram(need.messages, need.memory_bytes(), commons) =>
+            {
                 Place::Ram
             }
             _ => Place::Log,
@@ -150,7 +157,8 @@ impl Queue {
         {
             Some(ErrorCode::QueueFull)
         } else if place == Place::Ram {
-            (!budget.memory.allows(&self.memory, tally.memory_bytes() + need.memory_bytes())).then_some(ErrorCode::MemoryFull)
+            (!budget.memory.allows(&self.memory, tally.memory_bytes() + need.memory_bytes()))
+                .then_some(ErrorCode::MemoryFull)
         } else {
             (!budget.disk.allows(&self.disk, self.disk_bytes() + disk_bytes)).then_some(ErrorCode::DiskFull)
         }
@@ -173,7 +181,8 @@ impl Queue {
             band: 0,
         };
         commons.next_sequence += 1;
-        let in_ram = place == Place::Ram || self.can_spare_ram(1, u64::from(row.bytes) + BODY_OVERHEAD, commons);
+        let in_ram =
+            place == Place::Ram || self.can_spare_ram(1, u64::from(row.bytes) + BODY_OVERHEAD, commons);
         if place == Place::Log {
             let (position, overhead) = commons.journal.append(&Record::Message(self.header(&row)), message);
             (row.position, row.record_overhead) = (position, overhead as u16);
@@ -184,8 +193,14 @@ impl Queue {
     }
 
     pub(super) fn header(&self, row: &Row) -> MessageHeader<'_> {
-        let target = Target { queue: &self.name, expires: row.expires, band: row.band, extensions: Vec::new() };
-        MessageHeader { id: row.id, accepted: row.accepted, targets: smallvec![target], extensions: Vec::new() }
+        let target =
+            Target { queue: &self.name, expires: row.expires, band: row.band, extensions: Vec::new() };
+        MessageHeader {
+            id: row.id,
+            accepted: row.accepted,
+            targets: smallvec![target],
+            extensions: Vec::new(),
+        }
     }
 
     /// The place, cause and fix of a refusal for want of room.
@@ -201,7 +216,10 @@ impl Queue {
                 "the manager's memory budget of {} is used up; let consumers catch up, or raise it",
                 format_bytes(commons.settings.memory)
             ),
-            ErrorCode::DiskFull => "the disk or the manager's disk budget is full; let consumers catch up, or make room".to_owned(),
+            ErrorCode::DiskFull => {
+                "the disk or the manager's disk budget is full; let consumers catch up, or make room"
+                    .to_owned()
+            }
             _ => commons.failure.clone().unwrap_or_default(),
         };
         format!("{}: {cause}", self.address(commons))

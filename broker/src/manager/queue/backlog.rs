@@ -70,7 +70,10 @@ pub(crate) struct Backlog {
 impl Backlog {
     pub(crate) fn restore(&mut self, key: EntryId, summary: PageSummary) {
         let earliest_expiry = summary.earliest_expiry;
-        self.pages.insert(key, Page { rows: Rows::Stored(summary), earliest_expiry, in_store: true, changed: false });
+        self.pages.insert(
+            key,
+            Page { rows: Rows::Stored(summary), earliest_expiry, in_store: true, changed: false },
+        );
     }
 
     /// Its RAM, apart from bodies, if so many of its entries are paid for with theirs.
@@ -104,7 +107,8 @@ impl Backlog {
         {
             let is_last = entries.back().is_none_or(|last| last.row.id < row.id);
             if !is_last || entries.len() < PAGE_ROWS {
-                let place = if is_last { entries.len() } else { entries.partition_point(|e| e.row.id < row.id) };
+                let place =
+                    if is_last { entries.len() } else { entries.partition_point(|e| e.row.id < row.id) };
                 self.slots -= entries.capacity();
                 entries.insert(place, entry);
                 self.slots += entries.capacity();
@@ -208,7 +212,8 @@ impl Backlog {
             let useful = || at_an_end || entries.iter().any(|entry| entry.body.is_some());
             let pinned = || page.changed || entries.iter().any(|entry| !entry.row.is_logged());
             self.slots -= entries.capacity();
-            if (is_tail && entries.len() < MIN_EVICTED_ROWS) || (keep == Keep::Useful && useful()) || pinned() {
+            if (is_tail && entries.len() < MIN_EVICTED_ROWS) || (keep == Keep::Useful && useful()) || pinned()
+            {
                 entries.shrink_to(entries.len().next_power_of_two());
                 self.slots += entries.capacity();
             } else if let Some(summary) = PageSummary::of(entries.iter().map(|entry| &entry.row)) {

@@ -6,7 +6,9 @@ use mq_protocol::status::Books;
 
 use super::backlog::{Backlog, Entry, Keep};
 use super::holding::{Held, Holding};
-use crate::format::{Change, Counters, EntryId, Fate, PageSummary, Row, SavedHeld, SavedPage, SavedQueue, State};
+use crate::format::{
+    Change, Counters, EntryId, Fate, PageSummary, Row, SavedHeld, SavedPage, SavedQueue, State,
+};
 use crate::time::Time;
 
 /// What a message in RAM costs beyond its own bytes: its entry, and the allocator's share.
@@ -110,9 +112,11 @@ impl Contents {
     }
 
     pub(crate) fn books(&self) -> Books {
-        let Counters { accepted, acked, expired, shed, dead_lettered, moved, purged, lost, .. } = self.counters;
+        let Counters { accepted, acked, expired, shed, dead_lettered, moved, purged, lost, .. } =
+            self.counters;
         let mut books = Books::default();
-        (books.accepted, books.acked, books.depth, books.expired) = (accepted, acked, self.tally.depth, expired);
+        (books.accepted, books.acked, books.depth, books.expired) =
+            (accepted, acked, self.tally.depth, expired);
         (books.shed, books.dead_lettered, books.moved) = (shed, dead_lettered, moved);
         (books.purged, books.lost) = (purged, lost);
         books
@@ -207,7 +211,8 @@ impl Contents {
 
     /// Records that a message that was in RAM alone is now in the log alone.
     pub(crate) fn spilled(&mut self, id: EntryId, position: Position, record_overhead: u16) -> Option<Row> {
-        let entry = self.holding.entry_mut(id).map(|(entry, _)| entry).or_else(|| self.backlog.get_mut(id))?;
+        let entry =
+            self.holding.entry_mut(id).map(|(entry, _)| entry).or_else(|| self.backlog.get_mut(id))?;
         self.tally.remove(entry);
         (entry.row.position, entry.row.record_overhead, entry.body) = (position, record_overhead, None);
         self.tally.add(entry);
@@ -229,7 +234,8 @@ impl Contents {
     pub(crate) fn find_expired(&mut self, now: Time) -> (Vec<EntryId>, Option<EntryId>) {
         let mut expired = Vec::new();
         let (mut next, unloaded) = self.backlog.find_expired(now, &mut expired);
-        for held in self.holding.iter().filter(|held| matches!(held.state, State::Ready | State::Delayed(_))) {
+        for held in self.holding.iter().filter(|held| matches!(held.state, State::Ready | State::Delayed(_)))
+        {
             match held.entry.row.expires <= now {
                 true => expired.push(held.entry.row.id),
                 false => next = next.min(held.entry.row.expires),

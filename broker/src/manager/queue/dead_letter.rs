@@ -29,7 +29,11 @@ impl Queue {
         for id in self.contents.holding().parked().take(MAX_BATCH).collect::<Vec<_>>() {
             let Some(entry) = self.contents.entry(id) else { continue };
             let row = entry.row;
-            let need = Need::default().and(row.bytes as usize + NOTES_BYTES, row.payload_bytes as usize, row.is_logged());
+            let need = Need::default().and(
+                row.bytes as usize + NOTES_BYTES,
+                row.payload_bytes as usize,
+                row.is_logged(),
+            );
             // One that can never fit must not hold up the rest.
             if letters.rules_out(&need, commons).is_some() {
                 continue;

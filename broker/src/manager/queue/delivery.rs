@@ -36,7 +36,8 @@ impl Queue {
         for (&peer, consumer) in consumers.iter_mut().filter(|(_, consumer)| !consumer.staged.is_empty()) {
             self.send(peer, consumer, commons);
             self.fetch(peer, consumer, commons);
-            self.needs.sync |= consumer.staged.back().is_some_and(|last| last.gate > commons.journal.synced());
+            self.needs.sync |=
+                consumer.staged.back().is_some_and(|last| last.gate > commons.journal.synced());
         }
         self.consumers = consumers;
     }
@@ -76,7 +77,9 @@ impl Queue {
         loop {
             let (contents, holding) = (&self.contents, self.contents.holding());
             let (id, turns) = match holding.len() < self.settings.in_flight.min(hold) {
-                true => self.turns.choose(self.settings.low_priority_share, |rank| contents.first_from(rank))?,
+                true => {
+                    self.turns.choose(self.settings.low_priority_share, |rank| contents.first_from(rank))?
+                }
                 false => (holding.first_from(0)?, self.turns),
             };
             let Some(entry) = contents.entry(id) else {

@@ -126,7 +126,10 @@ impl Queue {
         self.charge(commons);
         self.watch_leases();
         let sweep = self.contents.next_expiry().map(|next| next.max(self.sweep_after));
-        [sweep, self.contents.holding().wake_at()].into_iter().flatten().for_each(|time| self.needs.wake_by(time));
+        [sweep, self.contents.holding().wake_at()]
+            .into_iter()
+            .flatten()
+            .for_each(|time| self.needs.wake_by(time));
         self.needs
     }
 
@@ -232,6 +235,14 @@ impl Queue {
         self.remove_consumer(peer, failure, commons);
     }
 
+    /// Lets the consumers go, and decides no more messages.
+    pub(crate) fn interrupt(&mut self, commons: &mut Commons) {
+        self.deciding.clear();
+        while let Some((&peer, _)) = self.consumers.last() {
+            self.remove_consumer(peer, Failure::Interrupted, commons);
+        }
+    }
+
     /// What the next checkpoint must save.
     pub(crate) fn save(&mut self, commons: &mut Commons) -> Option<QueueChanges> {
         if !self.contents.is_changed() {
@@ -247,8 +258,10 @@ impl Queue {
         if self.settings.storage == Storage::Memory || self.contents.tally().unlogged == 0 {
             return Ok(());
         }
-        let entries = self.contents.holding().iter().map(|held| &held.entry).chain(self.contents.backlog().loaded());
-        let unlogged: Vec<_> = entries.filter(|entry| !entry.row.is_logged()).map(|entry| entry.row.id).collect();
+        let entries =
+            self.contents.holding().iter().map(|held| &held.entry).chain(self.contents.backlog().loaded());
+        let unlogged: Vec<_> =
+            entries.filter(|entry| !entry.row.is_logged()).map(|entry| entry.row.id).collect();
         for id in unlogged {
             let Some(Entry { row, body: Some(body) }) = self.contents.entry(id) else { continue };
             commons.can_log(self.group_bytes(&Need::default().and(body.len(), 0, true), commons))?;

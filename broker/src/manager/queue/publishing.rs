@@ -141,7 +141,9 @@ impl Queue {
     fn deadline(&self, stream: &Stream, waiting: &Waiting) -> Time {
         match self.settings.when_full {
             WhenFull::Refuse => Time::default(),
-            WhenFull::Wait | WhenFull::DropOldest => waiting.arrived.max(stream.admitted_at) + self.settings.wait_timeout,
+            WhenFull::Wait | WhenFull::DropOldest => {
+                waiting.arrived.max(stream.admitted_at) + self.settings.wait_timeout
+            }
         }
     }
 
@@ -158,7 +160,12 @@ impl Queue {
         result
     }
 
-    fn decide_waiting(&mut self, waiting: &mut Waiting, round: &mut Round<'_>, commons: &mut Commons) -> Result<(), Obstacle> {
+    fn decide_waiting(
+        &mut self,
+        waiting: &mut Waiting,
+        round: &mut Round<'_>,
+        commons: &mut Commons,
+    ) -> Result<(), Obstacle> {
         let overdue = self.deadline(round.stream, waiting) <= commons.now;
         let (messages, atomic) = match &mut waiting.content {
             Content::Messages { messages, atomic } => (messages, *atomic),
@@ -182,11 +189,14 @@ impl Queue {
                 Ok(need) => match self.make_room(&need, commons) {
                     Ok(place) => {
                         self.prepare(&need, place, round, commons);
-                        messages.range(..count).for_each(|envelope| self.admit(&envelope.message, place, commons));
+                        messages
+                            .range(..count)
+                            .for_each(|envelope| self.admit(&envelope.message, place, commons));
                         self.accepted(count as u32, place, round, commons);
                     }
                     Err(Obstacle::Full(code))
-                        if self.settings.when_full == WhenFull::Refuse || (overdue && round.stream.admitted_at == last_admitted) =>
+                        if self.settings.when_full == WhenFull::Refuse
+                            || (overdue && round.stream.admitted_at == last_admitted) =>
                     {
                         self.refuse(count as u32, code, None, round, commons);
                     }
@@ -248,9 +258,21 @@ impl Queue {
         round.answer(count, Outcome::Accepted(receipt), String::new, commons);
     }
 
-    fn refuse(&mut self, count: u32, code: ErrorCode, detail: Option<String>, round: &mut Round<'_>, commons: &Commons) {
+    fn refuse(
+        &mut self,
+        count: u32,
+        code: ErrorCode,
+        detail: Option<String>,
+        round: &mut Round<'_>,
+        commons: &Commons,
+    ) {
         self.contents.refuse(count.into());
-        round.answer(count, Outcome::Refused(code), || detail.unwrap_or_else(|| self.explain(code, commons)), commons);
+        round.answer(
+            count,
+            Outcome::Refused(code),
+            || detail.unwrap_or_else(|| self.explain(code, commons)),
+            commons,
+        );
     }
 
     /// Sends the receipts whose sync is done, and ends the streams that asked for it.

@@ -30,9 +30,15 @@ pub(super) struct Waiting {
 
 #[derive(Debug)]
 pub(super) enum Content {
-    Messages { messages: VecDeque<Envelope>, atomic: bool },
+    Messages {
+        messages: VecDeque<Envelope>,
+        atomic: bool,
+    },
     /// So many messages were let go for want of RAM. The sender has them still.
-    Stub { count: u32, first: Need },
+    Stub {
+        count: u32,
+        first: Need,
+    },
 }
 
 /// What a sender did that the protocol does not allow.
@@ -102,7 +108,9 @@ impl Stream {
         let Some(end) = end.filter(|_| frame.first == self.expected && frame.confirmed <= frame.first) else {
             let Publish { first, confirmed, .. } = frame;
             let expected = self.expected;
-            return Err(Breach(format!("has first = {first} and confirmed = {confirmed}, but {expected} is next")));
+            return Err(Breach(format!(
+                "has first = {first} and confirmed = {confirmed}, but {expected} is next"
+            )));
         };
         self.position.confirm(frame.confirmed.min(self.answers.next));
         let mut messages = VecDeque::from(frame.messages);
@@ -125,27 +133,33 @@ impl Stream {
 
     /// Makes the frames that must wait fit into so many bytes, and says how many they take.
     pub(super) fn settle_in(&mut self, room: u64) -> u64 {
-        let is_new = |waiting: &&Waiting| waiting.charged == 0 && matches!(waiting.content, Content::Messages { .. });
+        let is_new =
+            |waiting: &&Waiting| waiting.charged == 0 && matches!(waiting.content, Content::Messages { .. });
         let settled = self.waiting.len() - self.waiting.iter().rev().take_while(is_new).count();
         let mut taken = 0;
         for mut waiting in self.waiting.split_off(settled) {
             let Content::Messages { messages, atomic } = &mut waiting.content else { continue };
-            let bytes = messages.iter().map(|envelope| envelope.message.len() as u64 + ENVELOPE_BYTES).sum::<u64>();
+            let bytes =
+                messages.iter().map(|envelope| envelope.message.len() as u64 + ENVELOPE_BYTES).sum::<u64>();
             let stubs = self.waiting.iter().rev().take_while(|waiting| waiting.charged == 0).count();
             let count = messages.len() as u32;
             if stubs == 0 && taken + bytes <= room {
                 // A message that points into a socket's buffer keeps all of that alive.
-                messages.iter_mut().for_each(|envelope| envelope.message = Bytes::copy_from_slice(&envelope.message));
+                messages
+                    .iter_mut()
+                    .for_each(|envelope| envelope.message = Bytes::copy_from_slice(&envelope.message));
                 (waiting.charged, taken) = (bytes, taken + bytes);
             } else if stubs >= MAX_STUBS
-                && let Some(Waiting { content: Content::Stub { count: last, .. }, .. }) = self.waiting.back_mut()
+                && let Some(Waiting { content: Content::Stub { count: last, .. }, .. }) =
+                    self.waiting.back_mut()
                 && let Some(sum) = last.checked_add(count)
             {
                 *last = sum;
                 continue;
             } else {
                 let unit = if *atomic { messages.len() } else { 1 };
-                waiting.content = Content::Stub { count, first: Need::of(messages.range(..unit)).unwrap_or_default() };
+                waiting.content =
+                    Content::Stub { count, first: Need::of(messages.range(..unit)).unwrap_or_default() };
             }
             self.waiting.push_back(waiting);
         }
@@ -183,14 +197,17 @@ impl Answers {
         // A frame has one detail, and so one kind of refusal.
         let takes = |frame: &Receipts| {
             frame.runs.len() < MAX_BATCH
-                && (!refused(outcome) || frame.runs.iter().all(|run| !refused(run.outcome) || run.outcome == outcome))
+                && (!refused(outcome)
+                    || frame.runs.iter().all(|run| !refused(run.outcome) || run.outcome == outcome))
         };
         if !self.frames.back().is_some_and(|(gate, frame)| gate.is_none() && takes(frame)) {
             self.frames.push_back((None, Receipts::new(peer.handle, self.next, Vec::new(), String::new())));
         }
         let Some((_, frame)) = self.frames.back_mut() else { return };
         match frame.runs.last_mut() {
-            Some(run) if run.outcome == outcome && run.count.checked_add(count).is_some() => run.count += count,
+            Some(run) if run.outcome == outcome && run.count.checked_add(count).is_some() => {
+                run.count += count
+            }
             _ => frame.runs.push(OutcomeRun::new(count, outcome)),
         }
         if refused(outcome) && frame.detail.is_empty() {

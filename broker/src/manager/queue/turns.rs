@@ -13,7 +13,11 @@ pub(super) struct Turns {
 impl Turns {
     /// The next message to deliver, and the turns as they are once it has gone.
     /// `first_from` gives the first message of a rank or a later one.
-    pub(super) fn choose(self, share: f64, first_from: impl Fn(u8) -> Option<EntryId>) -> Option<(EntryId, Self)> {
+    pub(super) fn choose(
+        self,
+        share: f64,
+        first_from: impl Fn(u8) -> Option<EntryId>,
+    ) -> Option<(EntryId, Self)> {
         let top = first_from(0)?;
         let Some(lower) = (share > 0.0).then(|| first_from(top.rank() + 1)).flatten() else {
             return Some((top, self));

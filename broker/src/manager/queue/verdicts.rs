@@ -104,7 +104,9 @@ impl Queue {
         let Some(lease) = self.settings.lease else { return };
         let mut overdue = Vec::new();
         for consumer in self.consumers.values_mut() {
-            while let Some(first) = consumer.unsettled.first_entry().filter(|first| first.get().sent + lease <= commons.now) {
+            while let Some(first) =
+                consumer.unsettled.first_entry().filter(|first| first.get().sent + lease <= commons.now)
+            {
                 overdue.push(first.remove().id);
             }
         }

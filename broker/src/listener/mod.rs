@@ -1,0 +1,105 @@
+//! Listeners, which translate a protocol into the managers' frames and back.
+
+pub(crate) mod native;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use mq_protocol::status::Status;
+use mq_protocol::{Address, ErrorCode, Fault, MAX_DESCRIPTOR_BYTES, MAX_FRAME_BYTES};
+use tokio::sync::Semaphore;
+
+use crate::Config;
+use crate::manager::io::ConnectionId;
+use crate::runtime::ManagerHandle;
+
+/// What every connection can reach.
+#[derive(Debug)]
+pub(crate) struct Hub {
+    /// The first is the default.
+    managers: Vec<ManagerHandle>,
+    heartbeat: Duration,
+    max_frame_bytes: u32,
+    /// Bounds the bytes of the large frames that are being read, over all connections.
+    large_frames: Arc<Semaphore>,
+    max_connections: Option<u64>,
+    connections: AtomicU64,
+    next_connection: AtomicU64,
+    started: Instant,
+}
+
+/// A connection's place under `max_connections`.
+struct Seat {
+    hub: Arc<Hub>,
+    id: ConnectionId,
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.hub.connections.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+impl Hub {
+    pub(crate) fn new(config: &Config, managers: Vec<ManagerHandle>) -> Self {
+        // Room to spare, so that a message somewhat too large is refused alone and its connection lives.
+        let max_frame_bytes =
+            (2 * (config.max_message_bytes + MAX_DESCRIPTOR_BYTES)).min(MAX_FRAME_BYTES as usize);
+        Self {
+            managers,
+            heartbeat: config.heartbeat,
+            max_frame_bytes: max_frame_bytes as u32,
+            large_frames: Arc::new(Semaphore::new(2 * max_frame_bytes)),
+            max_connections: config.max_connections,
+            connections: AtomicU64::new(0),
+            next_connection: AtomicU64::new(0),
+            started: Instant::now(),
+        }
+    }
+
+    fn seat(self: &Arc<Self>) -> Result<Seat, Fault> {
+        let before = self.connections.fetch_add(1, Ordering::Relaxed);
+        let seat = Seat { hub: self.clone(), id: self.next_connection.fetch_add(1, Ordering::Relaxed) };
+        match self.max_connections {
+            Some(max) if before >= max => {
+                let text =
+                    format!("the broker has {max} connections; try later, or raise its max_connections");
+                Err(Fault::new(ErrorCode::LimitReached, text))
+            }
+            _ => Ok(seat),
+        }
+    }
+
+    /// The manager that an address names.
+    fn route(&self, address: &str) -> Result<usize, Fault> {
+        let parsed = Address::parse(address).map_err(|error| {
+            Fault::new(
+                ErrorCode::BadName,
+                format!("{:?}: {error}", &address[..address.floor_char_boundary(160)]),
+            )
+        })?;
+        let Some(name) = parsed.manager else { return Ok(0) };
+        self.managers.iter().position(|manager| manager.name == name).ok_or_else(|| {
+            let names: Vec<_> = self.managers.iter().take(16).map(|manager| manager.name.as_str()).collect();
+            Fault::new(
+                ErrorCode::NoSuchManager,
+                format!("{address}: there is no such manager; use one of: {}", names.join(", ")),
+            )
+        })
+    }
+
+    pub(crate) async fn status(&self) -> Status {
+        let mut status = Status::default();
+        status.version = env!("CARGO_PKG_VERSION").to_owned();
+        status.uptime_seconds = self.started.elapsed().as_secs();
+        status.connections = self.connections.load(Ordering::Relaxed);
+        for manager in &self.managers {
+            if let Some((manager, queues)) = manager.status().await {
+                status.managers.push(manager);
+                status.queues.extend(queues);
+            }
+        }
+        status
+    }
+}

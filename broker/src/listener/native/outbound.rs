@@ -1,0 +1,94 @@
+//! Writes frames to a socket, many at a time.
+
+use std::time::Duration;
+
+use bytes::BytesMut;
+use mq_protocol::frame::{BrokerFrame, Frame, Handle, Heartbeat};
+use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio::time::timeout;
+
+use super::End;
+use super::router::Router;
+use crate::manager::io::delivery_cost;
+use crate::runtime::Outflow;
+
+/// A write stops gathering frames here.
+const WRITE_BYTES: usize = 128 << 10;
+
+pub(super) struct Outbound<W> {
+    socket: W,
+    buffer: BytesMut,
+    /// The cost of the deliveries in the buffer.
+    deliveries: Vec<(Handle, u64)>,
+}
+
+impl<W: AsyncWrite + Unpin> Outbound<W> {
+    pub(super) fn new(socket: W) -> Self {
+        Self { socket, buffer: BytesMut::new(), deliveries: Vec::new() }
+    }
+
+    pub(super) fn push(&mut self, frame: impl Into<BrokerFrame>) {
+        frame.into().encode(&mut self.buffer);
+    }
+
+    /// Writes what the managers send, and heartbeats when they send nothing, until the client stops reading.
+    pub(super) async fn pump(
+        &mut self,
+        outflow: &mut Outflow,
+        router: &Router<'_>,
+        heartbeat: Duration,
+    ) -> End {
+        loop {
+            if let Err(end) = self.flush(3 * heartbeat).await {
+                return end;
+            }
+            self.deliveries.drain(..).for_each(|(handle, cost)| router.flushed(handle, cost));
+            let mut next = timeout(heartbeat, outflow.next()).await.ok().flatten();
+            if next.is_none() {
+                self.buffer = BytesMut::new();
+                self.push(Heartbeat);
+            }
+            while let Some(frame) = next {
+                self.gather(frame, router);
+                next = (self.buffer.len() < WRITE_BYTES).then(|| outflow.try_next()).flatten();
+            }
+        }
+    }
+
+    fn gather(&mut self, frame: BrokerFrame, router: &Router<'_>) {
+        match &frame {
+            BrokerFrame::Deliver(frame) => {
+                let cost = frame.deliveries.iter().map(|one| delivery_cost(one.envelope.message.len())).sum();
+                self.deliveries.push((frame.handle, cost));
+            }
+            BrokerFrame::Closed(frame) => {
+                // The manager has written these off, and the handle may soon mean another consumer.
+                self.deliveries.retain(|&(handle, _)| handle != frame.handle);
+                router.release(frame.handle);
+            }
+            _ => {}
+        }
+        self.push(frame);
+    }
+
+    /// Writes the buffer. If it is cancelled, the buffer holds what is left.
+    async fn flush(&mut self, patience: Duration) -> Result<(), End> {
+        let oversized = self.buffer.len() > 4 * WRITE_BYTES;
+        while !self.buffer.is_empty() {
+            if !matches!(timeout(patience, self.socket.write_buf(&mut self.buffer)).await, Ok(Ok(1..))) {
+                return Err(End::Closed);
+            }
+        }
+        if oversized {
+            self.buffer = BytesMut::new();
+        }
+        Ok(())
+    }
+
+    /// Writes what is in the buffer, and closes this direction.
+    pub(super) async fn finish(&mut self, patience: Duration) {
+        if self.flush(patience).await.is_ok() {
+            drop(self.socket.shutdown().await);
+        }
+    }
+}

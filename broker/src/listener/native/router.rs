@@ -1,0 +1,133 @@
+//! Leads each of a connection's handles to its manager.
+
+use std::collections::{BTreeSet, HashMap};
+
+use bytes::Bytes;
+use mq_protocol::frame::{Answer, ClientFrame, Closed, Handle, Query};
+use mq_protocol::{ErrorCode, Fault, status};
+use parking_lot::Mutex;
+
+use super::End;
+use super::inbound::Received;
+use crate::listener::Hub;
+use crate::manager::io::{ConnectionId, Input, Peer};
+use crate::runtime::Outlet;
+
+const MAX_HANDLES: usize = 1024;
+const ANSWER_BYTES: usize = 64 << 10;
+/// What decoding adds to a frame, and to each item of its list.
+const FRAME_OVERHEAD: usize = 256;
+const ITEM_OVERHEAD: usize = 48;
+
+#[derive(Default)]
+struct Routes {
+    handles: HashMap<Handle, usize>,
+    attached: BTreeSet<usize>,
+}
+
+/// Tells the managers that the connection is gone when it is dropped.
+pub(super) struct Router<'a> {
+    hub: &'a Hub,
+    connection: ConnectionId,
+    outlet: Outlet,
+    routes: Mutex<Routes>,
+}
+
+impl<'a> Router<'a> {
+    pub(super) fn new(hub: &'a Hub, connection: ConnectionId, outlet: Outlet) -> Self {
+        Self { hub, connection, outlet, routes: Mutex::default() }
+    }
+
+    pub(super) async fn route(&self, (frame, bytes, permit): Received) -> Result<(), End> {
+        let (manager, items) = match &frame {
+            ClientFrame::Heartbeat(_) => return Ok(()),
+            ClientFrame::OpenStream(open) => (self.open(open.handle, &open.destination)?, 0),
+            ClientFrame::OpenConsumer(open) => (self.open(open.handle, &open.queue)?, 0),
+            ClientFrame::Publish(publish) => (self.manager_of(publish.handle), publish.messages.len()),
+            ClientFrame::Settle(settle) => (self.manager_of(settle.handle), settle.runs.len()),
+            ClientFrame::Close(close) => (self.manager_of(close.handle), 0),
+            ClientFrame::Query(query) => (self.answer(query).await.map(|()| None)?, 0),
+            _ => return Err(End::because(ErrorCode::BadFrame, "Hello came twice; send it once, first")),
+        };
+        if let Some(manager) = manager {
+            let bytes = bytes + FRAME_OVERHEAD + items * ITEM_OVERHEAD;
+            self.hub.managers[manager].frame(self.connection, frame, bytes, permit).await;
+        }
+        self.outlet.has_room().await;
+        Ok(())
+    }
+
+    fn manager_of(&self, handle: Handle) -> Option<usize> {
+        self.routes.lock().handles.get(&handle).copied()
+    }
+
+    fn check_free(&self, handle: Handle) -> Result<(), End> {
+        self.manager_of(handle).map_or(Ok(()), |_| {
+            Err(End::because(
+                ErrorCode::BadFrame,
+                format!("handle {handle} is in use; wait for its Closed, or take another"),
+            ))
+        })
+    }
+
+    /// Gives a handle to the manager at an address, or closes it with the reason.
+    fn open(&self, handle: Handle, address: &str) -> Result<Option<usize>, End> {
+        self.check_free(handle)?;
+        let mut routes = self.routes.lock();
+        let manager = match routes.handles.len() {
+            MAX_HANDLES.. => {
+                let text = format!(
+                    "this connection has {MAX_HANDLES} streams and consumers; close some, or connect again"
+                );
+                Err(Fault::new(ErrorCode::LimitReached, text))
+            }
+            _ => self.hub.route(address),
+        };
+        let Ok(manager) = manager.map_err(|fault| self.outlet.send(Closed::new(handle, Some(fault)))) else {
+            return Ok(None);
+        };
+        routes.handles.insert(handle, manager);
+        if routes.attached.insert(manager) {
+            self.hub.managers[manager].attach(self.connection, self.outlet.clone());
+        }
+        Ok(Some(manager))
+    }
+
+    async fn answer(&self, query: &Query) -> Result<(), End> {
+        self.check_free(query.handle)?;
+        if query.name != status::QUERY {
+            let name = &query.name[..query.name.floor_char_boundary(64)];
+            let fault =
+                Fault::new(ErrorCode::NoSuchQuery, format!("there is no query {name:?}; ask for \"status\""));
+            self.outlet.send(Closed::new(query.handle, Some(fault)));
+            return Ok(());
+        }
+        let mut json = Bytes::from(serde_json::to_vec(&self.hub.status().await).unwrap_or_default());
+        while !json.is_empty() {
+            let piece = json.split_to(json.len().min(ANSWER_BYTES));
+            self.outlet.send(Answer::new(query.handle, !json.is_empty(), piece));
+        }
+        Ok(())
+    }
+
+    /// Deliveries of this cost have been written.
+    pub(super) fn flushed(&self, handle: Handle, cost: u64) {
+        if let Some(manager) = self.manager_of(handle) {
+            self.hub.managers[manager]
+                .tell(Input::Flushed(Peer { connection: self.connection, handle }, cost));
+        }
+    }
+
+    /// A handle's last frame is on its way.
+    pub(super) fn release(&self, handle: Handle) {
+        self.routes.lock().handles.remove(&handle);
+    }
+}
+
+impl Drop for Router<'_> {
+    fn drop(&mut self) {
+        for &manager in &self.routes.get_mut().attached {
+            self.hub.managers[manager].tell(Input::Disconnected(self.connection));
+        }
+    }
+}

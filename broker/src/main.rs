@@ -1,0 +1,128 @@
+//! The `mq-broker` program.
+
+use std::io::{self, IsTerminal, Write};
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use mq_broker::{Broker, Config, ConfigError};
+use serde_json::json;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::LevelFilter;
+
+/// Runs a WeirMQ broker until SIGTERM or SIGINT.
+///
+/// With no configuration it listens on 127.0.0.1:7411, keeps its data in ./data, and has one manager, `main`,
+/// whose queues are created on first use. MQ_LOG sets how much it logs, such as `warn` or `debug`.
+#[derive(Parser)]
+#[command(name = "mq-broker", version)]
+struct Flags {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// The configuration file
+    #[arg(long, short, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Where to keep messages, in place of the configuration's data_dir
+    #[arg(long, global = true, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// The native listener's address, in place of the configuration's; port 0 picks a free one
+    #[arg(long, global = true, value_name = "HOST:PORT", value_parser = address)]
+    listen: Option<SocketAddr>,
+    /// Print, and log, JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Check the configuration, print its plan, and exit
+    Check,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error(
+        "the configuration names no listener; add `native = \"127.0.0.1:7411\"` under [listen], or pass --listen"
+    )]
+    NoListener,
+    #[error(transparent)]
+    Broker(#[from] mq_broker::Error),
+    #[error(transparent)]
+    System(#[from] io::Error),
+}
+
+fn main() -> ExitCode {
+    let flags = Flags::parse();
+    let Err(failure) = run(&flags) else { return ExitCode::SUCCESS };
+    let text = match flags.json {
+        true => json!({ "error": failure.to_string() }).to_string(),
+        false => format!("error: {failure}"),
+    };
+    drop(writeln!(io::stderr(), "{text}"));
+    ExitCode::from(if matches!(failure, Failure::Config(_) | Failure::NoListener) { 2 } else { 1 })
+}
+
+fn run(flags: &Flags) -> Result<(), Failure> {
+    let mut config = flags.config.as_ref().map_or_else(|| Ok(Config::new("data")), Config::from_file)?;
+    if let Some(data_dir) = &flags.data_dir {
+        config = config.with_data_dir(data_dir);
+    }
+    if let Some(address) = flags.listen {
+        config = config.with_native(address);
+    }
+    if !config.has_listener() {
+        return Err(Failure::NoListener);
+    }
+    match flags.command {
+        Some(Command::Check) if flags.json => Ok(print(&json!(config.report()))?),
+        Some(Command::Check) => Ok(print(&config.report())?),
+        None => {
+            log_to_stderr(flags.json);
+            tokio::runtime::Runtime::new()?.block_on(serve(config, flags.json))
+        }
+    }
+}
+
+async fn serve(config: Config, json: bool) -> Result<(), Failure> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let broker = Broker::start(config).await?;
+    if json {
+        // A broker serves just as well when nobody reads its output.
+        drop(print(&json!({ "native": broker.native_addr() })));
+    }
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+        () = broker.halted() => {}
+    }
+    tracing::info!("stopping");
+    broker.stop().await?;
+    tracing::info!("stopped cleanly");
+    Ok(())
+}
+
+fn log_to_stderr(json: bool) {
+    let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).with_env_var("MQ_LOG");
+    let logs = tracing_subscriber::fmt().with_env_filter(filter.from_env_lossy()).with_writer(io::stderr);
+    let logs = logs.with_target(false).with_ansi(io::stderr().is_terminal()).log_internal_errors(false);
+    if json { logs.json().init() } else { logs.init() }
+}
+
+/// A reader that has seen enough, such as `head`, is no failure.
+fn print(text: &impl std::fmt::Display) -> io::Result<()> {
+    writeln!(io::stdout(), "{text}").or_else(|error| match error.kind() {
+        io::ErrorKind::BrokenPipe => Ok(()),
+        _ => Err(error),
+    })
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    text.to_socket_addrs()
+        .ok()
+        .and_then(|mut all| all.next())
+        .ok_or("write HOST:PORT, such as 127.0.0.1:7411")
+}

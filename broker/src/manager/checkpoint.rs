@@ -1,0 +1,157 @@
+//! When to take a checkpoint, what goes into it, and what it frees.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mq_log::Position;
+
+use super::Manager;
+use super::io::{DiskFault, Job, StoreJob};
+use super::queue::Keep;
+use crate::format::{Checkpoint, Meta, StreamKey, StreamPosition};
+use crate::time::Time;
+
+/// Recovery reads about this much of the log.
+const SEGMENTS_APART: u32 = 2;
+/// The pauses between checkpoints when disk is short, when one would free some, and when anything changed.
+const WHEN_TIGHT: Duration = Duration::from_millis(50);
+const WHEN_USEFUL: Duration = Duration::from_secs(1);
+const WHEN_CHANGED: Duration = Duration::from_secs(5);
+const RETRY: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Default)]
+pub(super) struct Checkpoints {
+    /// Taken, and not yet in the store. Each holds only what changed, so a failed one is tried until it succeeds.
+    pending: Option<Arc<Checkpoint>>,
+    saving: bool,
+    retry_at: Time,
+    pub(super) changed_queues: BTreeSet<usize>,
+    /// Whether something changed that no queue knows of.
+    pub(super) meta_changed: bool,
+    last_time: Time,
+    last_segment: u32,
+    due: Option<Time>,
+}
+
+impl Checkpoints {
+    /// A position that is on its way to the store.
+    pub(super) fn position(&self, key: &StreamKey) -> Option<&Option<StreamPosition>> {
+        self.pending.as_ref()?.positions.get(key)
+    }
+
+    pub(super) fn wake_at(&self) -> Option<Time> {
+        if self.pending.is_some() { Some(self.retry_at) } else { self.due }
+    }
+
+    pub(super) fn is_saving(&self) -> bool {
+        self.saving
+    }
+}
+
+impl Manager {
+    /// Whether the store has everything.
+    pub(super) fn is_saved(&self) -> bool {
+        let Checkpoints { pending, changed_queues, meta_changed, .. } = &self.checkpoints;
+        pending.is_none() && changed_queues.is_empty() && !meta_changed && self.commons.positions.bytes() == 0
+    }
+
+    pub(super) fn advance_checkpoint(&mut self) {
+        if self.checkpoints.pending.is_none() {
+            self.checkpoints.due = self.checkpoint_due();
+            if self.checkpoints.due.is_some_and(|due| due <= self.commons.now) {
+                let position = self.commons.journal.boundary();
+                self.checkpoints.pending = Some(Arc::new(self.take_checkpoint(position)));
+            }
+        }
+        let Checkpoints { pending: Some(checkpoint), saving: saving @ false, retry_at, .. } =
+            &mut self.checkpoints
+        else {
+            return;
+        };
+        // The store must never know more than the log.
+        if checkpoint.meta.position <= self.commons.journal.synced() && *retry_at <= self.commons.now {
+            *saving = true;
+            self.commons.effects.jobs.push(Job::Store(StoreJob::Checkpoint(checkpoint.clone())));
+        }
+    }
+
+    fn checkpoint_due(&self) -> Option<Time> {
+        let (commons, last) = (&self.commons, self.checkpoints.last_time);
+        let current = commons.journal.end().segment();
+        if current >= self.checkpoints.last_segment + SEGMENTS_APART
+            || commons.budget.index.wants_checkpoint()
+            || (self.is_spilled() && !self.is_saved())
+        {
+            Some(last)
+        } else if commons.segments.would_gain(current) {
+            Some(last + if commons.segments.is_tight(current) { WHEN_TIGHT } else { WHEN_USEFUL })
+        } else {
+            (!self.is_saved()).then_some(last + WHEN_CHANGED)
+        }
+    }
+
+    /// All that changed, given that it is the effect of the log up to this position.
+    pub(crate) fn take_checkpoint(&mut self, position: Position) -> Checkpoint {
+        let changed = std::mem::take(&mut self.checkpoints.changed_queues);
+        let queues = changed
+            .into_iter()
+            .filter_map(|slot| self.queues.get_mut(slot)?.save(&mut self.commons))
+            .collect();
+        self.checkpoints.meta_changed = false;
+        self.commons.budget.index.replace(self.commons.positions.bytes(), 0);
+        let meta = Meta {
+            store_id: self.store_id,
+            position,
+            next_sequence: self.commons.next_sequence,
+            time: self.commons.now,
+            wall_offset: self.wall_offset,
+            extensions: Vec::new(),
+        };
+        Checkpoint {
+            meta,
+            queues,
+            segments: self.commons.segments.save(),
+            positions: self.commons.positions.save(),
+        }
+    }
+
+    pub(super) fn checkpoint_done(&mut self, result: Result<u64, DiskFault>) {
+        self.checkpoints.saving = false;
+        match result {
+            Ok(store_bytes) => {
+                if let Some(checkpoint) = self.checkpoints.pending.take() {
+                    self.checkpoint_saved(&checkpoint, store_bytes);
+                }
+            }
+            Err(DiskFault::Fatal(why) | DiskFault::Damaged(why)) => self.fail(&why),
+            Err(fault) => {
+                if self.commons.store_fault.is_none() {
+                    tracing::warn!("cannot save a checkpoint: {fault}; trying again every second");
+                }
+                self.commons.store_fault = Some(fault);
+                self.checkpoints.retry_at = self.commons.now + RETRY;
+            }
+        }
+    }
+
+    /// Frees the RAM and disk that a saved checkpoint makes needless.
+    pub(crate) fn checkpoint_saved(&mut self, checkpoint: &Checkpoint, store_bytes: u64) {
+        let segment = checkpoint.meta.position.segment();
+        (self.checkpoints.last_time, self.checkpoints.last_segment) = (self.commons.now, segment);
+        self.commons.store_fault = None;
+        self.commons.segments.saved(&checkpoint.segments, segment, store_bytes);
+        self.evict(Keep::Useful);
+        if self.commons.budget.index.is_crowded() {
+            self.evict(Keep::Nothing);
+        }
+        self.commons.budget.index.tidied();
+    }
+
+    fn evict(&mut self, keep: Keep) {
+        for (_, queue) in &mut self.queues {
+            queue.contents.evict(keep);
+            queue.charge(&mut self.commons);
+        }
+    }
+}

@@ -1,0 +1,254 @@
+//! Opens and ends streams and consumers, and leads their frames to their queues.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use mq_protocol::frame::{ClientFrame, ConsumerOpened, Handle, OpenConsumer, OpenStream};
+use mq_protocol::{Address, ErrorCode, Fault};
+use mq_sizing::Storage;
+
+use super::Manager;
+use super::io::{ConnectionId, DiskFault, Input, Lookup, Peer, ReadJob};
+use super::queue::{Failure, Needs, Queue, Stream};
+use crate::config::QueueSettings;
+use crate::format::StreamKey;
+
+const MAX_ORIGIN_BYTES: usize = 128;
+/// A manager takes one stream, consumer or queue for so many bytes of its memory budget.
+const BUDGET_PER_HANDLE: u64 = 4096;
+/// How long a temporary queue waits for a consumer that lost its connection.
+const TEMPORARY_GRACE: Duration = Duration::from_secs(30);
+
+impl Manager {
+    pub(crate) fn handle(&mut self, input: Input) {
+        if self.stopping.is_some() {
+            return;
+        }
+        match input {
+            Input::Frame(connection, frame) => self.frame(connection, frame),
+            Input::Flushed(peer, cost) => {
+                if let Some(slot) = self.wake(peer) {
+                    self.queues[slot].flushed(peer, cost, &mut self.commons);
+                }
+            }
+            Input::Disconnected(connection) => {
+                let handles = Peer { connection, handle: 0 }..=Peer { connection, handle: Handle::MAX };
+                for peer in self.peers.range(handles).map(|(&peer, _)| peer).collect::<Vec<_>>() {
+                    self.remove(peer, Failure::Abandoned, TEMPORARY_GRACE);
+                }
+            }
+        }
+    }
+
+    fn frame(&mut self, connection: ConnectionId, frame: ClientFrame) {
+        let peer = |handle| Peer { connection, handle };
+        let (peer, result) = match frame {
+            ClientFrame::OpenStream(open) => (peer(open.handle), self.open_stream(peer(open.handle), open)),
+            ClientFrame::OpenConsumer(open) => {
+                (peer(open.handle), self.open_consumer(peer(open.handle), &open))
+            }
+            ClientFrame::Publish(publish) => {
+                let peer = peer(publish.handle);
+                let Some(slot) = self.wake(peer) else { return };
+                let result = self.queues[slot].publish(peer, publish, self.commons.now);
+                (peer, result.map_err(|breach| Fault::new(ErrorCode::BadFrame, breach.to_string())))
+            }
+            ClientFrame::Settle(settle) => {
+                let Some(slot) = self.wake(peer(settle.handle)) else { return };
+                return self.queues[slot].settle(peer(settle.handle), &settle, &mut self.commons);
+            }
+            ClientFrame::Close(close) => return self.close(peer(close.handle), close.confirmed),
+            _ => return,
+        };
+        if let Err(fault) = result {
+            self.dismiss(peer, fault);
+        }
+    }
+
+    /// Finds a peer's queue, and gives it a turn.
+    fn wake(&mut self, peer: Peer) -> Option<usize> {
+        self.peers.get(&peer).copied().inspect(|&slot| self.agenda.activate(slot))
+    }
+
+    fn open_stream(&mut self, peer: Peer, request: OpenStream) -> Result<(), Fault> {
+        if !(1..=MAX_ORIGIN_BYTES).contains(&request.origin.len()) {
+            let text =
+                format!("the origin is {} bytes long; use 1 to {MAX_ORIGIN_BYTES}", request.origin.len());
+            return Err(Fault::new(ErrorCode::BadName, text));
+        }
+        let slot = self.find_queue(&request.destination, false)?;
+        let key = (request.epoch != 0).then(|| {
+            let (origin, destination) = (request.origin.clone(), self.queues[slot].name.to_string());
+            Arc::new(StreamKey { user: String::new(), origin, epoch: request.epoch, destination })
+        });
+        if let Some(key) = &key {
+            self.take_over(key, peer)?;
+        }
+        self.peers.insert(peer, slot);
+        self.queues[slot].add_stream(Stream::new(peer, key.clone(), request));
+        let Some(key) = key else {
+            self.queues[slot].stream_found(peer, Lookup::default(), self.store_id, &mut self.commons);
+            return Ok(());
+        };
+        match self.commons.positions.unsaved(&key).or_else(|| self.checkpoints.position(&key)).cloned() {
+            Some(position) => self.position_found(peer, &key, Ok(Lookup { position, horizon: None })),
+            None => self.commons.read(ReadJob::Position { stream: peer, key }),
+        }
+        Ok(())
+    }
+
+    /// A sender that reconnects may get here before its old connection is known to be dead.
+    fn take_over(&mut self, key: &Arc<StreamKey>, peer: Peer) -> Result<(), Fault> {
+        let taken = || Fault::new(ErrorCode::TakenOver, "a newer connection has this stream".to_owned());
+        match self.commons.positions.owners.get(key) {
+            Some(owner) if owner.connection > peer.connection => return Err(taken()),
+            Some(&owner) => self.dismiss(owner, taken()),
+            None => {}
+        }
+        self.commons.positions.owners.insert(key.clone(), peer);
+        Ok(())
+    }
+
+    pub(super) fn position_found(
+        &mut self,
+        peer: Peer,
+        key: &Arc<StreamKey>,
+        found: Result<Lookup, DiskFault>,
+    ) {
+        let Some(slot) = self.wake(peer) else { return };
+        let queue = &mut self.queues[slot];
+        // The handle may have been closed and opened again since the question was asked.
+        if !queue.stream(peer).and_then(|stream| stream.key.as_ref()).is_some_and(|own| Arc::ptr_eq(own, key))
+        {
+            return;
+        }
+        match found {
+            Ok(found) => queue.stream_found(peer, found, self.store_id, &mut self.commons),
+            Err(fault) => self.dismiss(peer, Fault::new(ErrorCode::StorageFailed, fault.to_string())),
+        }
+    }
+
+    fn open_consumer(&mut self, peer: Peer, request: &OpenConsumer) -> Result<(), Fault> {
+        let slot = self.find_queue(&request.queue, true)?;
+        self.peers.insert(peer, slot);
+        self.doomed.remove(&slot);
+        self.queues[slot].add_consumer(peer, request.credit);
+        self.agenda.activate(slot);
+        self.commons.send(peer, ConsumerOpened::new(peer.handle));
+        Ok(())
+    }
+
+    /// The queue at an address, which is created if that is allowed.
+    fn find_queue(&mut self, address: &str, to_consume: bool) -> Result<usize, Fault> {
+        let address =
+            Address::parse(address).map_err(|error| Fault::new(ErrorCode::BadName, error.to_string()))?;
+        let settings = self.commons.settings.clone();
+        let refuse = |code, cause: &str| {
+            Err(Fault::new(code, format!("{}@{}: {cause}", address.queue, settings.name)))
+        };
+        if (self.peers.len() + self.queues.len()) as u64
+            >= settings.memory / BUDGET_PER_HANDLE + settings.queues.len() as u64
+        {
+            return refuse(
+                ErrorCode::LimitReached,
+                "the manager has all the streams, consumers and queues that its memory allows; close some, or raise it",
+            );
+        }
+        if self.commons.positions.bytes() > self.commons.budget.shares.index {
+            return refuse(
+                ErrorCode::LimitReached,
+                "streams come and go faster than their positions are saved; keep them open longer",
+            );
+        }
+        let found = self.names.get(address.queue).copied();
+        let welcome = match found {
+            _ if address.is_temporary() => found.is_some() || to_consume,
+            // A queue that has left the configuration can still be drained.
+            Some(slot) if to_consume => self.is_listed(&self.queues[slot]),
+            _ => settings.auto_create || settings.queues.contains_key(address.queue),
+        };
+        if !welcome {
+            let fix = if address.is_temporary() {
+                "its consumer must create it first"
+            } else {
+                "check the name, or declare it in the configuration"
+            };
+            return refuse(ErrorCode::NoSuchQueue, &format!("there is no such queue; {fix}"));
+        }
+        if let Some(failure) = &self.commons.failure
+            && found.map_or(!address.is_temporary(), |slot| self.queues[slot].is_durable())
+        {
+            return refuse(ErrorCode::StorageFailed, failure);
+        }
+        if found.is_none() && settings.max_queues.is_some_and(|max| self.queues.len() as u64 >= max) {
+            return refuse(
+                ErrorCode::LimitReached,
+                "the manager has max_queues queues; use one of them, or raise that",
+            );
+        }
+        Ok(self.host(address.queue))
+    }
+
+    /// The queue of this name, created with its settings if it is new.
+    pub(super) fn host(&mut self, name: &str) -> usize {
+        if let Some(&slot) = self.names.get(name) {
+            return slot;
+        }
+        let settings = self.commons.settings.queues.get(name).cloned().unwrap_or_else(|| {
+            let storage = if name.starts_with('~') { Storage::Memory } else { Storage::Hybrid };
+            QueueSettings { storage, ..QueueSettings::default() }
+        });
+        let queue = Queue::new(name, settings);
+        self.names.insert(queue.name.clone(), self.queues.vacant_key());
+        self.queues.insert(queue)
+    }
+
+    fn close(&mut self, peer: Peer, confirmed: u64) {
+        let Some(slot) = self.wake(peer) else { return };
+        if !self.queues[slot].has_consumer(peer) {
+            return self.queues[slot].close_stream(peer, confirmed);
+        }
+        let durable = self.queues[slot].is_durable();
+        self.remove(peer, Failure::Abandoned, Duration::ZERO);
+        match durable {
+            true => self.commons.farewells.push_back((self.commons.journal.gate(), peer)),
+            false => self.commons.close(peer, None),
+        }
+    }
+
+    /// Ends a stream or a consumer for a reason of the broker's.
+    pub(super) fn dismiss(&mut self, peer: Peer, fault: Fault) {
+        self.remove(peer, Failure::Interrupted, TEMPORARY_GRACE);
+        self.commons.close(peer, Some(fault));
+    }
+
+    /// A temporary queue that this leaves with no consumer lives on for `grace`.
+    fn remove(&mut self, peer: Peer, failure: Failure, grace: Duration) {
+        let Some(slot) = self.wake(peer) else { return };
+        self.peers.remove(&peer);
+        let queue = &mut self.queues[slot];
+        queue.remove(peer, failure, &mut self.commons);
+        if queue.is_temporary() && !queue.has_consumers() {
+            self.doomed.entry(slot).or_insert(self.commons.now + grace);
+        }
+    }
+
+    /// Deletes a temporary queue whose time is up, and says whether it did.
+    pub(super) fn reap(&mut self, slot: usize) -> bool {
+        let Some(&time) = self.doomed.get(&slot) else { return false };
+        if self.commons.now < time {
+            self.agenda.plan(slot, Needs { time: Some(time), ..Needs::default() }, self.commons.now);
+            return false;
+        }
+        let text = format!("{}: the queue went with its consumer", self.queues[slot].address(&self.commons));
+        for peer in self.queues[slot].peers() {
+            self.dismiss(peer, Fault::new(ErrorCode::NoSuchQueue, text.clone()));
+        }
+        self.doomed.remove(&slot);
+        let mut queue = self.queues.remove(slot);
+        self.names.remove(&queue.name);
+        queue.contents = Default::default();
+        queue.charge(&mut self.commons);
+        true
+    }
+}

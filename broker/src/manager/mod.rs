@@ -1,0 +1,268 @@
+//! A queue manager: queues that share one log, one store and two budgets.
+//!
+//! It is a plain struct with no socket, file, clock or random source, so it never blocks and a seed can
+//! replay it. Its driver calls [`Manager::set_time`], passes in what has happened with [`Manager::handle`]
+//! and [`Manager::complete`], and then does what [`Manager::advance`] returns.
+
+mod agenda;
+mod checkpoint;
+mod commons;
+mod handles;
+pub(crate) mod io;
+mod queue;
+mod replay;
+mod status;
+mod stop;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use mq_log::{Appender, SegmentFile};
+use mq_protocol::DEAD_LETTER;
+pub(crate) use replay::Replay;
+use slab::Slab;
+
+use self::agenda::Agenda;
+use self::checkpoint::Checkpoints;
+use self::commons::{Commons, Journal, Segments};
+use self::io::{DiskFault, Done, Effects, Job, Peer, StoreJob, WriteJob};
+use self::queue::{Needs, Queue};
+use self::stop::Stopping;
+use crate::config::{ManagerSettings, MemoryShares};
+use crate::time::Time;
+
+#[derive(Debug)]
+pub(crate) struct Manager {
+    commons: Commons,
+    queues: Slab<Queue>,
+    names: BTreeMap<Arc<str>, usize>,
+    peers: BTreeMap<Peer, usize>,
+    agenda: Agenda,
+    dead_letter: usize,
+    /// The queues that have messages for it.
+    parking: BTreeSet<usize>,
+    /// The temporary queues that have no consumer, and when they go.
+    doomed: BTreeMap<usize, Time>,
+    checkpoints: Checkpoints,
+    store_id: u64,
+    wall_offset: i64,
+    disk_full: bool,
+    memory_scarce: bool,
+    stopping: Option<Stopping>,
+    /// The transient messages for which a clean stop found no room.
+    unspilled: u64,
+}
+
+impl Manager {
+    /// A manager with empty queues, for a [`Replay`] to fill.
+    pub(crate) fn new(
+        settings: Arc<ManagerSettings>,
+        appender: Appender,
+        files: &[SegmentFile],
+        last: u32,
+    ) -> Self {
+        let journal = Journal::new(appender, MemoryShares::of(settings.memory).journal);
+        let segments = Segments::new(files, last, settings.segment_bytes, settings.disk);
+        let mut manager = Self {
+            commons: Commons::new(settings.clone(), journal, segments),
+            queues: Slab::new(),
+            names: BTreeMap::new(),
+            peers: BTreeMap::new(),
+            agenda: Agenda::default(),
+            dead_letter: 0,
+            parking: BTreeSet::new(),
+            doomed: BTreeMap::new(),
+            checkpoints: Checkpoints::default(),
+            store_id: 0,
+            wall_offset: 0,
+            disk_full: false,
+            memory_scarce: false,
+            stopping: None,
+            unspilled: 0,
+        };
+        for name in settings.queues.keys() {
+            manager.host(name);
+        }
+        manager.dead_letter = manager.host(DEAD_LETTER);
+        manager
+    }
+
+    pub(crate) fn now(&self) -> Time {
+        self.commons.now
+    }
+
+    pub(crate) fn set_time(&mut self, now: Time) {
+        self.commons.now = self.commons.now.max(now);
+    }
+
+    /// Learns how far wall time is ahead of the manager's, which only the next start will use.
+    pub(crate) fn set_wall_offset(&mut self, micros: i64) {
+        self.wall_offset = micros;
+        self.checkpoints.meta_changed = true;
+    }
+
+    /// Whether the driver should hold back input until more disk work is done.
+    pub(crate) fn is_congested(&self) -> bool {
+        self.commons.failure.is_none() && self.commons.journal.is_congested()
+    }
+
+    pub(crate) fn complete(&mut self, done: Done) {
+        let now = self.commons.now;
+        self.commons.freed = true;
+        match done {
+            Done::Batch(batch, Ok(())) => {
+                self.commons.journal.written(batch, now);
+                self.agenda.synced();
+            }
+            Done::Batch(batch, Err(DiskFault::Full(_) | DiskFault::Passing(_))) => {
+                self.commons.journal.not_written(batch, now)
+            }
+            Done::Batch(_, Err(fault)) | Done::Upkeep { result: Err(fault @ DiskFault::Fatal(_)), .. } => {
+                self.fail(&fault.to_string());
+            }
+            Done::Upkeep { upkeep, last_segment, result } => {
+                self.commons.segments.kept(upkeep, last_segment, result, now)
+            }
+            Done::SetAside => {}
+            Done::Bodies { queue, consumer, bodies } => {
+                let Some(slot) = self.wake_named(&queue) else { return };
+                if let Some(peer) = consumer {
+                    self.queues[slot].fetched(peer, bodies, &mut self.commons);
+                } else if let Some((source, letters)) = self.queues.get2_mut(slot, self.dead_letter) {
+                    source.move_fetched(bodies, letters, &mut self.commons);
+                    self.agenda.activate(self.dead_letter);
+                }
+            }
+            Done::Page { queue, key, rows } => {
+                self.commons.pages_loading -= 1;
+                if let Err(DiskFault::Damaged(why) | DiskFault::Fatal(why)) = &rows {
+                    self.fail(why);
+                }
+                if let Some(slot) = self.wake_named(&queue) {
+                    self.queues[slot].page_loaded(key, rows, &self.commons);
+                }
+            }
+            Done::Position { stream, key, found } => self.position_found(stream, &key, found),
+            Done::Checkpoint(result) => self.checkpoint_done(result),
+            Done::Pack(_, Err(DiskFault::Fatal(why))) => self.fail(&why),
+            Done::Pack(segment, result) => {
+                let size = result.inspect_err(|fault| tracing::debug!(segment, "cannot pack: {fault}"));
+                self.commons.segments.packed(segment, size.ok(), now);
+            }
+        }
+    }
+
+    fn wake_named(&mut self, queue: &str) -> Option<usize> {
+        self.names.get(queue).copied().inspect(|&slot| self.agenda.activate(slot))
+    }
+
+    /// Acts on all that has happened.
+    pub(crate) fn advance(&mut self) -> Effects {
+        self.agenda.ring(self.commons.now);
+        loop {
+            if std::mem::take(&mut self.commons.freed) {
+                self.agenda.freed();
+            }
+            self.agenda.round().into_iter().for_each(|slot| self.turn(slot));
+            self.move_dead_letters();
+            self.relieve_memory();
+            if self.agenda.is_idle() && !self.commons.freed {
+                break;
+            }
+        }
+        let synced = self.commons.journal.synced();
+        while let Some((_, peer)) = self.commons.farewells.pop_front_if(|(gate, _)| *gate <= synced) {
+            self.commons.close(peer, None);
+        }
+        if self.commons.failure.is_none() {
+            self.advance_stop();
+            self.advance_checkpoint();
+            self.advance_log();
+            self.watch_disk();
+        } else {
+            self.advance_without_disk();
+        }
+        std::mem::take(&mut self.commons.effects)
+    }
+
+    fn turn(&mut self, slot: usize) {
+        if !self.queues.contains(slot) || self.reap(slot) {
+            return;
+        }
+        let queue = &mut self.queues[slot];
+        let needs = queue.turn(&mut self.commons);
+        self.agenda.plan(slot, needs, self.commons.now);
+        self.checkpoints.changed_queues.extend(queue.contents.is_changed().then_some(slot));
+        self.parking.extend(queue.has_parked().then_some(slot));
+        for peer in self.commons.departed.drain(..) {
+            self.peers.remove(&peer);
+        }
+    }
+
+    fn move_dead_letters(&mut self) {
+        self.parking.retain(|&slot| {
+            let Some((source, letters)) = self.queues.get2_mut(slot, self.dead_letter) else { return false };
+            let depth = source.contents.tally().depth;
+            source.move_parked(letters, &mut self.commons);
+            if source.contents.tally().depth < depth {
+                self.agenda.activate(slot);
+                self.agenda.activate(self.dead_letter);
+            } else {
+                self.agenda.plan(slot, Needs { resources: true, ..Needs::default() }, self.commons.now);
+            }
+            source.has_parked()
+        });
+    }
+
+    /// When RAM grows scarce, copies of logged messages give way to messages that have no other home.
+    fn relieve_memory(&mut self) {
+        let scarce = self.commons.budget.memory.is_scarce();
+        if scarce && !self.memory_scarce {
+            for (_, queue) in self.queues.iter_mut().filter(|(_, queue)| queue.settings.reserved.memory == 0)
+            {
+                queue.contents.drop_cached();
+                queue.charge(&mut self.commons);
+            }
+        }
+        self.memory_scarce = self.commons.budget.memory.is_scarce();
+    }
+
+    fn advance_log(&mut self) {
+        let Commons { journal, segments, effects, now, .. } = &mut self.commons;
+        effects.jobs.extend(
+            journal.next_batch(*now, segments.last()).map(|batch| Job::Write(WriteJob::Batch(batch))),
+        );
+        let current = journal.end().segment();
+        if self.stopping != Some(Stopping::Vouching) || segments.last() < current {
+            effects.jobs.extend(
+                segments.next_upkeep(current, *now).map(|upkeep| Job::Write(WriteJob::Upkeep(upkeep))),
+            );
+        }
+        if self.stopping.is_none() {
+            effects
+                .jobs
+                .extend(segments.next_pack(current, *now).map(|segment| Job::Store(StoreJob::Pack(segment))));
+        }
+    }
+
+    /// No checkpoint will come for the positions of streams that have closed, so they cannot be kept for ever.
+    fn advance_without_disk(&mut self) {
+        let Commons { positions, budget, .. } = &mut self.commons;
+        if positions.bytes() > budget.shares.index / 2 {
+            budget.index.replace(positions.bytes(), 0);
+            positions.save();
+        }
+    }
+
+    /// When to call [`Self::advance`] if nothing happens before.
+    pub(crate) fn wake_at(&self) -> Option<Time> {
+        let commons = &self.commons;
+        let disk = commons
+            .segments
+            .deadlines()
+            .into_iter()
+            .chain([commons.journal.wake_at(), self.checkpoints.wake_at()]);
+        // Disk work that is due and not started waits for other disk work, whose end will wake the manager.
+        disk.flatten().filter(|&time| commons.now < time).chain(self.agenda.wake_at()).min()
+    }
+}

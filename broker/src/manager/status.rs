@@ -1,0 +1,68 @@
+//! What a manager tells an operator.
+
+use mq_protocol::status::{Alarm, ManagerStatus, QueueStatus};
+
+use super::Manager;
+use super::commons::Room;
+use super::queue::Queue;
+
+impl Manager {
+    pub(crate) fn status(&self) -> (ManagerStatus, Vec<QueueStatus>) {
+        let (commons, settings) = (&self.commons, &self.commons.settings);
+        let listed = self.queues.iter().map(|(_, queue)| queue).filter(|queue| self.is_listed(queue));
+        let queues: Vec<_> = listed.map(|queue| queue.status(&settings.name)).collect();
+        let mut status = ManagerStatus::default();
+        status.name = settings.name.clone();
+        status.memory_budget_bytes = settings.memory;
+        status.memory_bytes =
+            queues.iter().map(|queue| queue.memory_bytes).sum::<u64>() + commons.budget.index.used();
+        status.disk_budget_bytes = settings.disk;
+        status.disk_bytes = commons.segments.disk_bytes();
+        status.alarms = self.alarms();
+        (status, queues)
+    }
+
+    /// A queue that has left the configuration shows until it is drained.
+    pub(super) fn is_listed(&self, queue: &Queue) -> bool {
+        let settings = &self.commons.settings;
+        settings.auto_create
+            || settings.queues.contains_key(&*queue.name)
+            || queue.is_temporary()
+            || queue.contents.tally().depth > 0
+    }
+
+    fn alarms(&self) -> Vec<Alarm> {
+        let commons = &self.commons;
+        let failed = commons.failure.as_ref().map(|failure| Alarm::new("storage-failed", failure));
+        let full = self.disk_full.then(|| {
+            let cause = commons.store_fault.as_ref().or(commons.segments.refusal());
+            let cause =
+                cause.map_or_else(|| "there is no room for more messages".to_owned(), ToString::to_string);
+            Alarm::new("disk-full", format!("{cause}; let consumers catch up, or make room"))
+        });
+        let damage = commons.damage.as_ref().map(|(first, finds)| {
+            Alarm::new("damage", format!("{first} ({finds} such find(s) since the start); check the disk"))
+        });
+        [failed, full, damage].into_iter().flatten().collect()
+    }
+
+    /// Raises the disk alarm when the log turns messages away, and clears it once there is room to spare.
+    pub(super) fn watch_disk(&mut self) {
+        let commons = &self.commons;
+        let segment = commons.journal.end().segment() + 1;
+        let blocked = commons.journal.is_stuck() || commons.store_fault.is_some();
+        let full = blocked
+            || match commons.segments.room_in(segment) {
+                Room::None => true,
+                Room::Soon => self.disk_full,
+                Room::Now => self.disk_full && commons.segments.is_tight(segment),
+            };
+        match (std::mem::replace(&mut self.disk_full, full), full) {
+            (false, true) => {
+                tracing::warn!("the disk or its budget is full; new messages will wait or be refused")
+            }
+            (true, false) => tracing::info!("there is room on disk again"),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Runs a manager: a task for its logic, a thread for each kind of disk work, and a clock.
+
+mod clock;
+mod data_dir;
+mod outlet;
+mod task;
+mod threads;
+
+use std::sync::Arc;
+
+pub(crate) use data_dir::DataDir;
+use mq_protocol::frame::ClientFrame;
+use mq_protocol::status::{ManagerStatus, QueueStatus};
+pub(crate) use outlet::{Outflow, Outlet, outlet};
+pub(crate) use task::start;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+
+use crate::manager::io::{ConnectionId, Done, Input};
+
+/// What connections tell a manager, in order. It waits while the manager is congested.
+#[derive(Debug)]
+enum Traffic {
+    Attach(ConnectionId, Outlet),
+    /// With the permits for the RAM that it takes.
+    Input(Input, [Option<OwnedSemaphorePermit>; 2]),
+}
+
+/// What a manager hears at once, however congested it is.
+#[derive(Debug)]
+enum Control {
+    Done(Done),
+    Status(oneshot::Sender<(ManagerStatus, Vec<QueueStatus>)>),
+    /// A worker has panicked, and its job will never be done.
+    WorkerLost,
+}
+
+/// The way to a running manager. Once that has stopped, nothing sent here has any effect.
+#[derive(Debug)]
+pub(crate) struct ManagerHandle {
+    pub(crate) name: String,
+    traffic: mpsc::UnboundedSender<Traffic>,
+    control: mpsc::UnboundedSender<Control>,
+    /// Bounds the bytes of the frames in `traffic`.
+    intake: Arc<Semaphore>,
+    intake_bytes: usize,
+}
+
+impl ManagerHandle {
+    /// Says where a connection's frames go. It must come before that connection's input.
+    pub(crate) fn attach(&self, connection: ConnectionId, outlet: Outlet) {
+        drop(self.traffic.send(Traffic::Attach(connection, outlet)));
+    }
+
+    /// Passes on a frame that takes so much RAM, once the manager has room for it.
+    pub(crate) async fn frame(
+        &self,
+        connection: ConnectionId,
+        frame: ClientFrame,
+        bytes: usize,
+        held: Option<OwnedSemaphorePermit>,
+    ) {
+        let permit = self.intake.clone().acquire_many_owned(bytes.min(self.intake_bytes) as u32).await.ok();
+        drop(self.traffic.send(Traffic::Input(Input::Frame(connection, frame), [permit, held])));
+    }
+
+    /// Passes on news that only frees things, and so never waits.
+    pub(crate) fn tell(&self, input: Input) {
+        drop(self.traffic.send(Traffic::Input(input, [None, None])));
+    }
+
+    pub(crate) async fn status(&self) -> Option<(ManagerStatus, Vec<QueueStatus>)> {
+        let (reply, status) = oneshot::channel();
+        self.control.send(Control::Status(reply)).ok()?;
+        status.await.ok()
+    }
+}

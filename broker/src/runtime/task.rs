@@ -1,0 +1,166 @@
+//! The task that feeds a manager and carries out what it decides.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::clock::Clock;
+use super::threads::Threads;
+use super::{Control, DataDir, ManagerHandle, Outlet, Traffic};
+use crate::Error;
+use crate::config::{ManagerSettings, MemoryShares};
+use crate::manager::Manager;
+use crate::manager::io::{ConnectionId, Input};
+use crate::storage::recover;
+use crate::time::WallTime;
+
+/// The most inputs that the manager takes in before it acts on them.
+const MAX_INPUTS: usize = 256;
+
+/// Recovers a manager and runs it until `stop` is cancelled. If it ends by itself, it cancels `stop`.
+pub(crate) async fn start(
+    settings: ManagerSettings,
+    data_dir: Arc<DataDir>,
+    stop: CancellationToken,
+) -> Result<(ManagerHandle, JoinHandle<Result<(), Error>>), Error> {
+    let (name, intake_bytes) = (settings.name.clone(), MemoryShares::of(settings.memory).intake as usize);
+    let span = tracing::info_span!("manager", name);
+    let (control, controls) = mpsc::unbounded_channel();
+    let (traffic, inputs) = mpsc::unbounded_channel();
+
+    let opening = (span.clone(), control.clone());
+    let opened =
+        tokio::task::spawn_blocking(move || opening.0.in_scope(|| open(settings, &data_dir, &opening.1)));
+    let (manager, threads) = opened.await.map_err(|panic| storage_error(&name, &panic))??;
+    let clock = Clock::starting_at(manager.now());
+    let task =
+        Task { manager, threads, clock, controls, inputs, outlets: HashMap::new(), permits: Vec::new() };
+
+    let manager = name.clone();
+    let running = async move { task.run(stop).await.map_err(|cause| Error::Storage { manager, cause }) };
+    let handle = ManagerHandle {
+        name,
+        traffic,
+        control,
+        intake: Arc::new(Semaphore::new(intake_bytes)),
+        intake_bytes,
+    };
+    Ok((handle, tokio::spawn(running.instrument(span))))
+}
+
+fn open(
+    settings: ManagerSettings,
+    data_dir: &Arc<DataDir>,
+    control: &mpsc::UnboundedSender<Control>,
+) -> Result<(Manager, Threads), Error> {
+    let settings = Arc::new(settings);
+    let directory = data_dir.manager(&settings.name)?;
+    let recovered = recover(&directory, &settings, WallTime::now(), &mut fastrand::Rng::new());
+    let (manager, workers) = recovered.map_err(|fault| storage_error(&settings.name, &fault))?;
+    let threads =
+        Threads::spawn(workers, control, data_dir).map_err(|error| storage_error(&settings.name, &error))?;
+    let queues = manager.status().1;
+    let messages: u64 = queues.iter().map(|queue| queue.books.depth).sum();
+    tracing::info!(queues = queues.len(), messages, "opened {}", directory.path().display());
+    Ok((manager, threads))
+}
+
+fn storage_error(manager: &str, cause: &impl ToString) -> Error {
+    Error::Storage { manager: manager.to_owned(), cause: cause.to_string() }
+}
+
+struct Task {
+    manager: Manager,
+    threads: Threads,
+    clock: Clock,
+    controls: mpsc::UnboundedReceiver<Control>,
+    inputs: mpsc::UnboundedReceiver<Traffic>,
+    outlets: HashMap<ConnectionId, Outlet>,
+    /// Held until the manager has acted on the frames that they stand for.
+    permits: Vec<OwnedSemaphorePermit>,
+}
+
+impl Task {
+    async fn run(mut self, stop: CancellationToken) -> Result<(), String> {
+        let _stop_the_others = stop.clone().drop_guard();
+        let outcome = self.serve(&stop).await;
+        self.threads.join().await;
+        outcome
+    }
+
+    async fn serve(&mut self, stop: &CancellationToken) -> Result<(), String> {
+        let alarm = tokio::time::sleep_until(self.clock.alarm(None, self.manager.now()));
+        let stopped = stop.cancelled();
+        tokio::pin!(alarm, stopped);
+        let mut stopping = false;
+        loop {
+            self.act();
+            if let Some(outcome) = self.manager.stopped() {
+                return outcome;
+            }
+            let wake = self.clock.alarm(self.manager.wake_at(), self.manager.now());
+            if wake < alarm.deadline() || alarm.is_elapsed() {
+                alarm.as_mut().reset(wake);
+            }
+            let (mut control, mut traffic) = (None, None);
+            tokio::select! {
+                Some(first) = self.controls.recv() => control = Some(first),
+                Some(first) = self.inputs.recv(), if !self.manager.is_congested() => traffic = Some(first),
+                () = &mut stopped, if !stopping => stopping = true,
+                () = &mut alarm => {}
+            }
+            self.take_in(control, traffic)?;
+            if stopping {
+                self.manager.stop();
+            }
+        }
+    }
+
+    /// Passes on what woke the task, and whatever else has come, so that one turn serves it all.
+    fn take_in(&mut self, mut control: Option<Control>, mut traffic: Option<Traffic>) -> Result<(), String> {
+        let now = self.clock.now();
+        self.manager.set_time(now);
+        if let Some(offset) = self.clock.jump(now) {
+            self.manager.set_wall_offset(offset);
+        }
+        while let Some(control) = control.take().or_else(|| self.controls.try_recv().ok()) {
+            match control {
+                Control::Done(done) => self.manager.complete(done),
+                Control::Status(reply) => drop(reply.send(self.manager.status())),
+                Control::WorkerLost => {
+                    return Err("a disk thread has panicked; restart the broker".to_owned());
+                }
+            }
+        }
+        for _ in 0..MAX_INPUTS {
+            let more = || (!self.manager.is_congested()).then(|| self.inputs.try_recv().ok()).flatten();
+            match traffic.take().or_else(more) {
+                Some(Traffic::Attach(connection, outlet)) => drop(self.outlets.insert(connection, outlet)),
+                Some(Traffic::Input(input, permits)) => {
+                    if let Input::Disconnected(connection) = &input {
+                        self.outlets.remove(connection);
+                    }
+                    self.permits.extend(permits.into_iter().flatten());
+                    self.manager.handle(input);
+                }
+                None => break,
+            }
+        }
+        Ok(())
+    }
+
+    fn act(&mut self) {
+        let effects = self.manager.advance();
+        effects.jobs.into_iter().for_each(|job| self.threads.submit(job));
+        for (connection, frame) in effects.frames {
+            if let Some(outlet) = self.outlets.get(&connection) {
+                outlet.send(frame);
+            }
+        }
+        self.permits.clear();
+    }
+}

@@ -1,0 +1,186 @@
+//! Runs redb on a file of the log's directory, so that the same simulated disk can stand under both.
+
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use mq_log::disk::{self, Directory, File};
+use parking_lot::RwLock;
+use redb::{
+    BackendError, CompactionMode, Database, ReadTransaction, ReadableDatabase, StorageBackend,
+    WriteTransaction,
+};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::format::encode_into;
+use crate::manager::io::DiskFault;
+
+pub(super) const FILE_NAME: &str = "store.redb";
+
+pub(super) type Stored<T> = Result<T, redb::Error>;
+
+#[derive(Debug)]
+struct Backend {
+    file: Arc<dyn File>,
+    sync_failed: Arc<AtomicBool>,
+}
+
+impl Backend {
+    fn writable(&self) -> io::Result<&dyn File> {
+        match self.sync_failed.load(Ordering::Relaxed) {
+            true => Err(io::Error::other("a sync failed earlier")),
+            false => Ok(&*self.file),
+        }
+    }
+}
+
+impl StorageBackend for Backend {
+    fn len(&self) -> Result<u64, BackendError> {
+        Ok(self.file.size()?)
+    }
+
+    fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
+        Ok(self.file.read_at(offset, out)?)
+    }
+
+    fn set_len(&self, len: u64) -> Result<(), BackendError> {
+        Ok(self.writable()?.resize(len)?)
+    }
+
+    fn sync_data(&self) -> Result<(), BackendError> {
+        Ok(self.writable()?.sync().inspect_err(|_| self.sync_failed.store(true, Ordering::Relaxed))?)
+    }
+
+    fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
+        Ok(self.writable()?.write_at(offset, data)?)
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Engine {
+    file: Arc<dyn File>,
+    /// The file's path, for messages.
+    place: String,
+    cache_bytes: usize,
+    /// Absent after an I/O error, which redb gets over only by opening the file again.
+    database: RwLock<Option<Database>>,
+    sync_failed: Arc<AtomicBool>,
+}
+
+impl Engine {
+    /// Opens the file, or with `afresh` puts an empty one in its place.
+    pub(super) fn open(directory: &dyn Directory, cache_bytes: u64, afresh: bool) -> Result<Self, DiskFault> {
+        let place = directory.path().join(FILE_NAME).display().to_string();
+        let create = || directory.create(FILE_NAME).and_then(|file| directory.sync().map(|()| file));
+        let file = match directory.open(FILE_NAME) {
+            Ok(_) if afresh => create(),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => create(),
+            opened => opened,
+        };
+        let file = file.map_err(|error| io_fault(&place, &error))?;
+        Ok(Self {
+            file,
+            place,
+            cache_bytes: cache_bytes as usize,
+            database: RwLock::new(None),
+            sync_failed: Arc::default(),
+        })
+    }
+
+    pub(super) fn place(&self) -> &str {
+        &self.place
+    }
+
+    pub(super) fn file_bytes(&self) -> u64 {
+        self.file.size().unwrap_or(0)
+    }
+
+    pub(super) fn read<T>(&self, work: impl FnOnce(&ReadTransaction) -> Stored<T>) -> Result<T, DiskFault> {
+        self.guarded(|| self.with_database(|database| work(&database.begin_read()?)))
+    }
+
+    /// Does the work in one transaction, which is durable when this returns.
+    pub(super) fn write<T>(&self, work: impl FnOnce(&WriteTransaction) -> Stored<T>) -> Result<T, DiskFault> {
+        self.guarded(|| {
+            self.with_database(|database| {
+                let mut transaction = database.begin_write()?;
+                // In one phase, damage to the last commit would pass for a torn one, and redb would fall back
+                // to a checkpoint whose segments are already retired.
+                transaction.set_two_phase_commit(true);
+                let result = work(&transaction)?;
+                transaction.commit()?;
+                Ok(result)
+            })
+        })
+    }
+
+    /// Gives the file's free space back.
+    pub(super) fn compact(&self) -> Result<(), DiskFault> {
+        self.guarded(|| {
+            let mut database = self.database.write();
+            database.as_mut().map(|database| database.compact(CompactionMode::Balanced)).transpose()?;
+            Ok(())
+        })
+    }
+
+    fn with_database<T>(&self, work: impl FnOnce(&Database) -> Stored<T>) -> Stored<T> {
+        loop {
+            if let Some(database) = &*self.database.read() {
+                return work(database);
+            }
+            if let database @ None = &mut *self.database.write() {
+                let backend = Backend { file: self.file.clone(), sync_failed: self.sync_failed.clone() };
+                let mut builder = Database::builder();
+                builder.set_cache_size(self.cache_bytes).set_check_integrity_on_open(true);
+                *database = Some(builder.create_with_backend(backend)?);
+            }
+        }
+    }
+
+    fn guarded<T>(&self, work: impl FnOnce() -> Stored<T>) -> Result<T, DiskFault> {
+        // redb trusts pages that it has no cause to check, and may panic on a damaged one.
+        let unreadable = |_| Err(redb::Error::Corrupted("a page is unreadable".to_owned()));
+        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(unreadable).map_err(|error| {
+            let database = self.database.write().take();
+            drop(catch_unwind(AssertUnwindSafe(|| drop(database))));
+            self.fault(&error)
+        })
+    }
+
+    fn fault(&self, error: &redb::Error) -> DiskFault {
+        use io::ErrorKind::{InvalidData, InvalidInput, UnexpectedEof};
+        let place = &self.place;
+        match error {
+            _ if self.sync_failed.load(Ordering::Relaxed) => {
+                DiskFault::Fatal(format!("cannot sync {place}: {error}"))
+            }
+            redb::Error::Io(error) if !matches!(error.kind(), InvalidData | InvalidInput | UnexpectedEof) => {
+                io_fault(place, error)
+            }
+            redb::Error::PreviousIo => DiskFault::Passing(format!("cannot use {place}: {error}")),
+            _ => DiskFault::Damaged(format!("{place} is damaged: {error}")),
+        }
+    }
+}
+
+pub(super) fn io_fault(place: &str, error: &io::Error) -> DiskFault {
+    let text = format!("cannot use {place}: {error}");
+    if disk::is_full(error) { DiskFault::Full(text) } else { DiskFault::Passing(text) }
+}
+
+/// Encodes a value with a checksum, since redb checks its own only when it opens the file.
+pub(super) fn seal(value: &impl Serialize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    encode_into(value, &mut bytes);
+    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+    bytes
+}
+
+pub(super) fn unseal<T: DeserializeOwned>(bytes: &[u8]) -> Stored<T> {
+    let intact =
+        bytes.split_last_chunk().filter(|(value, sum)| crc32fast::hash(value) == u32::from_le_bytes(**sum));
+    let value = intact.and_then(|(value, _)| postcard::from_bytes(value).ok());
+    value.ok_or_else(|| redb::Error::Corrupted("a value's checksum is wrong".to_owned()))
+}
