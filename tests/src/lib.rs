@@ -1,1 +1,13 @@
-//! WeirMQ's whole-system tests and benchmarks.
+//! What the whole-system tests and the benchmarks share. Everything here listens and connects on loopback.
+
+mod numbered;
+mod programs;
+mod relay;
+mod site;
+mod wire;
+
+pub use numbered::{drain, fill, number_of, numbered};
+pub use programs::program;
+pub use relay::Relay;
+pub use site::{Site, soon};
+pub use wire::Wire;

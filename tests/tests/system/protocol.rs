@@ -1,0 +1,216 @@
+//! Clients that break the rules harm only themselves.
+
+use bytes::{Bytes, BytesMut};
+use mq_protocol::frame::{
+    BrokerFrame, ClientFrame, Close, Continuity, Envelope, Frame, Heartbeat, Hello, OpenConsumer, OpenStream,
+    Progress, Publish, Query, Settle, SettleRun, Ticket, Verdict,
+};
+use mq_protocol::{ErrorCode, Fault, Outcome, Receipt};
+use mq_tests::{Site, Wire, drain, fill};
+
+use crate::{assert_numbers, small};
+
+fn open(handle: u32, epoch: u64, progress: Progress, ticket: Option<Ticket>) -> OpenStream {
+    OpenStream::new(handle, "q".to_owned(), "station".to_owned(), epoch, progress, ticket)
+}
+
+fn publish(first: u64, messages: impl IntoIterator<Item = Bytes>) -> Publish {
+    Publish::new(0, first, 0, false, messages.into_iter().map(Envelope::new).collect())
+}
+
+async fn goodbye(wire: &mut Wire) -> Fault {
+    match wire.next().await {
+        Some(BrokerFrame::Goodbye(fault)) => fault,
+        other => panic!("{other:?}"),
+    }
+}
+
+async fn closed(wire: &mut Wire) -> Option<ErrorCode> {
+    match wire.next().await {
+        Some(BrokerFrame::Closed(closed)) => closed.fault.map(|fault| fault.code),
+        other => panic!("{other:?}"),
+    }
+}
+
+async fn opened(wire: &mut Wire, request: OpenStream) -> (Continuity, Ticket) {
+    wire.send(request).await;
+    match wire.next().await {
+        Some(BrokerFrame::StreamOpened(opened)) => (opened.continuity, opened.ticket),
+        other => panic!("{other:?}"),
+    }
+}
+
+async fn outcomes(wire: &mut Wire) -> Vec<(u32, Outcome)> {
+    match wire.next().await {
+        Some(BrokerFrame::Receipts(receipts)) => {
+            receipts.runs.iter().map(|run| (run.count, run.outcome)).collect()
+        }
+        other => panic!("{other:?}"),
+    }
+}
+
+#[tokio::test]
+async fn a_bad_handshake_or_frame_is_told_why() {
+    let site = Site::start("").await;
+    let mut wire = Wire::silent(site.address()).await;
+    wire.send_bytes(b"GET / HTTP/1.1\r\n\r\n").await;
+    assert_eq!(goodbye(&mut wire).await.code, ErrorCode::FrameTooLarge);
+    assert_eq!(wire.next().await, None);
+
+    let mut wire = Wire::silent(site.address()).await;
+    wire.send(Heartbeat).await;
+    assert!(goodbye(&mut wire).await.text.contains("Hello"));
+
+    let (mut wire, mut hello) = (Wire::silent(site.address()).await, Hello::new(0, String::new()));
+    (hello.min_version, hello.max_version) = (2, 3);
+    wire.send(hello).await;
+    assert_eq!(goodbye(&mut wire).await.code, ErrorCode::BadVersion);
+
+    // The length alone is enough.
+    let mut wire = Wire::greeted(site.address()).await;
+    wire.send_bytes(&u32::MAX.to_le_bytes()).await;
+    assert_eq!(goodbye(&mut wire).await.code, ErrorCode::FrameTooLarge);
+
+    let mut wire = Wire::greeted(site.address()).await;
+    wire.send_bytes(&[2, 0, 0, 0, 4, 0]).await;
+    assert!(goodbye(&mut wire).await.text.contains("Publish.first"));
+
+    let mut wire = Wire::greeted(site.address()).await;
+    opened(&mut wire, open(0, 1, Progress::default(), None)).await;
+    wire.send(OpenConsumer::new(0, "q".to_owned(), 1)).await;
+    assert!(goodbye(&mut wire).await.text.contains("handle 0 is in use"));
+}
+
+#[tokio::test]
+async fn a_silent_client_is_dropped_and_its_messages_come_back() {
+    let site = Site::start("heartbeat = '100ms'").await;
+    let client = site.client().await;
+    fill(&client, "q", 0..3, small).await;
+    let mut wire = Wire::silent(site.address()).await;
+    wire.send(Hello::new(0, String::new())).await;
+    wire.send(OpenConsumer::new(0, "q".to_owned(), 10)).await;
+    while let Some(frame) = wire.next().await {
+        if let BrokerFrame::Goodbye(fault) = frame {
+            assert_eq!(fault.code, ErrorCode::TimedOut);
+        }
+    }
+    assert_numbers(&drain(&client, "q", 3).await, 0..3);
+}
+
+#[tokio::test]
+async fn a_malformed_message_is_refused_and_a_skipped_number_ends_only_its_stream() {
+    let site = Site::start("").await;
+    let mut wire = Wire::greeted(site.address()).await;
+    opened(&mut wire, open(0, 1, Progress::default(), None)).await;
+    wire.send(publish(
+        0,
+        [small(0).encode().unwrap(), Bytes::from_static(&[255]), small(2).encode().unwrap()],
+    ))
+    .await;
+    let (stored, bad) = (Outcome::Accepted(Receipt::Stored), Outcome::Refused(ErrorCode::BadMessage));
+    assert_eq!(outcomes(&mut wire).await, [(1, stored), (1, bad), (1, stored)]);
+    wire.send(publish(9, [small(9).encode().unwrap()])).await;
+    assert_eq!(closed(&mut wire).await, Some(ErrorCode::BadFrame));
+    wire.send(Query::new(0, "weather".to_owned(), Bytes::new())).await;
+    assert_eq!(closed(&mut wire).await, Some(ErrorCode::NoSuchQuery));
+    assert_eq!(drain(&site.client().await, "q", 2).await, [0, 2]);
+}
+
+#[tokio::test]
+async fn a_stream_learns_what_the_broker_remembers_of_it() {
+    let site = Site::start("").await;
+    let (mut old, mut new) = (Wire::greeted(site.address()).await, Wire::greeted(site.address()).await);
+    let (continuity, ticket) = opened(&mut old, open(0, 1, Progress::default(), None)).await;
+    assert_eq!(continuity, Continuity::New);
+    old.send(publish(0, [small(0).encode().unwrap()])).await;
+    outcomes(&mut old).await;
+
+    assert_eq!(opened(&mut new, open(0, 1, Progress::new(0, 1, 0), Some(ticket))).await.0, Continuity::Known);
+    assert_eq!(closed(&mut old).await, Some(ErrorCode::TakenOver));
+    // A close that is sent at once still waits for the receipts.
+    new.send(publish(0, [0, 1].map(|number| small(number).encode().unwrap()))).await;
+    new.send(Close::new(0, 0)).await;
+    assert_eq!(outcomes(&mut new).await, [(2, Outcome::Accepted(Receipt::Stored))]);
+    assert_eq!(closed(&mut new).await, None);
+    assert_eq!(site.queue("q").await.books.accepted, 2);
+
+    assert_eq!(opened(&mut new, open(1, 1, Progress::new(5, 5, 5), Some(ticket))).await.0, Continuity::Gap);
+    let foreign = Ticket::new(!ticket.store, ticket.time);
+    assert_eq!(
+        opened(&mut new, open(2, 2, Progress::new(5, 5, 5), Some(foreign))).await.0,
+        Continuity::OtherStore
+    );
+}
+
+#[tokio::test]
+async fn connections_past_the_limit_are_told_so() {
+    let site = Site::start("max_connections = 1").await;
+    let _first = Wire::greeted(site.address()).await;
+    assert_eq!(goodbye(&mut Wire::silent(site.address()).await).await.code, ErrorCode::LimitReached);
+}
+
+fn random_frame(random: &mut fastrand::Rng) -> ClientFrame {
+    let handle = random.u32(0..4);
+    let mut number = || [0, 0, 0, 1, 2, 1000, u64::from(u32::MAX), u64::MAX - 1, u64::MAX][random.usize(..9)];
+    let (a, b, c) = (number(), number(), number());
+    let queue = ["wild", "wild", "~wild", "dead-letter", "", "a@b"][random.usize(..6)].to_owned();
+    let verdicts =
+        [Verdict::Ack, Verdict::Retry(Some(c as u32)), Verdict::Reject("é".repeat(300)), Verdict::Release];
+    match random.u8(0..8) {
+        0 => {
+            OpenStream::new(handle, queue, "x".to_owned(), a, Progress::new(b, c, a), Some(Ticket::new(b, c)))
+                .into()
+        }
+        1 => OpenConsumer::new(handle, queue, a as u32).into(),
+        2 => Close::new(handle, a).into(),
+        3 | 4 => Settle::new(
+            handle,
+            c as u32,
+            vec![SettleRun::new(a, b as u32, verdicts[random.usize(..4)].clone())],
+        )
+        .into(),
+        _ => {
+            let message = Envelope::new(small(a).with_transient(random.bool()).encode().unwrap());
+            Publish::new(handle, a, b, random.bool(), vec![message; random.usize(..3)]).into()
+        }
+    }
+}
+
+#[tokio::test]
+async fn random_frames_and_bytes_leave_the_broker_and_other_queues_whole() {
+    let mut site = Site::start("").await;
+    let client = site.client().await;
+    fill(&client, "q", 0..100, small).await;
+    let mut random = fastrand::Rng::with_seed(3);
+    for _ in 0..600 {
+        let mut wire = Wire::greeted(site.address()).await;
+        let mut opened = [false; 4];
+        for _ in 0..60 {
+            let frame = random_frame(&mut random);
+            let opens = match &frame {
+                ClientFrame::OpenStream(open) => Some(open.handle),
+                ClientFrame::OpenConsumer(open) => Some(open.handle),
+                _ => None,
+            };
+            if opens.is_some_and(|handle| std::mem::replace(&mut opened[handle as usize], true)) {
+                continue;
+            }
+            let mut bytes = BytesMut::new();
+            frame.encode(&mut bytes);
+            if random.u8(..100) == 0 {
+                let place = random.usize(5..bytes.len());
+                bytes[place] = random.u8(..);
+            }
+            wire.send_bytes(&bytes).await;
+            if opens.is_some() && wire.next().await.is_none() {
+                break;
+            }
+        }
+    }
+    site.status_when(|_| true).await;
+    site.kill().await;
+    site.restart().await;
+    site.status_when(|_| true).await;
+    assert_numbers(&drain(&site.client().await, "q", 100).await, 0..100);
+    site.stop().await;
+}
