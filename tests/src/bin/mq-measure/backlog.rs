@@ -1,0 +1,119 @@
+//! A broker's RAM and disk while a backlog builds, is recovered after SIGKILL, and drains.
+
+use std::fs;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use mq_tests::{Site, drain, fill, numbered};
+
+use crate::{PAYLOAD_BYTES, Result};
+
+const MIB: u64 = 1 << 20;
+const BUDGET: u64 = 64 * MIB;
+const ALLOWANCE: u64 = 16 * MIB;
+/// The store keeps a little free space.
+const DISK_ALLOWANCE: u64 = MIB;
+const SAMPLE_EVERY: Duration = Duration::from_millis(2);
+
+#[derive(clap::Args)]
+pub(crate) struct Flags {
+    /// The backlogs to try
+    #[arg(default_values_t = [300_000, 3_000_000], value_parser = clap::value_parser!(u64).range(1..=100_000_000))]
+    messages: Vec<u64>,
+}
+
+pub(crate) async fn run(flags: &Flags) -> Result<bool> {
+    println!(
+        "Messages of {PAYLOAD_BYTES} B, a budget of {} MiB, peak anonymous resident memory in MiB\n",
+        BUDGET / MIB
+    );
+    println!(
+        "| Backlog | Filling | Restarting | Draining | Restart, s | Disk at first, MiB | Full | Drained |"
+    );
+    println!("|---|---|---|---|---|---|---|---|");
+    let mut met = true;
+    for &count in &flags.messages {
+        met &= measure(count).await?;
+    }
+    Ok(met)
+}
+
+async fn measure(count: u64) -> Result<bool> {
+    let mut site = Site::start(&format!("managers.main.memory = '{BUDGET}B'")).await;
+    let baseline = settled_disk(&site).await;
+
+    let watch = Watch::start(site.pid());
+    fill(&site.client().await, "tolls", 0..count, |number| numbered(number, PAYLOAD_BYTES)).await;
+    let (filling, full) = (watch.peak()?, site.disk_bytes());
+    site.kill().await;
+
+    let (started, child) = (Instant::now(), site.spawn());
+    let watch = Watch::start(child.id().ok_or("the broker ended")?);
+    site.adopt(child).await;
+    let (seconds, restarting) = (started.elapsed().as_secs_f64(), watch.peak()?);
+
+    let watch = Watch::start(site.pid());
+    if !drain(&site.client().await, "tolls", count).await.into_iter().eq(0..count) {
+        return Err("the backlog did not drain in order".into());
+    }
+    let drained = settled_disk(&site).await;
+    let draining = watch.peak()?;
+    site.stop().await;
+
+    let met =
+        filling.max(restarting).max(draining) <= BUDGET + ALLOWANCE && drained <= baseline + DISK_ALLOWANCE;
+    let [filling, restarting, draining, baseline, full, drained] =
+        [filling, restarting, draining, baseline, full, drained]
+            .map(|bytes| format!("{:.1}", bytes as f64 / MIB as f64));
+    println!(
+        "| {count} | {filling} | {restarting} | {draining} | {seconds:.2} | {baseline} | {full} | {drained} |"
+    );
+    Ok(met)
+}
+
+/// Disk use, once it has stayed the same for three seconds.
+async fn settled_disk(site: &Site) -> u64 {
+    loop {
+        let before = site.disk_bytes();
+        tokio::time::sleep(Duration::from_secs(3)).await;
+        if site.disk_bytes() == before {
+            return before;
+        }
+    }
+}
+
+/// Samples a process's anonymous resident memory. Mapped files are left out: the system reclaims those at will.
+struct Watch {
+    done: Arc<AtomicBool>,
+    sampler: JoinHandle<Option<u64>>,
+}
+
+impl Watch {
+    fn start(pid: u32) -> Self {
+        let done = Arc::new(AtomicBool::new(false));
+        let seen = done.clone();
+        let sampler = thread::spawn(move || {
+            let mut peak = anonymous_bytes(pid);
+            while !seen.load(Ordering::Relaxed) {
+                thread::sleep(SAMPLE_EVERY);
+                peak = peak.max(anonymous_bytes(pid));
+            }
+            peak
+        });
+        Self { done, sampler }
+    }
+
+    fn peak(self) -> Result<u64> {
+        self.done.store(true, Ordering::Relaxed);
+        Ok(self.sampler.join().ok().flatten().ok_or("cannot read RssAnon from /proc")?)
+    }
+}
+
+fn anonymous_bytes(pid: u32) -> Option<u64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let kibibytes =
+        status.lines().find_map(|line| line.strip_prefix("RssAnon:"))?.trim().strip_suffix(" kB")?;
+    kibibytes.parse::<u64>().ok().map(|kibibytes| kibibytes << 10)
+}

@@ -1,0 +1,38 @@
+//! The benchmarks behind `docs/performance.md`. Each starts its own servers on loopback.
+
+mod backlog;
+mod jetstream;
+mod throughput;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+const PAYLOAD_BYTES: usize = 512;
+
+/// Measures WeirMQ against its targets, and exits 1 if it misses one. Run it with --release on a quiet machine.
+#[derive(Parser)]
+#[command(name = "mq-measure")]
+enum Command {
+    /// Publisher to acknowledging consumer, beside NATS JetStream (needs nats-server)
+    Throughput(throughput::Flags),
+    /// RAM and disk while a backlog builds, is recovered and drains (needs Linux)
+    Backlog(backlog::Flags),
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let met = match Command::parse() {
+        _ if cfg!(debug_assertions) => Err("this build is not optimised; add --release".into()),
+        Command::Throughput(flags) => throughput::run(&flags).await,
+        Command::Backlog(flags) => backlog::run(&flags).await,
+    };
+    match met {
+        Ok(true) => return ExitCode::SUCCESS,
+        Ok(false) => eprintln!("a target was missed"),
+        Err(error) => eprintln!("error: {error}"),
+    }
+    ExitCode::FAILURE
+}
