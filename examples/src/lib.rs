@@ -1,1 +1,0 @@
-//! WeirMQ's examples.
