@@ -1,4 +1,4 @@
-//! The centre: consumers that spend an exponential, simulated time on each passage before they acknowledge it.
+//! The centre: consumers that spend a simulated, exponential time on a passage and then acknowledge it.
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
@@ -37,6 +37,11 @@ impl Centre {
         self.acked
     }
 
+    /// Whether every passage that arrived has been served.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.arrivals.is_empty() && self.desks.iter().all(|desk| desk.serving.is_none())
+    }
+
     /// Connects or disconnects consumers, until there are so many.
     pub(crate) async fn staff(&mut self, consumers: usize, now: f64) -> Result<(), Failure> {
         for desk in self.desks.split_off(consumers.min(self.desks.len())) {
@@ -54,7 +59,7 @@ impl Centre {
         Ok(())
     }
 
-    /// Takes note of new arrivals, then receives and acknowledges a passage for each service that ends by `until`.
+    /// Notes the new arrivals, and receives and acknowledges a passage for each service that ends by `until`.
     pub(crate) async fn serve(
         &mut self,
         arrivals: Vec<f64>,

@@ -19,7 +19,7 @@ use std::io::{self, Write};
 use std::net::Ipv4Addr;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{Parser, value_parser};
 use mq_broker::{Broker, Config};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
@@ -42,7 +42,7 @@ const DESCRIPTORS: u64 = 2 * scenario::MOST_STATIONS as u64 + 100;
 #[command(name = "toll", version)]
 struct Flags {
     /// Make every phase this many times shorter
-    #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100))]
+    #[arg(long, default_value_t = 1, value_name = "N", value_parser = value_parser!(u32).range(1..=100))]
     shrink: u32,
     /// The seed of the arrivals and service times
     #[arg(long, default_value_t = 1, value_name = "N")]

@@ -105,7 +105,9 @@ impl Simulation<'_> {
                 None => 1.0 - depth as f64 / before.books.depth.max(1) as f64,
             };
             self.progress.show(done, until - start, depth);
-            if end.map_or(depth <= normal_depth, |end| until >= end) {
+            // A broker that doubled messages would stay deep for ever, with the centre's work all done.
+            let drained = depth <= normal_depth || self.centre.is_idle();
+            if end.map_or(drained, |end| until >= end) {
                 break;
             }
         }

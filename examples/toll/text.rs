@@ -29,8 +29,8 @@ fn plan(report: &Report) -> Vec<String> {
         [queue.ram_messages, outage, queue.limit_messages.unwrap_or(0)].map(format_count);
     vec![
         format!(
-            "{STATIONS} stations × {LANES_PER_STATION} lanes send {:.1} passages/s of {PAYLOAD_BYTES} B; the centre \
-             takes {} for each.",
+            "{STATIONS} stations × {LANES_PER_STATION} lanes send {:.1} passages/s of {PAYLOAD_BYTES} B; \
+             the centre takes {} for each.",
             scenario::rate(STATIONS),
             format_duration(Duration::from_secs_f64(SERVICE_SECONDS)),
         ),
@@ -84,8 +84,8 @@ fn figures(figures: Figures, percentile: f64) -> Vec<(String, String)> {
 fn notes(report: &Report) -> Vec<String> {
     let samples = format_count(report.phases.first().map_or(0, |normal| normal.samples as u64));
     let mut lines = wrap(&format!(
-        "Depths are read from the broker while the simulated clock waits for syncs and acknowledgements \
-         ({samples} readings at normal load). In real time, messages that await a sync add to the depth."
+        "Observed depths are the broker's own, read while the simulated clock stands still, so syncs do not \
+         add to them as they would in real time. Normal load is a sample of {samples} readings."
     ));
     if let Some(objection) = &report.overload_sizing {
         lines.push(String::new());
@@ -126,9 +126,9 @@ fn accounts(report: &Report) -> Vec<String> {
     let equals = if books.balance() { "=" } else { "≠" };
     vec![
         format!(
-            "Lanes  {} sent from {}: {}",
+            "Lanes  {} sent from {} lanes: {}",
             format_count(passages.sent),
-            terms(&[(passages.lanes, "lanes")], ""),
+            format_count(passages.lanes),
             terms(&checks, ", ")
         ),
         format!("Books  {} accepted {equals} {kept}", format_count(books.accepted)),
