@@ -30,6 +30,8 @@ struct Segment {
     /// As the last checkpoint had it.
     saved: SegmentUse,
     changed_at: Time,
+    /// Spares every message a search of [`Segments::changed`].
+    changed: bool,
 }
 
 /// Whether messages may enter a segment.
@@ -118,7 +120,9 @@ impl Segments {
         let number = row.position.segment();
         let segment = self.all.entry(number).or_default();
         segment.changed_at = now;
-        self.changed.insert(number);
+        if !std::mem::replace(&mut segment.changed, true) {
+            self.changed.insert(number);
+        }
         &mut segment.live
     }
 
@@ -156,7 +160,11 @@ impl Segments {
     }
 
     pub(crate) fn save(&mut self) -> Vec<(u32, Option<SegmentUse>)> {
-        let live = |number| self.all.get(&number).map(|segment| segment.live).filter(|live| live.entries > 0);
+        let mut live = |number| {
+            let segment = self.all.get_mut(&number)?;
+            segment.changed = false;
+            (segment.live.entries > 0).then_some(segment.live)
+        };
         std::mem::take(&mut self.changed).into_iter().map(|number| (number, live(number))).collect()
     }
 

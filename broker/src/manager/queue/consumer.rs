@@ -9,7 +9,7 @@ use crate::format::EntryId;
 use crate::time::Time;
 
 /// The bytes that may be on their way to one consumer.
-const WINDOW_BYTES: u64 = 1 << 20;
+pub(super) const WINDOW_BYTES: u64 = 1 << 20;
 
 /// A message that is meant for a consumer, and waits for its body or for the sync of its attempt count.
 #[derive(Debug)]
@@ -38,10 +38,12 @@ pub(super) struct Unsettled {
 pub(super) struct Consumer {
     pub(super) credit: u64,
     pub(super) staged: VecDeque<Staged>,
+    /// The staged messages that have their share of the window. They come before the others.
+    pub(super) cleared: VecDeque<Staged>,
     /// By tag.
     pub(super) unsettled: BTreeMap<u64, Unsettled>,
     pub(super) next_tag: u64,
-    /// The cost of what is staged, or sent and not yet flushed.
+    /// The cost of what is cleared, or sent and not yet flushed.
     pub(super) under_way: u64,
     pub(super) reading: bool,
     /// Whether it has a suspect message, and gets no other until that is settled.
@@ -51,13 +53,17 @@ pub(super) struct Consumer {
 }
 
 impl Consumer {
+    pub(super) fn has_unsent(&self) -> bool {
+        !self.staged.is_empty() || !self.cleared.is_empty()
+    }
+
     pub(super) fn is_empty_handed(&self) -> bool {
-        self.staged.is_empty() && self.unsettled.is_empty()
+        !self.has_unsent() && self.unsettled.is_empty()
     }
 
     pub(super) fn wants_more(&self) -> bool {
         let isolated = self.isolated && !self.is_empty_handed();
-        self.credit > 0 && self.under_way < WINDOW_BYTES && !self.stopped && !isolated
+        self.credit > 0 && !self.stopped && !isolated
     }
 
     /// Takes out the first unsettled delivery in a range of tags.

@@ -7,7 +7,7 @@ use mq_protocol::MAX_BATCH;
 use mq_protocol::frame::{Deliver, Delivery, Envelope};
 
 use super::Queue;
-use super::consumer::{Consumer, Source, Staged, Unsettled};
+use super::consumer::{Consumer, Source, Staged, Unsettled, WINDOW_BYTES};
 use crate::format::{Change, EntryId, Fate};
 use crate::manager::commons::Commons;
 use crate::manager::io::{Body, DiskFault, Peer, ReadJob, delivery_cost};
@@ -33,11 +33,12 @@ impl Queue {
                 false => passed += 1,
             }
         }
-        for (&peer, consumer) in consumers.iter_mut().filter(|(_, consumer)| !consumer.staged.is_empty()) {
+        for (&peer, consumer) in consumers.iter_mut().filter(|(_, consumer)| consumer.has_unsent()) {
+            self.clear(consumer, commons);
             self.send(peer, consumer, commons);
             self.fetch(peer, consumer, commons);
-            self.needs.sync |=
-                consumer.staged.back().is_some_and(|last| last.gate > commons.journal.synced());
+            let last = consumer.staged.back().or(consumer.cleared.back());
+            self.needs.sync |= last.is_some_and(|last| last.gate > commons.journal.synced());
         }
         self.consumers = consumers;
     }
@@ -47,17 +48,11 @@ impl Queue {
         let before = consumer.staged.len();
         let mut last_logged = None;
         while consumer.staged.len() < before + chunk && consumer.wants_more() {
-            if !commons.budget.allows_delivery(consumer.under_way) {
-                self.needs.resources = true;
-                break;
-            }
             let Some(staged) = self.take(consumer, commons) else { break };
             if staged.gate != Position::ZERO {
                 last_logged = Some(staged.id);
             }
             consumer.credit -= 1;
-            consumer.under_way += staged.cost;
-            commons.budget.deliveries += staged.cost;
             consumer.staged.push_back(staged);
         }
         if let Some(id) = last_logged {
@@ -111,7 +106,24 @@ impl Queue {
         })
     }
 
-    /// Sends the staged messages that wait for nothing any more.
+    /// Gives staged messages the RAM for their way out. One whose body is in the queue needs none while it
+    /// waits for a sync, so the window stays free for what can move.
+    fn clear(&mut self, consumer: &mut Consumer, commons: &mut Commons) {
+        let synced = commons.journal.synced();
+        let can_move = |staged: &mut Staged| staged.gate <= synced || matches!(staged.source, Source::Log(_));
+        while consumer.under_way < WINDOW_BYTES && !consumer.staged.is_empty() {
+            if !commons.budget.allows_delivery(consumer.under_way) {
+                self.needs.resources = true;
+                return;
+            }
+            let Some(staged) = consumer.staged.pop_front_if(can_move) else { return };
+            consumer.under_way += staged.cost;
+            commons.budget.deliveries += staged.cost;
+            consumer.cleared.push_back(staged);
+        }
+    }
+
+    /// Sends the cleared messages that wait for nothing any more.
     fn send(&mut self, peer: Peer, consumer: &mut Consumer, commons: &mut Commons) {
         let synced = commons.journal.synced();
         let is_due = |staged: &mut Staged| staged.gate <= synced && !matches!(staged.source, Source::Log(_));
@@ -119,7 +131,7 @@ impl Queue {
             let (first, mut deliveries, mut bytes) = (consumer.next_tag, Vec::new(), 0);
             while deliveries.len() < MAX_BATCH
                 && bytes < FRAME_BYTES
-                && let Some(Staged { id, source, .. }) = consumer.staged.pop_front_if(is_due)
+                && let Some(Staged { id, source, .. }) = consumer.cleared.pop_front_if(is_due)
                 && let Some((kept, attempt)) = self.contents.hand_out(id)
             {
                 let body = if let Source::Read(body) = source { body } else { kept.unwrap_or_default() };
@@ -140,7 +152,7 @@ impl Queue {
         if consumer.reading || !self.may_read(commons) {
             return;
         }
-        let readable = consumer.staged.iter().filter_map(|staged| match staged.source {
+        let readable = consumer.cleared.iter().filter_map(|staged| match staged.source {
             Source::Log(position) if position < commons.journal.synced() => Some((staged.id, position)),
             _ => None,
         });
@@ -156,7 +168,7 @@ impl Queue {
         let Some(consumer) = self.consumers.get_mut(&peer) else { return };
         consumer.reading = false;
         let (mut bodies, mut failed) = (bodies.into_iter().peekable(), Vec::new());
-        consumer.staged.retain_mut(|staged| {
+        consumer.cleared.retain_mut(|staged| {
             match bodies.next_if(|(id, _)| *id == staged.id).map(|(_, body)| body) {
                 Some(Ok(body)) => staged.source = Source::Read(body),
                 Some(Err(fault)) => {

@@ -85,9 +85,10 @@ impl Queue {
 
     /// Puts back what was meant for a consumer and never sent.
     fn unstage(&mut self, consumer: &mut Consumer, commons: &mut Commons) {
-        for staged in consumer.staged.drain(..) {
-            consumer.under_way -= staged.cost;
-            commons.budget.deliveries -= staged.cost;
+        let cost: u64 = consumer.cleared.iter().map(|staged| staged.cost).sum();
+        consumer.under_way -= cost;
+        commons.budget.deliveries -= cost;
+        for staged in consumer.cleared.drain(..).chain(consumer.staged.drain(..)) {
             self.change(staged.id, &Change::Released, commons);
         }
     }
