@@ -6,7 +6,9 @@ use mq_protocol::frame::{
     Progress, Publish, Query, Settle, SettleRun, Ticket, Verdict,
 };
 use mq_protocol::{ErrorCode, Fault, Outcome, Receipt};
-use mq_tests::{Site, Wire, drain, fill};
+use mq_tests::{Site, Wire, drain, fill, soon};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 use crate::{assert_numbers, small};
 
@@ -46,6 +48,32 @@ async fn outcomes(wire: &mut Wire) -> Vec<(u32, Outcome)> {
             receipts.runs.iter().map(|run| (run.count, run.outcome)).collect()
         }
         other => panic!("{other:?}"),
+    }
+}
+
+#[tokio::test]
+async fn the_manual_s_conversation_happens_byte_for_byte() {
+    let site = Site::start("").await;
+    let mut socket = TcpStream::connect(site.address()).await.unwrap();
+    let manual = include_str!("../../../docs/protocol.md").lines();
+    let lines: Vec<_> = manual.filter(|line| line.starts_with("> ") || line.starts_with("< ")).collect();
+    assert_eq!(lines.len(), 12);
+    for line in lines {
+        let hex = line[2..].split("   ").next().unwrap().replace(' ', "");
+        if line.starts_with('>') {
+            let bytes = (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap());
+            socket.write_all(&bytes.collect::<Vec<_>>()).await.unwrap();
+            continue;
+        }
+        let length = soon(socket.read_u32_le()).await.unwrap();
+        let mut body = vec![0; length as usize];
+        socket.read_exact(&mut body).await.unwrap();
+        let heard: String =
+            length.to_le_bytes().iter().chain(&body).map(|byte| format!("{byte:02x}")).collect();
+        match hex.strip_prefix("........").and_then(|rest| rest.split_once("..")) {
+            Some((head, tail)) => assert!(heard[8..].starts_with(head) && heard.ends_with(tail), "{heard}"),
+            None => assert_eq!(heard, hex),
+        }
     }
 }
 

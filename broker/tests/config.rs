@@ -1,0 +1,126 @@
+//! What a configuration means, and how a bad one is refused.
+
+use mq_broker::Config;
+use serde_json::{Value, json};
+
+const TOLLS: &str = "rate = 333.3, service_time = '1ms', message_size = '512B', outage = '15m'";
+
+fn report(text: &str) -> Value {
+    json!(Config::from_toml(text).unwrap().report())
+}
+
+#[test]
+fn a_file_opens_only_the_listeners_that_it_names() {
+    assert!(!Config::from_toml("").unwrap().has_listener());
+    assert_eq!(report("listen.native = '127.0.0.1:1'")["native"], "127.0.0.1:1");
+    assert_eq!(json!(Config::new("data").report())["native"], "127.0.0.1:7411");
+}
+
+#[test]
+fn managers_keep_the_order_of_the_file_and_declaring_a_queue_ends_auto_creation() {
+    let managers = &report("[managers.zebra.queues.q]\n[managers.ant.queues.dead-letter]")["managers"];
+    assert_eq!(json!([managers[0]["name"], managers[0]["auto_create"]]), json!(["zebra", false]));
+    assert_eq!(json!([managers[1]["name"], managers[1]["auto_create"]]), json!(["ant", true]));
+}
+
+#[test]
+fn a_stated_limit_wins_over_the_plan_and_shrinks_the_reservation() {
+    let planned = report(&format!("managers.m.queues.q.sizing = {{ {TOLLS} }}"));
+    assert_eq!(planned["queues"][0]["limit_messages"], 306_107);
+    let capped = report(&format!("[managers.m.queues.q]\nsizing = {{ {TOLLS} }}\nmax_messages = 1000"));
+    assert_eq!(capped["queues"][0]["limit_messages"], 1000);
+    assert_eq!(capped["managers"][0]["reserved_disk_bytes"], 1000 * (512 + 256));
+    let lifted =
+        report(&format!("[managers.m.queues.q]\nsizing = {{ {TOLLS} }}\nmax_messages = 'unlimited'"));
+    assert_eq!(lifted["queues"][0]["limit_messages"], Value::Null);
+}
+
+#[test]
+fn a_relative_data_dir_starts_at_the_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("broker.toml");
+    std::fs::write(&path, "\u{feff}data_dir = 'here'\r\n").unwrap();
+    assert_eq!(
+        json!(Config::from_file(&path).unwrap().report())["data_dir"],
+        json!(folder.path().join("here"))
+    );
+    std::fs::write(&path, b"# fine\n# caf\xe9").unwrap();
+    assert!(Config::from_file(&path).unwrap_err().to_string().contains("line 2: the text is not UTF-8"));
+}
+
+#[test]
+fn the_budget_that_an_error_suggests_is_enough() {
+    for (key, storage) in [("memory", "memory"), ("disk", "hybrid")] {
+        for rate in [30, 100, 333, 900] {
+            let sizing =
+                format!("rate = {rate}, service_time = '1ms', message_size = '512B', outage = '15m'");
+            let queue = format!("queues.q = {{ storage = '{storage}', sizing = {{ {sizing} }} }}");
+            let config =
+                |budget: &str| Config::from_toml(&format!("[managers.m]\n{key} = '{budget}'\n{queue}"));
+            let error = config("16MiB").unwrap_err().to_string();
+            config(error.split('"').nth(1).unwrap()).unwrap();
+        }
+    }
+}
+
+#[test]
+fn every_refusal_names_the_key_and_the_fix() {
+    let top = [
+        ("datadir = 'x'", "datadir", "unknown key `datadir`, expected one of `data_dir`"),
+        ("data_dir = ''", "data_dir", "name a folder"),
+        ("listen.native = '7411'", "listen.native", "write HOST:PORT"),
+        ("max_message_size = '17MiB'", "max_message_size", "at most 16MiB"),
+        ("max_connections = 0", "max_connections", "write \"unlimited\""),
+        ("heartbeat = '1ms'", "heartbeat", "50ms to 1h"),
+        ("[managers.'../up']", "managers.../up", "folder"),
+        ("managers.m.memory = 256", "managers.m.memory", "has no unit"),
+        ("managers.m.memory = '1MiB'", "managers.m.memory", "at least 4 MiB"),
+        ("managers.m.disk = '100KiB'", "managers.m.disk", "at least 1 MiB"),
+        ("managers.m.disk = 0", "managers.m.disk", "write \"unlimited\""),
+        ("managers.m.segment_size = '1KiB'", "managers.m.segment_size", "64KiB to 1GiB"),
+        ("[managers.m.queues.'a b']", "managers.m.queues.a b", "use letters"),
+        (
+            "managers.m.queues.dead-letter.storage = 'memory'",
+            "managers.m.queues.dead-letter.storage",
+            "hybrid",
+        ),
+    ];
+    let in_queue = [
+        ("storage = 'disk'", "storage", "persistent"),
+        ("when_full = 'drop'", "when_full", "drop-oldest"),
+        ("max_messages = -1", "max_messages", "whole number"),
+        ("wait_timeout = 5", "wait_timeout", "has no unit"),
+        ("when_full = 'refuse'\nwait_timeout = '1s'", "wait_timeout", "remove one"),
+        ("storage = 'memory'\nram_messages = 5", "ram_messages", "max_messages"),
+        ("in_flight = 0", "in_flight", "cannot be zero"),
+        ("low_priority_share = nan", "low_priority_share", "0 to 0.5"),
+        ("backoff = { first = '2s', max = '1s' }", "backoff.max", "at least as much"),
+        ("sizing = { rate = 5 }", "sizing", "missing key `service_time`"),
+        (
+            "sizing = { rate = 1000, service_time = '1ms', message_size = '1B' }",
+            "sizing.rate",
+            "lower the rate",
+        ),
+        (
+            "sizing = { rate = 1, service_time = '1ms', message_size = '1B', percentile = 100 }",
+            "sizing.percentile",
+            "99",
+        ),
+    ];
+    let in_queue = in_queue.map(|(text, key, fix)| {
+        (format!("[managers.m.queues.q]\n{text}"), format!("managers.m.queues.q.{key}"), fix)
+    });
+    for (text, key, fix) in
+        top.map(|(text, key, fix)| (text.to_owned(), key.to_owned(), fix)).into_iter().chain(in_queue)
+    {
+        let error = Config::from_toml(&text).unwrap_err();
+        assert_eq!(error.key(), Some(key.as_str()), "{error}");
+        assert!(error.to_string().contains(fix), "{error}");
+    }
+}
+
+#[test]
+fn a_syntax_error_names_its_line_and_a_key_cannot_steer_the_terminal() {
+    assert!(Config::from_toml("strict = true\n[listen").unwrap_err().to_string().starts_with("line 2: "));
+    assert!(!Config::from_toml("\"\\u001b[2J\" = 1").unwrap_err().to_string().contains('\u{1b}'));
+}
