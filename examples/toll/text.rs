@@ -85,7 +85,8 @@ fn notes(report: &Report) -> Vec<String> {
     let samples = format_count(report.phases.first().map_or(0, |normal| normal.samples as u64));
     let mut lines = wrap(&format!(
         "Observed depths are the broker's own, read while the simulated clock stands still, so syncs do not \
-         add to them as they would in real time. Normal load is a sample of {samples} readings."
+         add to them as they would in real time. Normal load is a sample of {samples} readings, so its \
+         percentile varies from run to run."
     ));
     if let Some(objection) = &report.overload_sizing {
         lines.push(String::new());
