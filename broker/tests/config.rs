@@ -26,7 +26,7 @@ fn managers_keep_the_order_of_the_file_and_declaring_a_queue_ends_auto_creation(
 #[test]
 fn a_stated_limit_wins_over_the_plan_and_shrinks_the_reservation() {
     let planned = report(&format!("managers.m.queues.q.sizing = {{ {TOLLS} }}"));
-    assert_eq!(planned["queues"][0]["limit_messages"], 306_107);
+    assert_eq!(planned["queues"][0]["limit_messages"], 306_377);
     let capped = report(&format!("[managers.m.queues.q]\nsizing = {{ {TOLLS} }}\nmax_messages = 1000"));
     assert_eq!(capped["queues"][0]["limit_messages"], 1000);
     assert_eq!(capped["managers"][0]["reserved_disk_bytes"], 1000 * (512 + 256));

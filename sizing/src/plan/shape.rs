@@ -14,12 +14,12 @@ pub struct QueueShape {
     pub in_flight: u64,
     /// Room for one published batch, in messages. 1,024 by default.
     pub batch_room: u64,
-    /// The size of a log segment. 16 MiB by default.
+    /// The size of a log segment. 8 MiB by default.
     pub segment_bytes: u64,
 }
 
 impl Default for QueueShape {
     fn default() -> Self {
-        Self { storage: Storage::default(), in_flight: 4096, batch_room: 1024, segment_bytes: 16 << 20 }
+        Self { storage: Storage::default(), in_flight: 4096, batch_room: 1024, segment_bytes: 8 << 20 }
     }
 }
