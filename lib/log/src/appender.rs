@@ -101,6 +101,11 @@ impl Appender {
         self.close(if self.room_bytes() > 0 { RecordKind::Commit } else { RecordKind::End });
     }
 
+    /// Closes the open batch and its segment, so that the next record begins another.
+    pub fn close_segment(&mut self) {
+        self.close(RecordKind::End);
+    }
+
     /// The next batch to write, unless it leads past the last segment that exists.
     pub fn take(&mut self, last_segment: u32) -> Option<Batch> {
         if self.closed.is_empty() {

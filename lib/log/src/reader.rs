@@ -1,9 +1,9 @@
 //! Reads records by position.
 
 use std::io;
-use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::disk::Directory;
 use crate::format::{FileKind, RecordHeader};
 use crate::segment::{Segment, Shelf};
 use crate::{LogError, Position, Scan, pack};
@@ -56,10 +56,9 @@ impl Reader {
         self.shelf.sync()
     }
 
-    /// The files that were set aside and are still there.
-    pub fn files_set_aside(&self) -> Result<Vec<PathBuf>, LogError> {
-        let aside = self.shelf.list()?.into_iter().filter(|name| name.kind == FileKind::Damaged);
-        Ok(aside.map(|name| self.shelf.path(name)).collect())
+    /// Where the log is.
+    pub fn directory(&self) -> &dyn Directory {
+        &*self.shelf.directory
     }
 }
 

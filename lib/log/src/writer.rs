@@ -78,6 +78,15 @@ impl Writer {
         self.shelf.remove(FileKind::Packed.of(segment))
     }
 
+    /// Removes the last segment, to give its space to something else. No batch may lead into it.
+    pub fn shorten(&mut self) -> Result<(), LogError> {
+        self.guarded(|writer| {
+            writer.remove(writer.last_segment)?;
+            writer.last_segment -= 1;
+            writer.shelf.sync()
+        })
+    }
+
     /// Turns a file of the right size into the next segment. The header goes first, so that a segment
     /// without one is always damage.
     fn adopt(&mut self, name: FileName, file: &dyn File) -> Result<(), LogError> {

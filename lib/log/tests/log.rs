@@ -183,7 +183,10 @@ fn a_ruined_last_segment_is_set_aside_and_its_positions_are_not_given_again() {
         assert!(records.keys().filter(|at| at.segment() == 1).all(|at| read(&log, *at).is_ok()));
 
         log.writer.recycle(2).unwrap();
-        assert_eq!(log.reader.files_set_aside().unwrap().len(), 1);
+        assert_eq!(
+            log.reader.directory().list().unwrap().iter().filter(|name| name.ends_with(".damaged")).count(),
+            1
+        );
     }
 }
 

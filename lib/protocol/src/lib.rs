@@ -11,6 +11,8 @@
 mod address;
 mod codec;
 pub mod frame;
+#[cfg(feature = "json")]
+pub mod json;
 mod message;
 mod outbox;
 mod outcome;

@@ -4,14 +4,15 @@ use std::time::Duration;
 
 use clap::Args;
 use mq_client::{Client, Consumer, Delivery, Error};
+use mq_protocol::json;
 use mq_sizing::units::parse_duration;
 use tokio::time;
 
 use crate::failure::Failure;
+use crate::flags;
 use crate::output::{Format, write_out};
 use crate::server::Server;
 use crate::stop::Stop;
-use crate::{flags, json};
 
 /// Lines that are ready together are written together, up to about this much.
 const WRITE_BYTES: usize = 32 << 10;
@@ -109,9 +110,7 @@ async fn wait_for_delivery(
 fn append_line(lines: &mut Vec<u8>, delivery: &Delivery, format: Format) -> Result<(), Failure> {
     match format {
         Format::Text => lines.extend_from_slice(delivery.payload()),
-        Format::Json => {
-            json::write_delivery(lines, delivery).map_err(|error| Failure::Output(error.into()))?
-        }
+        Format::Json => json::write(lines, delivery.message().clone(), delivery.attempt(), None),
     }
     lines.push(b'\n');
     Ok(())

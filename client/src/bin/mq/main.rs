@@ -4,7 +4,6 @@ mod bench;
 mod failure;
 mod flags;
 mod get;
-mod json;
 mod output;
 mod put;
 mod server;

@@ -2,6 +2,7 @@
 
 mod map;
 mod os;
+mod overlay;
 #[cfg(feature = "simulation")]
 mod simulated;
 
@@ -10,9 +11,10 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-pub use os::open;
+pub use os::{open, open_read_only};
+pub use overlay::overlay;
 #[cfg(feature = "simulation")]
-pub use simulated::{Injury, SimulatedDisk};
+pub use simulated::{Injury, Lie, SimulatedDisk};
 
 /// A folder of files. A change to its names survives a power cut only after [`sync`](Self::sync).
 pub trait Directory: Debug + Send + Sync {

@@ -19,7 +19,13 @@ pub fn open(path: &Path) -> io::Result<Arc<dyn Directory>> {
     for parent in path.ancestors().skip(1).take(missing) {
         fs::File::open(parent)?.sync_all()?;
     }
-    Ok(Arc::new(OsDirectory { handle: fs::File::open(&path)?, path }))
+    Ok(Arc::new(OsDirectory { handle: fs::File::open(&path)?, path, writable: true }))
+}
+
+/// Opens a directory that exists, whose files are only to be read, as under an [`overlay`](super::overlay).
+pub fn open_read_only(path: &Path) -> io::Result<Arc<dyn Directory>> {
+    let path = std::path::absolute(path)?;
+    Ok(Arc::new(OsDirectory { handle: fs::File::open(&path)?, path, writable: false }))
 }
 
 #[derive(Debug)]
@@ -27,6 +33,7 @@ struct OsDirectory {
     path: PathBuf,
     /// Kept open, so that a sync cannot fail for want of a descriptor.
     handle: fs::File,
+    writable: bool,
 }
 
 impl Directory for OsDirectory {
@@ -39,7 +46,7 @@ impl Directory for OsDirectory {
     }
 
     fn open(&self, name: &str) -> io::Result<Arc<dyn File>> {
-        Ok(Arc::new(OsFile(fs::File::options().read(true).write(true).open(self.path.join(name))?)))
+        Ok(Arc::new(OsFile(fs::File::options().read(true).write(self.writable).open(self.path.join(name))?)))
     }
 
     fn create(&self, name: &str) -> io::Result<Arc<dyn File>> {

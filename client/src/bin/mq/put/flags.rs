@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use clap::Args;
 use mq_client::{Message, Priority, Value};
+use mq_protocol::json;
 
-use crate::{flags, json};
+use crate::flags;
 
 #[derive(Args)]
 pub(crate) struct Flags {

@@ -4,13 +4,13 @@ use std::io;
 
 use mq_client::Message;
 use mq_protocol::MAX_FRAME_BYTES;
+use mq_protocol::json;
 use tokio::sync::mpsc;
 
 use super::Flags;
 use super::lines::Lines;
 use crate::failure::Failure;
 use crate::flags::MAX_PAYLOAD_BYTES;
-use crate::json;
 
 const CHUNK_LINES: usize = 256;
 
@@ -72,6 +72,7 @@ fn parse(
     if bytes.trim_ascii().is_empty() {
         return Ok(None);
     }
-    let message = json::read_message(&bytes, template).map_err(|cause| Failure::BadLine { line, cause })?;
+    let message =
+        json::read(&bytes, template).map_err(|error| Failure::BadLine { line, cause: error.to_string() })?;
     Ok(Some((line, message)))
 }

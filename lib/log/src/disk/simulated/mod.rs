@@ -25,6 +25,16 @@ pub enum Injury {
     Truncate(u64),
 }
 
+/// A sync that reports success and does nothing. It shows whether a test would notice that sync missing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Lie {
+    /// About files that were opened under a name with this ending.
+    FileSyncs(&'static str),
+    /// About the directory.
+    NameSyncs,
+}
+
 /// One directory on a simulated disk. Clones share it, and the same seed and calls give the same faults.
 #[derive(Clone, Debug)]
 pub struct SimulatedDisk(Arc<Mutex<State>>);
@@ -60,6 +70,11 @@ impl SimulatedDisk {
         self.0.lock().fail_sync = true;
     }
 
+    /// Tells this lie from now on.
+    pub fn lie(&self, lie: Lie) {
+        self.0.lock().lie = Some(lie);
+    }
+
     /// Sets the size past which files cannot grow.
     pub fn set_capacity(&self, bytes: Option<u64>) {
         self.0.lock().capacity = bytes;
@@ -76,8 +91,10 @@ impl SimulatedDisk {
         Ok(())
     }
 
-    fn handle(&self, inode: Inode) -> Arc<dyn File> {
-        Arc::new(Handle { disk: self.clone(), life: self.0.lock().life, inode })
+    fn handle(&self, name: &str, inode: Inode) -> Arc<dyn File> {
+        let state = self.0.lock();
+        let lies = matches!(state.lie, Some(Lie::FileSyncs(ending)) if name.ends_with(ending));
+        Arc::new(Handle { disk: self.clone(), life: state.life, inode, lies })
     }
 }
 
@@ -92,13 +109,13 @@ impl Directory for SimulatedDisk {
 
     fn open(&self, name: &str) -> io::Result<Arc<dyn File>> {
         let inode = self.0.lock().inode(name)?;
-        Ok(self.handle(inode))
+        Ok(self.handle(name, inode))
     }
 
     fn create(&self, name: &str) -> io::Result<Arc<dyn File>> {
         let inode = Arc::new(Mutex::new(Content::default()));
         self.0.lock().change_names(NameChange { remove: None, add: Some((name.into(), inode.clone())) })?;
-        Ok(self.handle(inode))
+        Ok(self.handle(name, inode))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -133,6 +150,7 @@ struct Handle {
     /// A handle dies with the process that opened it, so that its owner's `Drop` can tidy nothing.
     life: u64,
     inode: Inode,
+    lies: bool,
 }
 
 impl Handle {
@@ -185,7 +203,9 @@ impl File for Handle {
             self.inode.lock().forget_unsynced();
             return Err(io::Error::other("the disk failed"));
         }
-        self.inode.lock().sync();
+        if !self.lies {
+            self.inode.lock().sync();
+        }
         Ok(())
     }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use parking_lot::Mutex;
 
+use super::Lie;
 use super::content::Content;
 
 pub(super) type Inode = Arc<Mutex<Content>>;
@@ -35,6 +36,7 @@ pub(super) struct State {
     pub changes_left: Option<u32>,
     pub fail_sync: bool,
     pub capacity: Option<u64>,
+    pub lie: Option<Lie>,
     durable_names: Names,
     unsynced: Vec<NameChange>,
     rng: Rng,
@@ -48,6 +50,7 @@ impl State {
             changes_left: None,
             fail_sync: false,
             capacity: None,
+            lie: None,
             durable_names: Names::new(),
             unsynced: Vec::new(),
             rng: Rng::with_seed(seed),
@@ -78,8 +81,10 @@ impl State {
 
     pub(super) fn sync_names(&mut self) -> io::Result<()> {
         self.count_change()?;
-        self.unsynced.clear();
-        self.durable_names.clone_from(&self.names);
+        if self.lie != Some(Lie::NameSyncs) {
+            self.unsynced.clear();
+            self.durable_names.clone_from(&self.names);
+        }
         Ok(())
     }
 

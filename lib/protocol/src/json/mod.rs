@@ -1,15 +1,15 @@
-//! A message as a line of JSON. What `get --json` writes, `put --jsonl` reads.
+//! A message as a line of JSON. `mq get --json` and `mq-broker dump` write it, and `mq put --jsonl` reads it.
 
 mod values;
 
 use std::time::{Duration, SystemTime};
 
-use mq_client::{Delivery, Message, Priority};
 use mq_sizing::units::{format_duration, parse_duration};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use values::scalar;
-use values::{Blob, Pairs};
+pub use self::values::scalar;
+use self::values::{Blob, Pairs};
+use crate::{Message, Priority};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object")]
@@ -32,13 +32,20 @@ struct Line {
     id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     created_us: Option<u64>,
-    // Facts about a delivery, which mean nothing to `put`.
+    // Where it was found, which means nothing to a reader.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    queue: Option<String>,
     attempt: Option<u32>,
     redelivered: Option<bool>,
 }
 
-pub(crate) fn write_delivery(out: &mut Vec<u8>, delivery: &Delivery) -> serde_json::Result<()> {
-    let message = delivery.message().clone();
+/// Why a line is not a message. The text gives the cause and the fix.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct LineError(String);
+
+/// Appends a message as one object, with the attempt that its delivery is and perhaps its queue.
+pub fn write(out: &mut Vec<u8>, message: Message, attempt: u32, queue: Option<&str>) {
     let age = message.created.and_then(|created| created.duration_since(SystemTime::UNIX_EPOCH).ok());
     let line = Line {
         payload: Blob(message.payload),
@@ -52,14 +59,19 @@ pub(crate) fn write_delivery(out: &mut Vec<u8>, delivery: &Delivery) -> serde_js
         reply_to: message.reply_to,
         id: message.id.map(|id| format!("{id:032x}")),
         created_us: age.and_then(|age| age.as_micros().try_into().ok()),
-        attempt: Some(delivery.attempt()),
-        redelivered: Some(delivery.redelivered()),
+        queue: queue.map(str::to_owned),
+        attempt: Some(attempt),
+        redelivered: Some(attempt > 1),
     };
-    serde_json::to_writer(out, &line)
+    serde_json::to_writer(out, &line).expect("every key is text, and a Vec takes all bytes");
 }
 
-/// Reads a line. What it leaves out comes from `template`. The error gives the cause and the fix.
-pub(crate) fn read_message(text: &[u8], template: &Message) -> Result<Message, String> {
+/// Reads a line. What it leaves out comes from `template`.
+pub fn read(text: &[u8], template: &Message) -> Result<Message, LineError> {
+    fill_in(text, template).map_err(LineError)
+}
+
+fn fill_in(text: &[u8], template: &Message) -> Result<Message, String> {
     let line: Line = serde_json::from_slice(text).map_err(|error| explain(&error))?;
     let mut message = template.clone();
     message.payload = line.payload.0;

@@ -4,10 +4,12 @@ use std::collections::HashMap;
 use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use mq_client::{Attributes, Bytes, Value};
+use bytes::Bytes;
 use serde::de::{self, MapAccess};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value as Json, json};
+
+use crate::{Attributes, Value};
 
 /// A string if it is UTF-8, and otherwise `{"base64": "..."}`.
 pub(super) struct Blob(pub(super) Bytes);
@@ -77,7 +79,7 @@ impl<'de> de::Visitor<'de> for Pairs {
 }
 
 /// The value that a word of the command line stands for: what it is in JSON, or else text.
-pub(crate) fn scalar(text: &str) -> Value {
+pub fn scalar(text: &str) -> Value {
     let typed = serde_json::from_str(text).ok().filter(|json: &Json| !json.is_object()).and_then(from_json);
     match typed {
         // A whole number too long for 64 bits is an identifier, which a float would round.
@@ -94,7 +96,6 @@ fn to_json(value: &Value) -> Json {
         Value::Float(float) => json!({ "float": float.to_string() }),
         Value::Text(text) => json!(text),
         Value::Bytes(bytes) => json!({ "base64": BASE64_STANDARD.encode(bytes) }),
-        _ => Json::Null,
     }
 }
 
