@@ -9,7 +9,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::listener::{Hub, native};
-use crate::runtime::{self, DataDir};
+use crate::runtime::{self, Access, DataDir};
 use crate::{Config, Error};
 
 type ManagerTask = (String, JoinHandle<Result<(), Error>>);
@@ -30,7 +30,14 @@ impl Broker {
     /// # Panics
     /// Outside a tokio runtime that has I/O and time enabled.
     pub async fn start(config: Config) -> Result<Self, Error> {
-        let data_dir = Arc::new(DataDir::lock(&config.data_dir)?);
+        let data_dir = Arc::new(DataDir::lock(&config.data_dir, Access::Create)?);
+        for name in data_dir
+            .managers()?
+            .iter()
+            .filter(|&name| config.managers.iter().all(|known| known.name != *name))
+        {
+            tracing::warn!(manager = ?name, "the data directory has a manager that the configuration lacks; its messages wait");
+        }
         let (listener, native_addr) = match config.native {
             Some(address) => Some(bind(address).await?).unzip(),
             None => (None, None),

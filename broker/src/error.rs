@@ -2,7 +2,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-/// Why a broker could not start, or did not stop cleanly.
+/// Why a broker could not start or did not stop cleanly, or why its files could not be examined.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -21,6 +21,22 @@ pub enum Error {
     Locked {
         /// The directory.
         path: PathBuf,
+    },
+    /// The queue to dump is not in the data directory.
+    #[error(
+        "there is no queue {queue:?} in the data directory; `mq-broker verify` lists those that there are"
+    )]
+    #[non_exhaustive]
+    NoSuchQueue {
+        /// Its address.
+        queue: String,
+    },
+    /// A dump cannot be written.
+    #[error("cannot write the messages: {source}")]
+    #[non_exhaustive]
+    Output {
+        /// What the system said.
+        source: io::Error,
     },
     /// A listener's address cannot be bound.
     #[error("cannot listen on {address}: {source}; free the address, or choose another")]

@@ -22,7 +22,10 @@ mod error;
 mod format;
 mod listener;
 mod manager;
+pub mod offline;
 mod runtime;
+#[cfg(test)]
+mod simulation;
 mod storage;
 mod time;
 

@@ -1,12 +1,12 @@
 //! The `mq-broker` program.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use mq_broker::{Broker, Config, ConfigError};
+use mq_broker::{Broker, Config, ConfigError, Error, offline};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
@@ -39,6 +39,15 @@ struct Flags {
 enum Command {
     /// Check the configuration, print its plan, and exit
     Check,
+    /// Read all of a stopped broker's data, change nothing, and exit 1 if any is damaged
+    Verify,
+    /// Print a stopped broker's messages as lines for `mq put --jsonl`, and change nothing
+    Dump {
+        /// QUEUE or QUEUE@MANAGER [default: every queue]
+        queue: Option<String>,
+    },
+    /// Salvage what is intact in a stopped broker's data, and set the damage aside
+    Repair,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -49,24 +58,33 @@ enum Failure {
         "the configuration names no listener; add `native = \"127.0.0.1:7411\"` under [listen], or pass --listen"
     )]
     NoListener,
+    #[error("the data is damaged; `mq-broker verify` says where")]
+    Damaged,
     #[error(transparent)]
-    Broker(#[from] mq_broker::Error),
+    Broker(#[from] Error),
     #[error(transparent)]
     System(#[from] io::Error),
 }
 
 fn main() -> ExitCode {
     let flags = Flags::parse();
-    let Err(failure) = run(&flags) else { return ExitCode::SUCCESS };
+    let failure = match run(&flags) {
+        Ok(code) => return code,
+        Err(failure) => failure,
+    };
     let text = match flags.json {
         true => json!({ "error": failure.to_string() }).to_string(),
         false => format!("error: {failure}"),
     };
     drop(writeln!(io::stderr(), "{text}"));
-    ExitCode::from(if matches!(failure, Failure::Config(_) | Failure::NoListener) { 2 } else { 1 })
+    let bad_input = matches!(
+        failure,
+        Failure::Config(_) | Failure::NoListener | Failure::Broker(Error::NoSuchQueue { .. })
+    );
+    ExitCode::from(if bad_input { 2 } else { 1 })
 }
 
-fn run(flags: &Flags) -> Result<(), Failure> {
+fn run(flags: &Flags) -> Result<ExitCode, Failure> {
     let mut config = flags.config.as_ref().map_or_else(|| Ok(Config::new("data")), Config::from_file)?;
     if let Some(data_dir) = &flags.data_dir {
         config = config.with_data_dir(data_dir);
@@ -74,17 +92,32 @@ fn run(flags: &Flags) -> Result<(), Failure> {
     if let Some(address) = flags.listen {
         config = config.with_native(address);
     }
-    if !config.has_listener() {
-        return Err(Failure::NoListener);
-    }
-    match flags.command {
-        Some(Command::Check) if flags.json => Ok(print(&json!(config.report()))?),
-        Some(Command::Check) => Ok(print(&config.report())?),
+    match &flags.command {
+        None | Some(Command::Check) if !config.has_listener() => return Err(Failure::NoListener),
         None => {
             log_to_stderr(flags.json);
-            tokio::runtime::Runtime::new()?.block_on(serve(config, flags.json))
+            tokio::runtime::Runtime::new()?.block_on(serve(config, flags.json))?;
+        }
+        Some(Command::Check) => report(&config.report(), flags.json)?,
+        Some(Command::Verify) => {
+            let findings = offline::verify(&config)?;
+            report(&findings, flags.json)?;
+            return Ok(if findings.is_sound() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+        }
+        Some(Command::Repair) => report(&offline::repair(&config)?, flags.json)?,
+        Some(Command::Dump { queue }) => {
+            match offline::dump(&config, queue.as_deref(), &mut BufWriter::new(io::stdout())) {
+                Err(Error::Output { source, .. }) if source.kind() == io::ErrorKind::BrokenPipe => {}
+                Ok(findings) if !findings.is_sound() => return Err(Failure::Damaged),
+                dumped => drop(dumped?),
+            }
         }
     }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn report(report: &(impl std::fmt::Display + serde::Serialize), json: bool) -> io::Result<()> {
+    if json { print(&json!(report)) } else { print(report) }
 }
 
 async fn serve(config: Config, json: bool) -> Result<(), Failure> {

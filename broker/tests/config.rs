@@ -75,7 +75,7 @@ fn every_refusal_names_the_key_and_the_fix() {
         ("[managers.'../up']", "managers.../up", "folder"),
         ("managers.m.memory = 256", "managers.m.memory", "has no unit"),
         ("managers.m.memory = '1MiB'", "managers.m.memory", "at least 4 MiB"),
-        ("managers.m.disk = '100KiB'", "managers.m.disk", "at least 1 MiB"),
+        ("managers.m.disk = '100KiB'", "managers.m.disk", "at least 8 MiB"),
         ("managers.m.disk = 0", "managers.m.disk", "write \"unlimited\""),
         ("managers.m.segment_size = '1KiB'", "managers.m.segment_size", "64KiB to 1GiB"),
         ("[managers.m.queues.'a b']", "managers.m.queues.a b", "use letters"),

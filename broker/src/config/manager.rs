@@ -12,6 +12,8 @@ use super::{ConfigError, file, queue};
 
 const DEFAULT_MEMORY: u64 = 256 << 20;
 const MIN_MEMORY: u64 = 4 << 20;
+/// Below this, the store would crowd out the log.
+const MIN_DISK: u64 = 8 << 20;
 const MIN_SEGMENT: u64 = 64 << 10;
 const MAX_SEGMENT: u64 = 1 << 30;
 /// With fewer, the spare segments would take most of the budget.
@@ -69,8 +71,9 @@ fn segment_bytes(
     if !(MIN_SEGMENT..=MAX_SEGMENT).contains(&bytes) {
         return Err(ConfigError::at("segment_size", "this is out of range; give 64KiB to 1GiB"));
     }
-    if bytes > largest {
-        return Err(too_small("disk", bytes * MIN_SEGMENTS_ON_DISK));
+    let least = MIN_DISK.max(bytes * MIN_SEGMENTS_ON_DISK);
+    if disk.is_some_and(|disk| disk < least) {
+        return Err(too_small("disk", least));
     }
     Ok(bytes as u32)
 }

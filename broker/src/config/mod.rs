@@ -91,6 +91,17 @@ impl Config {
         Report::of(self)
     }
 
+    /// A manager's settings. One that is not configured gets the defaults, and lets no position lapse.
+    pub(crate) fn manager(&self, name: &str) -> ManagerSettings {
+        self.managers.iter().find(|manager| manager.name == name).cloned().unwrap_or_else(|| {
+            ManagerSettings {
+                name: name.to_owned(),
+                resends: Resends { keep: None, per_user: None },
+                ..Self::new("data").managers.swap_remove(0)
+            }
+        })
+    }
+
     fn resolve(mut file: file::File) -> Result<Self, ConfigError> {
         let max_message_bytes = file.max_message_size.map_or(DEFAULT_MESSAGE_BYTES, |size| size.0.0);
         if max_message_bytes > MAX_MESSAGE_BYTES {

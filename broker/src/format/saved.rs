@@ -73,6 +73,13 @@ pub(crate) struct SavedHeld {
     pub(crate) abandoned: u8,
 }
 
+impl SavedHeld {
+    /// A message that was never delivered.
+    pub(crate) fn new(row: Row) -> Self {
+        Self { row, state: State::Ready, attempts: 0, abandoned: 0 }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct SavedPage {
     pub(crate) summary: PageSummary,

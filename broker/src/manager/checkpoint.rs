@@ -61,7 +61,7 @@ impl Manager {
             self.checkpoints.due = self.checkpoint_due();
             if self.checkpoints.due.is_some_and(|due| due <= self.commons.now) {
                 let position = self.commons.journal.boundary();
-                self.checkpoints.pending = Some(Arc::new(self.take_checkpoint(position)));
+                self.begin_checkpoint(position);
             }
         }
         let Checkpoints { pending: Some(checkpoint), saving: saving @ false, retry_at, .. } =
@@ -91,8 +91,8 @@ impl Manager {
         }
     }
 
-    /// All that changed, given that it is the effect of the log up to this position.
-    pub(crate) fn take_checkpoint(&mut self, position: Position) -> Checkpoint {
+    /// Takes all that changed, given that it is the effect of the log up to this position. None may be pending.
+    pub(crate) fn begin_checkpoint(&mut self, position: Position) -> Arc<Checkpoint> {
         let changed = std::mem::take(&mut self.checkpoints.changed_queues);
         let queues = changed
             .into_iter()
@@ -108,15 +108,16 @@ impl Manager {
             wall_offset: self.wall_offset,
             extensions: Vec::new(),
         };
-        Checkpoint {
+        let checkpoint = Checkpoint {
             meta,
             queues,
             segments: self.commons.segments.save(),
             positions: self.commons.positions.save(),
-        }
+        };
+        self.checkpoints.pending.insert(Arc::new(checkpoint)).clone()
     }
 
-    pub(super) fn checkpoint_done(&mut self, result: Result<u64, DiskFault>) {
+    pub(crate) fn checkpoint_done(&mut self, result: Result<u64, DiskFault>) {
         self.checkpoints.saving = false;
         match result {
             Ok(store_bytes) => {
@@ -136,7 +137,7 @@ impl Manager {
     }
 
     /// Frees the RAM and disk that a saved checkpoint makes needless.
-    pub(crate) fn checkpoint_saved(&mut self, checkpoint: &Checkpoint, store_bytes: u64) {
+    fn checkpoint_saved(&mut self, checkpoint: &Checkpoint, store_bytes: u64) {
         let segment = checkpoint.meta.position.segment();
         (self.checkpoints.last_time, self.checkpoints.last_segment) = (self.commons.now, segment);
         self.commons.store_fault = None;

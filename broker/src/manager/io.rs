@@ -57,6 +57,8 @@ pub(crate) enum WriteJob {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Upkeep {
     Extend,
+    /// Gives up the last empty segment.
+    Shorten,
     Recycle(u32),
     Remove(u32),
 }

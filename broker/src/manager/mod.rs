@@ -24,12 +24,17 @@ use slab::Slab;
 
 use self::agenda::Agenda;
 use self::checkpoint::Checkpoints;
-use self::commons::{Commons, Journal, Segments};
+use self::commons::{Commons, Journal, Pressure, Segments};
 use self::io::{DiskFault, Done, Effects, Job, Peer, StoreJob, WriteJob};
 use self::queue::{Needs, Queue};
 use self::stop::Stopping;
 use crate::config::{ManagerSettings, MemoryShares};
-use crate::time::Time;
+use crate::time::{Time, WallTime};
+
+/// A smaller change of the wall clock is the drift that its synchronisation causes.
+const JUMP_MICROS: u64 = 2_000_000;
+/// How full the shared RAM may be, in percent, before caches are dropped.
+const SCARCE: u64 = 75;
 
 #[derive(Debug)]
 pub(crate) struct Manager {
@@ -91,14 +96,15 @@ impl Manager {
         self.commons.now
     }
 
-    pub(crate) fn set_time(&mut self, now: Time) {
+    /// Wall time is only noted, for the next start to learn how long the broker was down.
+    pub(crate) fn set_time(&mut self, now: Time, wall: WallTime) {
         self.commons.now = self.commons.now.max(now);
-    }
-
-    /// Learns how far wall time is ahead of the manager's, which only the next start will use.
-    pub(crate) fn set_wall_offset(&mut self, micros: i64) {
-        self.wall_offset = micros;
-        self.checkpoints.meta_changed = true;
+        let offset = wall.offset_from(self.commons.now);
+        if offset.abs_diff(self.wall_offset) >= JUMP_MICROS {
+            let seconds = offset.saturating_sub(self.wall_offset) / 1_000_000;
+            tracing::warn!(seconds, "the wall clock jumped; order, expiry and delays do not depend on it");
+            (self.wall_offset, self.checkpoints.meta_changed) = (offset, true);
+        }
     }
 
     /// Whether the driver should hold back input until more disk work is done.
@@ -177,8 +183,8 @@ impl Manager {
         if self.commons.failure.is_none() {
             self.advance_stop();
             self.advance_checkpoint();
-            self.advance_log();
             self.watch_disk();
+            self.advance_log();
         } else {
             self.advance_without_disk();
         }
@@ -216,7 +222,7 @@ impl Manager {
 
     /// When RAM grows scarce, copies of logged messages give way to messages that have no other home.
     fn relieve_memory(&mut self) {
-        let scarce = self.commons.budget.memory.is_scarce();
+        let scarce = self.commons.budget.memory.is_fuller_than(SCARCE);
         if scarce && !self.memory_scarce {
             for (_, queue) in self.queues.iter_mut().filter(|(_, queue)| queue.settings.reserved.memory == 0)
             {
@@ -224,10 +230,15 @@ impl Manager {
                 queue.charge(&mut self.commons);
             }
         }
-        self.memory_scarce = self.commons.budget.memory.is_scarce();
+        self.memory_scarce = self.commons.budget.memory.is_fuller_than(SCARCE);
     }
 
     fn advance_log(&mut self) {
+        let pressure = match self.commons.store_fault {
+            Some(DiskFault::Full(_)) => Pressure::Store,
+            _ if self.disk_full => Pressure::Alarm,
+            _ => Pressure::None,
+        };
         let Commons { journal, segments, effects, now, .. } = &mut self.commons;
         effects.jobs.extend(
             journal.next_batch(*now, segments.last()).map(|batch| Job::Write(WriteJob::Batch(batch))),
@@ -235,7 +246,9 @@ impl Manager {
         let current = journal.end().segment();
         if self.stopping != Some(Stopping::Vouching) || segments.last() < current {
             effects.jobs.extend(
-                segments.next_upkeep(current, *now).map(|upkeep| Job::Write(WriteJob::Upkeep(upkeep))),
+                segments
+                    .next_upkeep(current, pressure, *now)
+                    .map(|upkeep| Job::Write(WriteJob::Upkeep(upkeep))),
             );
         }
         if self.stopping.is_none() {

@@ -1,24 +1,26 @@
 //! Brings a new manager up to date from its last checkpoint and the log records after it.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use mq_log::{Position, RECORD_OVERHEAD_BYTES};
+use mq_log::{Batch, Position, RECORD_OVERHEAD_BYTES};
 use mq_protocol::Summary;
 
 use super::Manager;
 use super::io::DiskFault;
 use super::queue::Entry;
 use crate::format::{
-    Change, EntryId, IdRun, MessageHeader, Meta, PageSummary, Record, Row, SavedQueue, SegmentUse,
+    Change, EntryId, Fate, IdRun, MessageHeader, Meta, PageSummary, Record, Row, SavedHeld, SavedQueue,
+    SegmentUse,
 };
-use crate::time::Time;
+use crate::time::WallTime;
 
 /// Reads an index page. Nothing else runs during recovery, so it may block.
-pub(crate) type LoadPage<'a> = &'a dyn Fn(&str, EntryId) -> Result<Vec<Row>, DiskFault>;
+pub(crate) type LoadPage = Box<dyn Fn(&str, EntryId) -> Result<Vec<Row>, DiskFault>>;
 
-pub(crate) struct Replay<'a> {
+pub(crate) struct Replay {
     pub(crate) manager: Manager,
-    load: LoadPage<'a>,
+    load: LoadPage,
     /// The checkpoint knew of the messages below this sequence number.
     checkpointed: u64,
     /// With no checkpoint, the log has holes where segments were retired. Only arrivals and departures can
@@ -26,8 +28,8 @@ pub(crate) struct Replay<'a> {
     rebuilding: bool,
 }
 
-impl<'a> Replay<'a> {
-    pub(crate) fn new(mut manager: Manager, meta: &Meta, load: LoadPage<'a>) -> Self {
+impl Replay {
+    pub(crate) fn new(mut manager: Manager, meta: &Meta, load: LoadPage) -> Self {
         (manager.store_id, manager.wall_offset) = (meta.store_id, meta.wall_offset);
         (manager.commons.now, manager.commons.next_sequence) = (meta.time, meta.next_sequence);
         Self { manager, load, checkpointed: meta.next_sequence, rebuilding: meta.position == Position::ZERO }
@@ -60,11 +62,15 @@ impl<'a> Replay<'a> {
 
     /// Whether RAM must be freed by a checkpoint before more is replayed.
     pub(crate) fn wants_checkpoint(&self) -> bool {
-        self.manager.commons.budget.index.wants_checkpoint()
+        self.manager.commons.budget.index.wants_checkpoint() && self.manager.commons.store_fault.is_none()
     }
 
-    pub(crate) fn segments_in_use(&self) -> Vec<u32> {
-        self.manager.commons.segments.in_use().collect()
+    pub(crate) fn needs_segment(&self, number: u32) -> bool {
+        self.manager.commons.segments.is_in_use(number)
+    }
+
+    pub(crate) fn close_segment(&mut self) -> Option<Batch> {
+        self.manager.commons.journal.close_segment()
     }
 
     pub(crate) fn damage(&mut self, segment: Option<u32>, what: &str) {
@@ -90,10 +96,10 @@ impl<'a> Replay<'a> {
                 let slot = self.touch(queue);
                 let missing = self.manager.queues[slot].contents.recover_count(logged);
                 if missing > 0 {
-                    self.damage(
-                        None,
-                        &format!("{missing} message(s) of {queue} are lost: their records are damaged"),
-                    );
+                    let address = self.manager.queues[slot].address(&self.manager.commons);
+                    let what =
+                        format!("{missing} message(s) of {address} are lost to damage before {position}");
+                    self.manager.commons.report_loss(queue, missing, None, &what);
                 }
                 if let Some((key, position)) = stream {
                     self.manager.commons.stash(Arc::new(key.into_owned()), Some(position.into_owned()));
@@ -168,14 +174,67 @@ impl<'a> Replay<'a> {
         Ok(())
     }
 
-    /// The latest time that the checkpoint or the log shows.
-    pub(crate) fn last_seen(&self) -> Time {
-        self.manager.commons.now
+    /// Shows `check` the messages of one queue or of all, each queue's in order, and counts those as lost that
+    /// it finds damaged.
+    pub(crate) fn sift(
+        &mut self,
+        only: Option<&str>,
+        mut check: impl FnMut(&str, &SavedHeld) -> Result<ControlFlow<()>, DiskFault>,
+    ) -> Result<(), DiskFault> {
+        let mut names = self.manager.names.clone();
+        names.retain(|name, _| only.is_none_or(|only| only == &**name));
+        for (name, slot) in names {
+            let contents = &self.manager.queues[slot].contents;
+            let (mut held, keys) = (contents.saved_held(), contents.backlog().keys());
+            for key in keys.into_iter().map(Some).chain([None]) {
+                for message in self.stretch(slot, key, &mut held)? {
+                    match check(&name, &message) {
+                        Ok(ControlFlow::Continue(())) => {}
+                        Ok(ControlFlow::Break(())) => return Ok(()),
+                        Err(fault @ DiskFault::Damaged(_)) => {
+                            let ids = [IdRun { first: message.row.id, count: 1 }];
+                            self.changed(&name, &Change::Settled(Fate::Lost), &ids)?;
+                            self.manager.queues[slot].report_lost(
+                                &message.row,
+                                &fault,
+                                &mut self.manager.commons,
+                            );
+                        }
+                        Err(fault) => return Err(fault),
+                    }
+                }
+            }
+        }
+        Ok(())
     }
 
-    /// The manager, ready to run.
-    pub(crate) fn finish(self) -> Manager {
+    /// A page's messages with the held ones that come before its last, or with no page, all the held ones.
+    fn stretch(
+        &self,
+        slot: usize,
+        page: Option<EntryId>,
+        held: &mut Vec<SavedHeld>,
+    ) -> Result<Vec<SavedHeld>, DiskFault> {
+        let (Some(key), queue) = (page, &self.manager.queues[slot]) else { return Ok(std::mem::take(held)) };
+        let rows = queue.contents.backlog().rows(key).map_or_else(|| (self.load)(&queue.name, key), Ok)?;
+        let before = held.partition_point(|held| rows.last().is_some_and(|last| held.row.id < last.id));
+        let mut stretch: Vec<_> = rows.into_iter().map(SavedHeld::new).chain(held.drain(..before)).collect();
+        stretch.sort_by_key(|message| message.row.id);
+        Ok(stretch)
+    }
+
+    /// Moves the manager's time on by its downtime.
+    pub(crate) fn resume(&mut self, wall: WallTime) {
+        let manager = &mut self.manager;
+        manager.commons.now = wall.resume(manager.commons.now, manager.wall_offset);
+        (manager.wall_offset, manager.checkpoints.meta_changed) =
+            (wall.offset_from(manager.commons.now), true);
+    }
+
+    /// The manager, ready to run. A file that was set aside earlier keeps its damage alarm up.
+    pub(crate) fn finish(self, set_aside: Option<String>) -> Manager {
         let mut manager = self.manager;
+        manager.commons.damage.inherited = set_aside;
         for (slot, queue) in &mut manager.queues {
             queue.recall(&mut manager.commons);
             manager.agenda.activate(slot);

@@ -3,8 +3,13 @@
 use mq_protocol::status::{Alarm, ManagerStatus, QueueStatus};
 
 use super::Manager;
-use super::commons::Room;
+use super::commons::{Damage, Room};
+use super::io::DiskFault;
 use super::queue::Queue;
+
+/// How full the unreserved part of the disk budget is, in percent, when its alarm is raised and cleared.
+const RAISE_AT: u64 = 95;
+const CLEAR_AT: u64 = 85;
 
 impl Manager {
     pub(crate) fn status(&self) -> (ManagerStatus, Vec<QueueStatus>) {
@@ -20,6 +25,20 @@ impl Manager {
         status.disk_bytes = commons.segments.disk_bytes();
         status.alarms = self.alarms();
         (status, queues)
+    }
+
+    /// Every queue, listed or not.
+    pub(crate) fn depths(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.names.iter().map(|(name, &slot)| (&**name, self.queues[slot].contents.tally().depth))
+    }
+
+    pub(crate) fn damage(&self) -> &Damage {
+        &self.commons.damage
+    }
+
+    /// Whether the last checkpoint was saved.
+    pub(crate) fn store_state(&self) -> Result<(), DiskFault> {
+        self.commons.store_fault.clone().map_or(Ok(()), Err)
     }
 
     /// A queue that has left the configuration shows until it is drained.
@@ -40,9 +59,14 @@ impl Manager {
                 cause.map_or_else(|| "there is no room for more messages".to_owned(), ToString::to_string);
             Alarm::new("disk-full", format!("{cause}; let consumers catch up, or make room"))
         });
-        let damage = commons.damage.as_ref().map(|(first, finds)| {
-            Alarm::new("damage", format!("{first} ({finds} such find(s) since the start); check the disk"))
+        let Damage { finds, count, inherited, .. } = &commons.damage;
+        let found = finds
+            .first()
+            .map(|first| format!("{first} ({count} such find(s) since the start); check the disk"));
+        let inherited = inherited.as_ref().map(|file| {
+            format!("{file} holds damage from an earlier run; check the disk, then remove the .damaged files and restart")
         });
+        let damage = found.or(inherited).map(|text| Alarm::new("damage", text));
         [failed, full, damage].into_iter().flatten().collect()
     }
 
@@ -50,12 +74,12 @@ impl Manager {
     pub(super) fn watch_disk(&mut self) {
         let commons = &self.commons;
         let segment = commons.journal.end().segment() + 1;
-        let blocked = commons.journal.is_stuck() || commons.store_fault.is_some();
-        let full = blocked
-            || match commons.segments.room_in(segment) {
-                Room::None => true,
-                Room::Soon => self.disk_full,
-                Room::Now => self.disk_full && commons.segments.is_tight(segment),
+        let full = commons.journal.is_stuck()
+            || commons.store_fault.is_some()
+            || commons.budget.disk.is_fuller_than(if self.disk_full { CLEAR_AT } else { RAISE_AT })
+            || match self.disk_full {
+                false => commons.segments.room_in(segment) == Room::None,
+                true => commons.segments.room_in(segment + 1) != Room::Now,
             };
         match (std::mem::replace(&mut self.disk_full, full), full) {
             (false, true) => {

@@ -8,7 +8,7 @@ mod threads;
 
 use std::sync::Arc;
 
-pub(crate) use data_dir::DataDir;
+pub(crate) use data_dir::{Access, DataDir};
 use mq_protocol::frame::ClientFrame;
 use mq_protocol::status::{ManagerStatus, QueueStatus};
 pub(crate) use outlet::{Outflow, Outlet, outlet};

@@ -15,6 +15,7 @@ use crate::Error;
 use crate::config::{ManagerSettings, MemoryShares};
 use crate::manager::Manager;
 use crate::manager::io::{ConnectionId, Input};
+use crate::offline::insist_on_sound;
 use crate::storage::recover;
 use crate::time::WallTime;
 
@@ -59,8 +60,12 @@ fn open(
 ) -> Result<(Manager, Threads), Error> {
     let settings = Arc::new(settings);
     let directory = data_dir.manager(&settings.name)?;
-    let recovered = recover(&directory, &settings, WallTime::now(), &mut fastrand::Rng::new());
-    let (manager, workers) = recovered.map_err(|fault| storage_error(&settings.name, &fault))?;
+    let failed = |fault| storage_error(&settings.name, &fault);
+    if settings.strict {
+        insist_on_sound(directory.clone(), &settings).map_err(failed)?;
+    }
+    let (manager, workers) =
+        recover(&directory, &settings, WallTime::now(), &mut fastrand::Rng::new()).map_err(failed)?.start();
     let threads =
         Threads::spawn(workers, control, data_dir).map_err(|error| storage_error(&settings.name, &error))?;
     let queues = manager.status().1;
@@ -122,11 +127,7 @@ impl Task {
 
     /// Passes on what woke the task, and whatever else has come, so that one turn serves it all.
     fn take_in(&mut self, mut control: Option<Control>, mut traffic: Option<Traffic>) -> Result<(), String> {
-        let now = self.clock.now();
-        self.manager.set_time(now);
-        if let Some(offset) = self.clock.jump(now) {
-            self.manager.set_wall_offset(offset);
-        }
+        self.manager.set_time(self.clock.now(), WallTime::now());
         while let Some(control) = control.take().or_else(|| self.controls.try_recv().ok()) {
             match control {
                 Control::Done(done) => self.manager.complete(done),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use mq_log::disk::{self, Directory, File};
-use parking_lot::RwLock;
+use parking_lot::{RwLock, RwLockUpgradableReadGuard};
 use redb::{
     BackendError, CompactionMode, Database, ReadTransaction, ReadableDatabase, StorageBackend,
     WriteTransaction,
@@ -58,20 +58,31 @@ impl StorageBackend for Backend {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Mode {
+    Read,
+    Write,
+}
+
 #[derive(Debug)]
 pub(super) struct Engine {
+    directory: Arc<dyn Directory>,
     file: Arc<dyn File>,
     /// The file's path, for messages.
     place: String,
     cache_bytes: usize,
     /// Absent after an I/O error, which redb gets over only by opening the file again.
-    database: RwLock<Option<Database>>,
+    database: RwLock<Option<(Database, Mode)>>,
     sync_failed: Arc<AtomicBool>,
 }
 
 impl Engine {
     /// Opens the file, or with `afresh` puts an empty one in its place.
-    pub(super) fn open(directory: &dyn Directory, cache_bytes: u64, afresh: bool) -> Result<Self, DiskFault> {
+    pub(super) fn open(
+        directory: Arc<dyn Directory>,
+        cache_bytes: u64,
+        afresh: bool,
+    ) -> Result<Self, DiskFault> {
         let place = directory.path().join(FILE_NAME).display().to_string();
         let create = || directory.create(FILE_NAME).and_then(|file| directory.sync().map(|()| file));
         let file = match directory.open(FILE_NAME) {
@@ -81,6 +92,7 @@ impl Engine {
         };
         let file = file.map_err(|error| io_fault(&place, &error))?;
         Ok(Self {
+            directory,
             file,
             place,
             cache_bytes: cache_bytes as usize,
@@ -98,13 +110,13 @@ impl Engine {
     }
 
     pub(super) fn read<T>(&self, work: impl FnOnce(&ReadTransaction) -> Stored<T>) -> Result<T, DiskFault> {
-        self.guarded(|| self.with_database(|database| work(&database.begin_read()?)))
+        self.guarded(|| self.with_database(Mode::Read, |database| work(&database.begin_read()?)))
     }
 
     /// Does the work in one transaction, which is durable when this returns.
     pub(super) fn write<T>(&self, work: impl FnOnce(&WriteTransaction) -> Stored<T>) -> Result<T, DiskFault> {
         self.guarded(|| {
-            self.with_database(|database| {
+            self.with_database(Mode::Write, |database| {
                 let mut transaction = database.begin_write()?;
                 // In one phase, damage to the last commit would pass for a torn one, and redb would fall back
                 // to a checkpoint whose segments are already retired.
@@ -120,23 +132,42 @@ impl Engine {
     pub(super) fn compact(&self) -> Result<(), DiskFault> {
         self.guarded(|| {
             let mut database = self.database.write();
-            database.as_mut().map(|database| database.compact(CompactionMode::Balanced)).transpose()?;
+            database.as_mut().map(|(database, _)| database.compact(CompactionMode::Balanced)).transpose()?;
             Ok(())
         })
     }
 
-    fn with_database<T>(&self, work: impl FnOnce(&Database) -> Stored<T>) -> Stored<T> {
-        loop {
-            if let Some(database) = &*self.database.read() {
-                return work(database);
-            }
-            if let database @ None = &mut *self.database.write() {
-                let backend = Backend { file: self.file.clone(), sync_failed: self.sync_failed.clone() };
-                let mut builder = Database::builder();
-                builder.set_cache_size(self.cache_bytes).set_check_integrity_on_open(true);
-                *database = Some(builder.create_with_backend(backend)?);
-            }
+    fn with_database<T>(&self, needed: Mode, work: impl FnOnce(&Database) -> Stored<T>) -> Stored<T> {
+        let mut slot = self.database.upgradable_read();
+        if slot.as_ref().is_none_or(|(_, mode)| *mode < needed) {
+            slot.with_upgraded(|slot| {
+                *slot = None;
+                self.reopen(needed).map(|opened| *slot = Some(opened))
+            })?;
         }
+        let slot = RwLockUpgradableReadGuard::downgrade(slot);
+        work(&slot.as_ref().ok_or(redb::Error::PreviousIo)?.0)
+    }
+
+    fn reopen(&self, needed: Mode) -> Stored<(Database, Mode)> {
+        match self.open_on(self.file.clone()) {
+            // redb writes when it opens a file. On a full disk those writes stay in RAM, so consumers go on.
+            Err(redb::Error::Io(error)) if needed == Mode::Read && disk::is_full(&error) => {
+                self.backend(self.file.clone()).sync_data().map_err(io::Error::other)?;
+                Ok((self.open_on(disk::overlay(self.directory.clone()).open(FILE_NAME)?)?, Mode::Read))
+            }
+            opened => Ok((opened?, Mode::Write)),
+        }
+    }
+
+    fn open_on(&self, file: Arc<dyn File>) -> Stored<Database> {
+        let mut builder = Database::builder();
+        builder.set_cache_size(self.cache_bytes).set_check_integrity_on_open(true);
+        Ok(builder.create_with_backend(self.backend(file))?)
+    }
+
+    fn backend(&self, file: Arc<dyn File>) -> Backend {
+        Backend { file, sync_failed: self.sync_failed.clone() }
     }
 
     fn guarded<T>(&self, work: impl FnOnce() -> Stored<T>) -> Result<T, DiskFault> {

@@ -44,6 +44,7 @@ impl WriteWorker {
             WriteJob::Upkeep(upkeep) => {
                 let result = match upkeep {
                     Upkeep::Extend => self.writer.extend(),
+                    Upkeep::Shorten => self.writer.shorten(),
                     Upkeep::Recycle(segment) => self.writer.recycle(segment),
                     Upkeep::Remove(segment) => self.writer.remove(segment),
                 };
@@ -84,17 +85,22 @@ impl ReadWorker {
 
     fn bodies(&self, rows: &[(EntryId, Position)]) -> Vec<Body> {
         let mut record = Vec::new();
-        let mut read = |id, position| {
-            record.clear();
-            self.reader.read(position, &mut record)?;
-            match Record::decode_message(&record) {
-                Some((header, message)) if header.id == id => Ok(Bytes::copy_from_slice(message)),
-                _ => Err(DiskFault::Damaged(format!(
-                    "the record at {position} is not the one that the index names"
-                ))),
-            }
-        };
-        rows.iter().map(|&(id, position)| (id, read(id, position))).collect()
+        rows.iter().map(|&(id, position)| (id, read_body(&self.reader, id, position, &mut record))).collect()
+    }
+}
+
+/// Reads a message, with `record` as scratch space.
+pub(super) fn read_body(
+    reader: &Reader,
+    id: EntryId,
+    position: Position,
+    record: &mut Vec<u8>,
+) -> Result<Bytes, DiskFault> {
+    record.clear();
+    reader.read(position, record)?;
+    match Record::decode_message(record) {
+        Some((header, message)) if header.id == id => Ok(Bytes::copy_from_slice(message)),
+        _ => Err(DiskFault::Damaged(format!("the record at {position} is not the one that the index names"))),
     }
 }
 
@@ -108,44 +114,44 @@ impl StoreWorker {
     pub(crate) fn run(&mut self, job: StoreJob) -> Done {
         match job {
             StoreJob::Checkpoint(checkpoint) => Done::Checkpoint(self.store.save(&checkpoint)),
-            StoreJob::Pack(segment) => Done::Pack(segment, self.pack(segment)),
+            StoreJob::Pack(segment) => Done::Pack(segment, pack(&self.reader, &self.store, segment)),
         }
     }
+}
 
-    /// Keeps the records that the last checkpoint points to. Nothing that happens later can need any other.
-    fn pack(&self, segment: u32) -> Result<u64, DiskFault> {
-        const IDS_AT_ONCE: usize = 16_384;
-        let mut scan = self.reader.scan(Position::new(segment, 0), Position::new(segment, u32::MAX))?;
-        let (mut wanted, mut count, mut offsets) = (BTreeMap::<String, Vec<_>>::new(), 0, Vec::new());
-        while let Some(found) = scan.advance()? {
-            match found {
-                Found::Record(position, body) => {
-                    let Some((header, _)) = Record::decode_message(body) else { continue };
-                    for target in &header.targets {
-                        wanted
-                            .entry(target.queue.to_owned())
-                            .or_default()
-                            .push((header.id, position.offset()));
-                        count += 1;
-                    }
+/// Keeps the records that the last checkpoint points to. Nothing that happens later can need any other.
+pub(super) fn pack(reader: &Reader, store: &Store, segment: u32) -> Result<u64, DiskFault> {
+    const IDS_AT_ONCE: usize = 16_384;
+    let mut scan = reader.scan(Position::new(segment, 0), Position::new(segment, u32::MAX))?;
+    let (mut wanted, mut count, mut offsets) = (BTreeMap::<String, Vec<_>>::new(), 0, Vec::new());
+    while let Some(found) = scan.advance()? {
+        match found {
+            Found::Record(position, body) => {
+                let Some((header, _)) = Record::decode_message(body) else { continue };
+                for target in &header.targets {
+                    wanted.entry(target.queue.to_owned()).or_default().push((header.id, position.offset()));
+                    count += 1;
                 }
-                Found::Damage(_) => self.reader.set_aside(segment)?,
-                _ => {}
             }
-            if count >= IDS_AT_ONCE {
-                offsets.extend(self.live_offsets(std::mem::take(&mut wanted))?);
-                count = 0;
-            }
+            Found::Damage(_) => reader.set_aside(segment)?,
+            _ => {}
         }
-        offsets.extend(self.live_offsets(wanted)?);
-        offsets.sort_unstable();
-        offsets.dedup();
-        Ok(self.reader.pack(segment, &offsets)?)
+        if count >= IDS_AT_ONCE {
+            offsets.extend(live_offsets(store, std::mem::take(&mut wanted))?);
+            count = 0;
+        }
     }
+    offsets.extend(live_offsets(store, wanted)?);
+    offsets.sort_unstable();
+    offsets.dedup();
+    Ok(reader.pack(segment, &offsets)?)
+}
 
-    fn live_offsets(&self, mut wanted: BTreeMap<String, Vec<(EntryId, u32)>>) -> Result<Vec<u32>, DiskFault> {
-        wanted.values_mut().for_each(|ids| ids.sort_unstable());
-        self.store.retain_live(&mut wanted)?;
-        Ok(wanted.into_values().flatten().map(|(_, offset)| offset).collect())
-    }
+fn live_offsets(
+    store: &Store,
+    mut wanted: BTreeMap<String, Vec<(EntryId, u32)>>,
+) -> Result<Vec<u32>, DiskFault> {
+    wanted.values_mut().for_each(|ids| ids.sort_unstable());
+    store.retain_live(&mut wanted)?;
+    Ok(wanted.into_values().flatten().map(|(_, offset)| offset).collect())
 }

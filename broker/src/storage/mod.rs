@@ -1,6 +1,7 @@
 //! A manager's disk work: recovery, the jobs that it hands out, and its store. Every call here may block.
 
 mod engine;
+mod inspect;
 mod jobs;
 mod positions;
 mod recovery;
@@ -9,7 +10,7 @@ mod store;
 use mq_log::LogError;
 
 pub(crate) use self::jobs::Workers;
-pub(crate) use self::recovery::recover;
+pub(crate) use self::recovery::{Recovered, STATE_IN_STORE, recover};
 use crate::manager::io::DiskFault;
 
 impl From<LogError> for DiskFault {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use mq_log::disk::Directory;
-use mq_log::{Damage, Found, Log, LogError, Options, Position, Reader};
+use mq_log::{Damage, Found, Log, LogError, Options, Position, Reader, Writer};
 
 use super::engine::{FILE_NAME, io_fault};
 use super::jobs::Workers;
@@ -14,165 +14,194 @@ use crate::manager::io::DiskFault;
 use crate::manager::{Manager, Replay};
 use crate::time::WallTime;
 
-const STRICT: &str = "`strict` is set, so the broker stops here; unset it to go on with what is intact";
+/// A replay reports its progress once in so many segments.
+const PROGRESS_SEGMENTS: u32 = 32;
 
-/// Gives the manager as it last was, and the workers for its jobs.
+/// What only the store knows, and a rebuild cannot bring back.
+pub(crate) const STATE_IN_STORE: [&str; 4] = [
+    "counters, which start again from the messages in the log",
+    "attempt counts and back-offs",
+    "stream positions, so a resend may be stored twice",
+    "some acknowledgements, so those messages are delivered again",
+];
+
+/// A manager as it last was, not yet running.
+pub(crate) struct Recovered {
+    pub(super) replay: Replay,
+    pub(super) writer: Writer,
+    pub(super) reader: Reader,
+    pub(super) store: Arc<Store>,
+    /// The part of the log that was replayed.
+    pub(super) replayed: std::ops::Range<Position>,
+    pub(crate) torn_bytes: u64,
+    /// Whether the store was lost, and made again from the log.
+    pub(crate) rebuilt: bool,
+}
+
+/// Takes up the last checkpoint, and replays the log after it.
 pub(crate) fn recover(
     directory: &Arc<dyn Directory>,
     settings: &Arc<ManagerSettings>,
     wall: WallTime,
     random: &mut fastrand::Rng,
-) -> Result<(Manager, Workers), DiskFault> {
-    let mut recovery = Recovery { directory, settings, wall, random };
-    match recovery.run() {
-        Err(DiskFault::Damaged(what)) if settings.strict => {
-            Err(DiskFault::Fatal(format!("{what}; {STRICT}")))
-        }
+) -> Result<Recovered, DiskFault> {
+    match Recovered::open(directory, settings, wall, random) {
         Err(DiskFault::Damaged(what)) => {
-            tracing::error!("{what}; setting it aside");
-            recovery.set_store_aside()?;
-            recovery.run()
+            set_store_aside(&**directory)?;
+            let mut recovered = Recovered::open(directory, settings, wall, random)?;
+            recovered.replay.damage(None, &what);
+            Ok(recovered)
         }
         recovered => recovered,
     }
 }
 
-struct Recovery<'a> {
-    directory: &'a Arc<dyn Directory>,
-    settings: &'a Arc<ManagerSettings>,
-    wall: WallTime,
-    random: &'a mut fastrand::Rng,
-}
+impl Recovered {
+    /// The manager, and the workers for its jobs.
+    pub(crate) fn start(self) -> (Manager, Workers) {
+        let set_aside = self.files_set_aside().first().map(|name| self.reader.directory().path().join(name));
+        let set_aside = set_aside.map(|path| path.display().to_string());
+        (self.replay.finish(set_aside), Workers::new(self.writer, self.reader, self.store))
+    }
 
-impl Recovery<'_> {
     /// Fails with `Damaged` only if the store is.
-    fn run(&mut self) -> Result<(Manager, Workers), DiskFault> {
-        let (store, meta) = self.open_store()?;
-        let rebuilding = meta.position == Position::ZERO;
-        let options = Options::new(self.settings.segment_bytes, self.random.u32(..));
-        let log = Log::open(self.directory.clone(), &options, meta.position).map_err(log_fault)?;
-        let end = log.appender.end();
+    fn open(
+        directory: &Arc<dyn Directory>,
+        settings: &Arc<ManagerSettings>,
+        wall: WallTime,
+        random: &mut fastrand::Rng,
+    ) -> Result<Self, DiskFault> {
+        let (store, meta) = open_store(directory, settings, random)?;
+        let options = Options::new(settings.segment_bytes, random.u32(..));
+        let log = Log::open(directory.clone(), &options, meta.position).map_err(log_fault)?;
         if log.torn_bytes > 0 {
             tracing::info!(
                 bytes = log.torn_bytes,
                 "dropped a write that a crash cut short; it had no receipt"
             );
         }
+        let (replayed, pages) = (meta.position..log.appender.end(), store.clone());
+        let manager = Manager::new(settings.clone(), log.appender, &log.segments, log.writer.last_segment());
+        let replay = Replay::new(manager, &meta, Box::new(move |queue, key| pages.page(queue, key)));
+        let (writer, reader, torn_bytes) = (log.writer, log.reader, log.torn_bytes);
+        let mut recovered = Self { replay, writer, reader, store, replayed, torn_bytes, rebuilt: false };
 
-        let manager =
-            Manager::new(self.settings.clone(), log.appender, &log.segments, log.writer.last_segment());
-        let load = |queue: &str, key| store.page(queue, key);
-        let mut replay = Replay::new(manager, &meta, &load);
-        if !rebuilding {
-            store.each_queue(|name, saved, pages| replay.restore_queue(name, saved, pages))?;
-            replay.restore_segments(&store.segments()?, meta.position, store.file_bytes());
+        log.damage.iter().for_each(|damage| recovered.note(damage));
+        if meta.position != Position::ZERO {
+            recovered.restore(meta.position)?;
         }
-        log.damage.iter().try_for_each(|damage| self.damage(&mut replay, damage))?;
-        self.replay(&mut replay, &log.reader, &store, meta.position, end)?;
-        for segment in
-            replay.segments_in_use().into_iter().filter(|&segment| segment < meta.position.segment())
-        {
-            match log.reader.check(segment) {
-                Err(LogError::Damaged(damage)) => self.damage(&mut replay, &damage)?,
+        recovered.replay_log()?;
+        recovered.replay.resume(wall);
+        if meta.position == Position::ZERO {
+            // No ticket may name a store that a crash could still undo.
+            recovered.checkpoint(recovered.replayed.end)?;
+        }
+        Ok(recovered)
+    }
+
+    fn restore(&mut self, checkpointed: Position) -> Result<(), DiskFault> {
+        self.store.each_queue(|name, saved, pages| self.replay.restore_queue(name, saved, pages))?;
+        let uses = self.store.segments()?;
+        self.replay.restore_segments(&uses, checkpointed, self.store.file_bytes());
+        for &(segment, _) in uses.iter().filter(|(segment, _)| *segment < checkpointed.segment()) {
+            match self.reader.check(segment) {
+                Err(LogError::Damaged(damage)) => self.note(&damage),
                 checked => checked.map_err(log_fault)?,
             }
         }
-
-        let now = self.wall.resume(replay.last_seen(), meta.wall_offset);
-        replay.manager.set_time(now);
-        replay.manager.set_wall_offset(self.wall.offset_from(now));
-        if rebuilding {
-            // No ticket may name a store that a crash could still undo.
-            checkpoint(&mut replay.manager, &store, end)?;
-        }
-        Ok((replay.finish(), Workers::new(log.writer, log.reader, Arc::new(store))))
+        Ok(())
     }
 
-    fn open_store(&mut self) -> Result<(Store, Meta), DiskFault> {
-        let open = |afresh| Store::open(&**self.directory, self.settings, afresh);
-        let mut store = open(false)?;
-        match store.meta()? {
-            Some(meta) if meta.position != Position::ZERO => return Ok((store, meta)),
-            // A rebuild that was cut short starts again.
-            Some(_) => {
-                drop(store);
-                store = open(true)?;
-            }
-            None => {}
-        }
-        Ok((store, Meta { store_id: self.random.u64(..), ..Meta::default() }))
-    }
-
-    fn replay(
-        &self,
-        replay: &mut Replay<'_>,
-        reader: &Reader,
-        store: &Store,
-        from: Position,
-        to: Position,
-    ) -> Result<(), DiskFault> {
-        let rebuilding = from == Position::ZERO;
-        let mut unannounced = rebuilding;
-        let mut scan = reader.scan(from, to).map_err(log_fault)?;
+    fn replay_log(&mut self) -> Result<(), DiskFault> {
+        let (from, to) = (self.replayed.start, self.replayed.end);
+        let mut scan = self.reader.scan(from, to).map_err(log_fault)?;
+        let mut next_report = 0;
         while let Some(found) = scan.advance().map_err(log_fault)? {
             let mut boundary = None;
             match found {
                 Found::Record(position, body) => {
-                    if std::mem::take(&mut unannounced) {
-                        self.announce_rebuild(replay)?;
+                    if from == Position::ZERO && !std::mem::replace(&mut self.rebuilt, true) {
+                        let what = "is lost, and is rebuilt from the log; messages may be delivered again";
+                        self.replay.damage(None, &format!("{} {what}", self.store.place()));
                     }
-                    replay.record(position, body)?;
+                    if position.segment() >= next_report {
+                        tracing::info!(
+                            "replaying the log at segment {} of {}",
+                            position.segment(),
+                            to.segment()
+                        );
+                        next_report = position.segment() + PROGRESS_SEGMENTS;
+                    }
+                    self.replay.record(position, body)?;
                 }
                 Found::Commit(position) => boundary = Some(position),
-                Found::Damage(damage) => self.damage(replay, &damage)?,
+                Found::Damage(damage) => self.note(&damage),
                 _ => {}
             }
-            let position = if rebuilding { Some(Position::ZERO) } else { boundary };
-            if let Some(position) = position.filter(|_| replay.wants_checkpoint()) {
-                checkpoint(&mut replay.manager, store, position)?;
+            let position = if from == Position::ZERO { Some(from) } else { boundary };
+            if let Some(position) = position.filter(|_| self.replay.wants_checkpoint()) {
+                self.checkpoint(position)?;
             }
         }
         Ok(())
     }
 
-    fn announce_rebuild(&self, replay: &mut Replay<'_>) -> Result<(), DiskFault> {
-        let what = format!("{} is lost", self.directory.path().join(FILE_NAME).display());
-        if self.settings.strict {
-            return Err(DiskFault::Fatal(format!("{what}; {STRICT}")));
-        }
-        let cost =
-            "messages may be delivered again; counters, attempt counts and stream positions start afresh";
-        replay.damage(None, &format!("{what}, and was rebuilt from the log: {cost}"));
-        Ok(())
+    pub(super) fn note(&mut self, damage: &Damage) {
+        self.replay.damage(Some(damage.position.segment()), &damage.to_string());
     }
 
-    fn damage(&self, replay: &mut Replay<'_>, damage: &Damage) -> Result<(), DiskFault> {
-        if self.settings.strict {
-            return Err(DiskFault::Fatal(format!("{damage}; {STRICT}")));
+    /// On a full disk, a manager that has a store starts all the same, and saves the checkpoint later.
+    pub(super) fn checkpoint(&mut self, position: Position) -> Result<(), DiskFault> {
+        // Past this checkpoint, no later start would find the damage again.
+        for &segment in &self.replay.manager.damage().segments {
+            self.reader.set_aside(segment).map_err(log_fault)?;
         }
-        replay.damage(Some(damage.position.segment()), &damage.to_string());
-        Ok(())
-    }
-
-    fn set_store_aside(&self) -> Result<(), DiskFault> {
-        let directory = self.directory;
-        let moved = directory.list().and_then(|names| {
-            let free =
-                (1..).map(|number| format!("store.{number}.damaged")).find(|name| !names.contains(name));
-            directory.rename(FILE_NAME, &free.unwrap_or_default())?;
-            directory.sync()
-        });
-        moved.map_err(|error| io_fault(&directory.path().display().to_string(), &error))
+        let checkpoint = self.replay.manager.begin_checkpoint(position);
+        let result = self.store.save(&checkpoint);
+        self.replay.manager.checkpoint_done(result.clone());
+        match result {
+            Err(DiskFault::Full(_)) if self.replayed.start != Position::ZERO => Ok(()),
+            result => result.map(drop),
+        }
     }
 }
 
-fn checkpoint(manager: &mut Manager, store: &Store, position: Position) -> Result<(), DiskFault> {
-    let checkpoint = manager.take_checkpoint(position);
-    manager.checkpoint_saved(&checkpoint, store.save(&checkpoint)?);
-    Ok(())
+fn open_store(
+    directory: &Arc<dyn Directory>,
+    settings: &ManagerSettings,
+    random: &mut fastrand::Rng,
+) -> Result<(Arc<Store>, Meta), DiskFault> {
+    let open = |afresh| Store::open(directory.clone(), settings, afresh).map(Arc::new);
+    let mut store = open(false)?;
+    match store.meta()? {
+        Some(meta) if meta.position != Position::ZERO => return Ok((store, meta)),
+        // A rebuild that was cut short starts again.
+        Some(_) => {
+            drop(store);
+            store = open(true)?;
+        }
+        None => {}
+    }
+    Ok((store, Meta { store_id: random.u64(..), ..Meta::default() }))
+}
+
+pub(super) fn is_set_aside(name: &str) -> bool {
+    name.ends_with(".damaged")
+}
+
+fn set_store_aside(directory: &dyn Directory) -> Result<(), DiskFault> {
+    let moved = directory.list().and_then(|names| {
+        let free = (1..).map(|number| format!("store.{number}.damaged")).find(|name| !names.contains(name));
+        directory.rename(FILE_NAME, &free.unwrap_or_default())?;
+        directory.sync()
+    });
+    moved.map_err(|error| io_fault(&directory.path().display().to_string(), &error))
 }
 
 /// Damage that the log cannot get past is no reason to set the store aside.
-fn log_fault(error: LogError) -> DiskFault {
-    DiskFault::Fatal(error.to_string())
+pub(super) fn log_fault(error: LogError) -> DiskFault {
+    match DiskFault::from(error) {
+        DiskFault::Damaged(what) => DiskFault::Fatal(what),
+        fault => fault,
+    }
 }

@@ -1,6 +1,7 @@
 //! A manager's store: its last checkpoint, as tables.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use mq_log::disk::Directory;
 use parking_lot::Mutex;
@@ -38,12 +39,16 @@ pub(super) struct Store {
 
 impl Store {
     pub(super) fn open(
-        directory: &dyn Directory,
+        directory: Arc<dyn Directory>,
         settings: &ManagerSettings,
         afresh: bool,
     ) -> Result<Self, DiskFault> {
         let engine = Engine::open(directory, MemoryShares::of(settings.memory).store_cache, afresh)?;
         Ok(Self { engine, resends: settings.resends, compacted: Mutex::default() })
+    }
+
+    pub(super) fn place(&self) -> &str {
+        self.engine.place()
     }
 
     pub(super) fn file_bytes(&self) -> u64 {

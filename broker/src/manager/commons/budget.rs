@@ -39,8 +39,8 @@ impl Pool {
         bytes.saturating_sub(account.reserved) <= self.capacity
     }
 
-    pub(crate) fn is_scarce(&self) -> bool {
-        self.lent > self.capacity / 4 * 3
+    pub(crate) fn is_fuller_than(&self, percent: u64) -> bool {
+        self.lent > self.capacity / 100 * percent
     }
 
     /// Records that a queue now takes this many bytes, and says whether that freed any.

@@ -166,6 +166,12 @@ impl Journal {
         self.vouching = true;
     }
 
+    /// Ends the present segment, when nothing else waits to be written, and gives the batch that does so.
+    pub(crate) fn close_segment(&mut self) -> Option<Batch> {
+        self.appender.close_segment();
+        self.appender.take(u32::MAX)
+    }
+
     pub(crate) fn written(&mut self, batch: Batch, now: Time) {
         self.synced = batch.end();
         self.appender.reuse(batch);

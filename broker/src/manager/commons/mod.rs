@@ -1,6 +1,7 @@
 //! What all of a manager's queues share.
 
 mod budget;
+mod damage;
 mod journal;
 mod positions;
 mod segments;
@@ -9,12 +10,13 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 pub(crate) use budget::{Account, Budget};
+pub(crate) use damage::Damage;
 pub(crate) use journal::Journal;
 use mq_log::Position;
 use mq_protocol::frame::{BrokerFrame, Closed};
 use mq_protocol::{ErrorCode, Fault};
 pub(crate) use positions::Positions;
-pub(crate) use segments::{Room, Segments};
+pub(crate) use segments::{Pressure, Room, Segments};
 
 use super::io::{DiskFault, Effects, Job, Peer, ReadJob, WriteJob};
 use crate::config::ManagerSettings;
@@ -51,8 +53,7 @@ pub(crate) struct Commons {
     pub(crate) store_fault: Option<DiskFault>,
     /// Why nothing more may be written.
     pub(crate) failure: Option<String>,
-    /// The first damage found, and how many finds there were.
-    pub(crate) damage: Option<(String, u64)>,
+    pub(crate) damage: Damage,
 }
 
 impl Commons {
@@ -72,7 +73,7 @@ impl Commons {
             pages_loading: 0,
             store_fault: None,
             failure: None,
-            damage: None,
+            damage: Damage::default(),
         }
     }
 
@@ -105,6 +106,7 @@ impl Commons {
         let exhausted = self.budget.index.is_exhausted();
         match self.segments.room_in(segment) {
             Room::None => DISK_FULL,
+            Room::Soon if self.store_fault.is_some() => DISK_FULL,
             _ if self.journal.is_stuck() || (exhausted && self.store_fault.is_some()) => DISK_FULL,
             Room::Now if !exhausted && !self.journal.is_behind() => Ok(()),
             Room::Now | Room::Soon => Err(Obstacle::Busy),
@@ -113,15 +115,14 @@ impl Commons {
 
     /// Raises the damage alarm, and keeps the segment's bytes for whoever looks into it.
     pub(crate) fn report_damage(&mut self, segment: Option<u32>, what: &str) {
-        let (_, finds) = self.damage.get_or_insert_with(|| (what.to_owned(), 0));
-        *finds += 1;
-        // A lost segment holds thousands of messages, and the log needs no line for each.
-        if *finds <= 16 || finds.is_power_of_two() {
-            tracing::error!(finds = *finds, "{what}");
+        if self.damage.note(segment, what) {
+            self.effects.jobs.extend(segment.map(|number| Job::Write(WriteJob::SetAside(number))));
         }
-        let repeated = matches!(self.effects.jobs.last(), Some(Job::Write(WriteJob::SetAside(last))) if Some(*last) == segment);
-        self.effects
-            .jobs
-            .extend(segment.filter(|_| !repeated).map(|number| Job::Write(WriteJob::SetAside(number))));
+    }
+
+    /// As [`Self::report_damage`], when it has cost a queue so many messages.
+    pub(crate) fn report_loss(&mut self, queue: &str, count: u64, segment: Option<u32>, what: &str) {
+        *self.damage.lost.entry(queue.to_owned()).or_default() += count;
+        self.report_damage(segment, what);
     }
 }

@@ -42,6 +42,16 @@ pub(crate) enum Room {
     None,
 }
 
+/// How short of disk the manager is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Pressure {
+    None,
+    /// The alarm is up. It takes one segment more to clear it than it took to stay clear.
+    Alarm,
+    /// The store has no room for the checkpoint that would free the log, so the log gives it some.
+    Store,
+}
+
 #[derive(Debug)]
 pub(crate) struct Segments {
     all: BTreeMap<u32, Segment>,
@@ -101,8 +111,8 @@ impl Segments {
         self.log_bytes + self.store_bytes
     }
 
-    pub(crate) fn in_use(&self) -> impl Iterator<Item = u32> {
-        self.all.iter().filter(|(_, segment)| segment.live.entries > 0).map(|(&number, _)| number)
+    pub(crate) fn is_in_use(&self, number: u32) -> bool {
+        self.all.get(&number).is_some_and(|segment| segment.live.entries > 0)
     }
 
     pub(crate) fn retain(&mut self, row: &Row, now: Time) {
@@ -190,24 +200,33 @@ impl Segments {
     }
 
     /// The next change to the set of segments, when the log's end is in `current`.
-    pub(crate) fn next_upkeep(&mut self, current: u32, now: Time) -> Option<Upkeep> {
+    pub(crate) fn next_upkeep(&mut self, current: u32, pressure: Pressure, now: Time) -> Option<Upkeep> {
         if self.upkeep.is_some() {
             return None;
         }
         let dead = self.dead.iter().copied().find(|&number| self.packing != Some(number));
-        let wanted = self.last < current + READY;
-        if !wanted {
+        let ahead = match pressure {
+            Pressure::None => READY,
+            Pressure::Alarm => READY + 1,
+            Pressure::Store => 1,
+        };
+        let wanted = self.last < current + ahead;
+        if !wanted && pressure != Pressure::Store {
             self.refusal = None;
         }
         let may_try = self.refusal.as_ref().is_none_or(|(_, retry_at)| *retry_at <= now);
         let whole = |number| self.all.get(&number).is_some_and(|old| old.file_bytes == self.segment_bytes);
         // Verdicts must reach the log even past the budget, or nothing could ever free it.
         let allowed = self.can_grow() || self.last <= current;
-        let surplus = self.dead.len() > MAX_DEAD || self.grown_at + KEEP_DEAD <= now;
+        let surplus =
+            pressure == Pressure::Store || self.dead.len() > MAX_DEAD || self.grown_at + KEEP_DEAD <= now;
         self.upkeep = match dead {
             Some(number) if wanted && whole(number) => Some(Upkeep::Recycle(number)),
             Some(number) if wanted || surplus || !whole(number) => Some(Upkeep::Remove(number)),
             _ if wanted && allowed && may_try => Some(Upkeep::Extend),
+            _ if pressure == Pressure::Store && self.last > current + ahead && may_try => {
+                Some(Upkeep::Shorten)
+            }
             _ => None,
         };
         self.upkeep
@@ -219,6 +238,9 @@ impl Segments {
             // A file that would not go is found again at the next start.
             self.dead.remove(&number);
             self.log_bytes -= self.all.remove(&number).map_or(0, |segment| segment.file_bytes);
+        }
+        if last < self.last {
+            self.log_bytes -= self.all.remove(&self.last).map_or(0, |segment| segment.file_bytes);
         }
         for number in self.last + 1..=last {
             self.all.entry(number).or_default().file_bytes = self.segment_bytes;

@@ -11,7 +11,8 @@ use bytes::Bytes;
 use crate::format::{EntryId, PageSummary, Row, SavedPage};
 use crate::time::Time;
 
-const PAGE_ROWS: usize = 1024;
+/// The simulator's pages are small, so that its short queues are paged too.
+const PAGE_ROWS: usize = if cfg!(test) { 24 } else { 1024 };
 /// A page this small takes little more RAM than its summary would.
 const MIN_EVICTED_ROWS: usize = 16;
 const PAGE_BYTES: u64 = 256;
@@ -147,6 +148,16 @@ impl Backlog {
             self.pages.remove(&key);
         }
         Some(entry)
+    }
+
+    pub(crate) fn keys(&self) -> Vec<EntryId> {
+        self.pages.keys().copied().collect()
+    }
+
+    /// A page's rows, if it is loaded.
+    pub(crate) fn rows(&self, key: EntryId) -> Option<Vec<Row>> {
+        let Rows::Loaded(entries) = &self.pages.get(&key)?.rows else { return None };
+        Some(entries.iter().map(|entry| entry.row).collect())
     }
 
     /// The entries that are in RAM.

@@ -259,16 +259,25 @@ impl Contents {
         }
     }
 
+    /// The held messages that are in the log, in order.
+    pub(crate) fn saved_held(&self) -> Vec<SavedHeld> {
+        let logged = self.holding.iter().filter(|held| held.entry.row.is_logged());
+        let saved = |Held { entry, state, attempts, abandoned }: &Held| SavedHeld {
+            row: entry.row,
+            state: state.clone(),
+            attempts: *attempts,
+            abandoned: *abandoned,
+        };
+        logged.map(saved).collect()
+    }
+
     pub(crate) fn save(&mut self) -> (SavedQueue, Vec<(EntryId, Option<SavedPage>)>) {
         self.changed = false;
-        let held = self.holding.iter().filter(|held| held.entry.row.is_logged()).map(|held| SavedHeld {
-            row: held.entry.row,
-            state: held.state.clone(),
-            attempts: held.attempts,
-            abandoned: held.abandoned,
-        });
         let (counters, unlogged) = (self.counters, self.tally.unlogged);
-        (SavedQueue { counters, unlogged, held: held.collect(), extensions: Vec::new() }, self.backlog.save())
+        (
+            SavedQueue { counters, unlogged, held: self.saved_held(), extensions: Vec::new() },
+            self.backlog.save(),
+        )
     }
 
     /// Takes up a checkpoint. What was in RAM alone then is lost now.

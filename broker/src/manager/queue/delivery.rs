@@ -8,7 +8,7 @@ use mq_protocol::frame::{Deliver, Delivery, Envelope};
 
 use super::Queue;
 use super::consumer::{Consumer, Source, Staged, Unsettled, WINDOW_BYTES};
-use crate::format::{Change, EntryId, Fate};
+use crate::format::{Change, EntryId, Fate, Row};
 use crate::manager::commons::Commons;
 use crate::manager::io::{Body, DiskFault, Peer, ReadJob, delivery_cost};
 
@@ -194,9 +194,13 @@ impl Queue {
             return self.postpone_reads(fault, commons);
         }
         if let Some(row) = self.change(id, &Change::Settled(Fate::Lost), commons) {
-            let what = format!("message {} of {} is lost: {fault}", id.sequence(), self.address(commons));
-            commons.report_damage(Some(row.position.segment()), &what);
+            self.report_lost(&row, fault, commons);
         }
+    }
+
+    pub(crate) fn report_lost(&self, row: &Row, fault: &DiskFault, commons: &mut Commons) {
+        let what = format!("message {} of {} is lost: {fault}", row.id.sequence(), self.address(commons));
+        commons.report_loss(&self.name, 1, Some(row.position.segment()), &what);
     }
 
     pub(super) fn postpone_reads(&mut self, fault: &DiskFault, commons: &Commons) {
