@@ -1,1 +1,108 @@
-//! The crash simulator.
+//! The crash simulator. It drives the real manager, log, store and outbox on one thread, over a disk, a network
+//! and clocks that misbehave, and holds all that happens against a model. A seed decides everything.
+//!
+//! `docs/testing.md` says how to run it.
+
+mod consumer;
+mod link;
+mod model;
+mod node;
+mod scenario;
+mod sender;
+mod world;
+
+use std::panic::catch_unwind;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use mq_log::disk::Lie;
+use parking_lot::Mutex;
+
+use self::node::Sabotage;
+use self::world::{Tally, World};
+
+fn run(seed: u64, sabotage: Option<Sabotage>) -> Result<Tally, String> {
+    catch_unwind(|| World::new(seed, sabotage).run()).map_err(|panic| {
+        let text =
+            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        text.unwrap_or("a panic").to_owned()
+    })
+}
+
+/// Runs seeds from `first` on every core, for as long as `goes_on` says so of the next one and the tally.
+fn run_many(first: u64, goes_on: impl Fn(u64, &Tally) -> bool + Sync) -> Tally {
+    let (next, total, failures) =
+        (AtomicU64::new(first), Mutex::new(Tally::default()), Mutex::new(Vec::new()));
+    let work = || {
+        while let seed = next.fetch_add(1, Ordering::Relaxed)
+            && failures.lock().len() < 10
+            && goes_on(seed, &total.lock())
+        {
+            match run(seed, None) {
+                Ok(tally) => total.lock().add(&tally),
+                Err(why) => failures.lock().push(format!("`tests/simulate --seed {seed}` fails: {why}")),
+            }
+        }
+    };
+    thread::scope(|scope| {
+        (0..thread::available_parallelism().map_or(1, usize::from)).for_each(|_| drop(scope.spawn(work)))
+    });
+    let total = total.into_inner();
+    println!("{total}");
+    assert!(failures.lock().is_empty(), "{}", failures.lock().join("\n"));
+    total
+}
+
+#[test]
+fn the_promises_hold_for_three_hundred_seeds() {
+    let tally = run_many(0, |seed, _| seed < 300);
+    // A simulator that no longer reaches something would pass without testing it.
+    for event in world::EVENTS {
+        assert!(tally.count(event) > 0, "no run had {event}");
+    }
+}
+
+#[test]
+fn a_seed_reproduces_its_run() {
+    for seed in 1000..1005 {
+        assert_eq!(run(seed, None).unwrap(), run(seed, None).unwrap());
+    }
+}
+
+#[test]
+fn it_catches_each_missing_safeguard() {
+    for sabotage in
+        [Sabotage::Disk(Lie::FileSyncs(".log")), Sabotage::Disk(Lie::NameSyncs), Sabotage::EarlyCheckpoint]
+    {
+        let caught = (0..100).find_map(|seed| run(seed, Some(sabotage)).err().map(|why| (seed, why)));
+        let (seed, why) = caught.unwrap_or_else(|| panic!("{sabotage:?} went unnoticed"));
+        println!("{sabotage:?} is caught by seed {seed}: {why}");
+    }
+}
+
+/// What `tests/simulate` runs.
+#[test]
+#[ignore = "it runs for as long as it is told to"]
+fn soak() {
+    let setting = |name: &str| env::var(name).ok().filter(|text| !text.is_empty());
+    let number = |name| setting(name).map(|text| text.parse::<u64>().expect("a whole number"));
+    let span = setting("MQ_SIMULATE_FOR")
+        .map(|text| mq_sizing::units::parse_duration(&text).expect("a time, such as 8h"));
+    let (seed, crashes) = (number("MQ_SIMULATE_SEED"), number("MQ_SIMULATE_CRASHES"));
+    if let (Some(seed), None, None) = (seed, span, crashes) {
+        tracing_subscriber::fmt().with_env_filter("mq_broker=debug").without_time().with_target(false).init();
+        return println!("{}", World::new(seed, None).run());
+    }
+    let first = seed.unwrap_or_else(|| fastrand::u64(..1 << 48));
+    let span = span.unwrap_or(if crashes.is_some() { Duration::MAX } else { Duration::from_secs(60) });
+    let (started, reported) = (Instant::now(), AtomicU64::new(0));
+    println!("from seed {first}");
+    run_many(first, |_, tally| {
+        let minutes = started.elapsed().as_secs() / 60;
+        if reported.fetch_max(minutes, Ordering::Relaxed) < minutes {
+            println!("{minutes} min: {} crashes", tally.count("crashes"));
+        }
+        started.elapsed() < span && crashes.is_none_or(|enough| tally.count("crashes") < enough)
+    });
+}

@@ -1,0 +1,100 @@
+//! A running manager, whose three workers take their turns when the seed says so.
+
+use std::collections::VecDeque;
+
+use mq_log::Position;
+use mq_log::disk::Lie;
+use mq_protocol::frame::BrokerFrame;
+
+use crate::manager::Manager;
+use crate::manager::io::{ConnectionId, Done, Job, ReadJob, StoreJob, Upkeep, WriteJob};
+use crate::storage::Workers;
+
+/// A safeguard taken away, which the simulator must notice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Sabotage {
+    Disk(Lie),
+    /// The manager hears that a checkpoint is saved before it is, and so retires segments too soon.
+    EarlyCheckpoint,
+}
+
+pub(super) const WORKERS: usize = 3;
+
+pub(super) struct Node {
+    pub(super) manager: Manager,
+    workers: Workers,
+    jobs: [VecDeque<Job>; WORKERS],
+    /// What each worker has finished, and the manager has not heard of.
+    done: [VecDeque<Done>; WORKERS],
+    early_checkpoints: bool,
+    /// Whether the manager was just started or told to stop, which earns it a turn.
+    pub(super) nudged: bool,
+    /// Where the last batch that was written begins and ends.
+    pub(super) last_batch: (Position, Position),
+}
+
+impl Node {
+    pub(super) fn new((manager, workers): (Manager, Workers), sabotage: Option<Sabotage>) -> Self {
+        let early_checkpoints = sabotage == Some(Sabotage::EarlyCheckpoint);
+        Self {
+            manager,
+            workers,
+            jobs: Default::default(),
+            done: Default::default(),
+            early_checkpoints,
+            nudged: true,
+            last_batch: Default::default(),
+        }
+    }
+
+    pub(super) fn advance(&mut self) -> Vec<(ConnectionId, BrokerFrame)> {
+        let effects = self.manager.advance();
+        for job in effects.jobs {
+            let worker = match &job {
+                Job::Write(_) => 0,
+                Job::Read(_) => 1,
+                Job::Store(_) => 2,
+            };
+            if self.early_checkpoints && matches!(job, Job::Store(StoreJob::Checkpoint(_))) {
+                self.done[0].push_back(Done::Checkpoint(Ok(0)));
+            }
+            self.jobs[worker].push_back(job);
+        }
+        effects.frames
+    }
+
+    pub(super) fn is_working(&self) -> bool {
+        self.jobs.iter().any(|jobs| !jobs.is_empty()) || self.done.iter().any(|done| !done.is_empty())
+    }
+
+    /// Does a worker's next job, and says what kind it was.
+    pub(super) fn work(&mut self, worker: usize) -> Option<&'static str> {
+        let job = self.jobs[worker].pop_front()?;
+        let kind = match &job {
+            Job::Write(WriteJob::Batch(_)) => "batches",
+            Job::Write(WriteJob::Upkeep(Upkeep::Recycle(_) | Upkeep::Remove(_))) => "segments retired",
+            Job::Write(WriteJob::Upkeep(Upkeep::Shorten)) => "segments lent to the store",
+            Job::Read(ReadJob::Page { .. }) => "pages loaded",
+            Job::Store(StoreJob::Checkpoint(_)) => "checkpoints",
+            Job::Store(StoreJob::Pack(_)) => "segments packed",
+            _ => "other jobs",
+        };
+        let done = match job {
+            Job::Write(job) => self.workers.write.run(job),
+            Job::Read(job) => self.workers.read.run(job),
+            Job::Store(job) => self.workers.store.run(job),
+        };
+        match &done {
+            Done::Batch(batch, Ok(())) => self.last_batch = (self.last_batch.1, batch.end()),
+            Done::Checkpoint(_) if self.early_checkpoints => return Some(kind),
+            _ => {}
+        }
+        self.done[worker].push_back(done);
+        Some(kind)
+    }
+
+    /// Tells the manager of a worker's oldest finished job, if there is one.
+    pub(super) fn report(&mut self, worker: usize) -> bool {
+        self.done[worker].pop_front().map(|done| self.manager.complete(done)).is_some()
+    }
+}
