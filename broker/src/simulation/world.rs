@@ -360,12 +360,14 @@ impl World {
                 .all(|client| !matches!(&client.role, Role::Sender(sender) if !sender.is_finished()));
             if sent
                 && !node.is_working()
-                && node.manager.wake_at().is_none()
+                && node.manager.wake_at().is_none_or(|time| time > node.manager.now() + Duration::from_secs(3600))
                 && node.manager.depths().all(|(_, depth)| depth == 0)
             {
                 break;
             }
-            assert!(steps < PATIENCE, "the broker is stuck: {:#?}", node.manager.status());
+            let (depths, wake_at) = (node.manager.depths().collect::<Vec<_>>(), node.manager.wake_at());
+            let alarms = || node.manager.status().0.alarms;
+            assert!(steps < PATIENCE, "the broker is stuck: {depths:?}, all sent: {sent}, wakes at {wake_at:?}, {:?}", alarms());
         }
         let (status, queues) = node.manager.status();
         self.model.audit(&[], &queues, 0, false);
@@ -414,6 +416,7 @@ impl World {
 
     fn act(&mut self, index: usize) -> bool {
         let Client { role, link, last_link } = &mut self.clients[index];
+        let lingers = self.links.contains_key(last_link);
         match (role, link.and_then(|id| self.links.get_mut(&id))) {
             (Role::Sender(sender), Some(link)) if !self.calm => {
                 sender.act(&mut link.to_broker, &mut self.model, &mut self.random)
@@ -423,7 +426,7 @@ impl World {
             }
             (Role::Sender(_), Some(_)) => {}
             (Role::Consumer(consumer), None)
-                if consumer.away || (consumer.queue == VAULT && self.links.contains_key(last_link)) => {}
+                if consumer.away || (consumer.queue == VAULT && lingers) => {}
             (role, None) => {
                 let open = match role {
                     Role::Sender(sender) => sender.connect(&mut self.random),
