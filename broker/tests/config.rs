@@ -29,7 +29,7 @@ fn a_stated_limit_wins_over_the_plan_and_shrinks_the_reservation() {
     assert_eq!(planned["queues"][0]["limit_messages"], 306_377);
     let capped = report(&format!("[managers.m.queues.q]\nsizing = {{ {TOLLS} }}\nmax_messages = 1000"));
     assert_eq!(capped["queues"][0]["limit_messages"], 1000);
-    assert_eq!(capped["managers"][0]["reserved_disk_bytes"], 1000 * (512 + 256));
+    assert_eq!(capped["managers"][0]["reserved_disk_bytes"], 1000 * (512 + 320));
     let lifted =
         report(&format!("[managers.m.queues.q]\nsizing = {{ {TOLLS} }}\nmax_messages = 'unlimited'"));
     assert_eq!(lifted["queues"][0]["limit_messages"], Value::Null);

@@ -25,7 +25,7 @@ const DEFAULT_POSITIONS_PER_USER: u64 = 1_000_000;
 pub(super) fn resolve(
     name: &str,
     table: &file::Manager,
-    max_message_bytes: usize,
+    (max_message_bytes, stated): (usize, bool),
     strict: bool,
 ) -> Result<ManagerSettings, ConfigError> {
     check_name(name).map_err(|error| ConfigError::at("", error))?;
@@ -41,12 +41,23 @@ pub(super) fn resolve(
     }
     let disk = table.disk.and_then(|disk| disk.0).map(|size| size.0);
     let segment_bytes = segment_bytes(table, disk, max_message_bytes)?;
+    // A message shares its segment with its descriptor and its stream's position.
+    let fitting = segment_bytes as usize / 4 * 3;
+    if stated && max_message_bytes > fitting {
+        let (key, segments) =
+            if table.segment_size.is_some() { ("segment_size", 1) } else { ("disk", MIN_SEGMENTS_ON_DISK) };
+        let enough = (max_message_bytes as u64).div_ceil(3 << 10) * 4 * segments;
+        return Err(ConfigError::at(
+            key,
+            format!("a log segment must hold max_message_size; lower that, or give \"{enough}KiB\""),
+        ));
+    }
     let settings = ManagerSettings {
         name: name.to_owned(),
         memory,
         disk,
         segment_bytes,
-        max_message_bytes,
+        max_message_bytes: max_message_bytes.min(fitting),
         auto_create: table.auto_create.unwrap_or(table.queues.keys().all(|name| name == DEAD_LETTER)),
         max_queues: table.max_queues.map_or(Some(DEFAULT_MAX_QUEUES), |limit| limit.0),
         resends: Resends {
@@ -56,6 +67,15 @@ pub(super) fn resolve(
         strict,
         queues: queues(table, segment_bytes)?,
     };
+    for (name, (size, _)) in
+        settings.queues.iter().filter_map(|(name, queue)| Some((name, queue.sizing.as_deref()?)))
+    {
+        if size.workload.message_size > settings.max_message_bytes as u64 {
+            let largest = format_bytes(settings.max_message_bytes as u64);
+            let cause = format!("this manager takes no message over {largest}; raise max_message_size");
+            return Err(ConfigError::at(format!("queues.{name}.sizing.message_size"), cause));
+        }
+    }
     check_reservations(&settings)?;
     Ok(settings)
 }

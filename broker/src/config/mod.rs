@@ -120,7 +120,12 @@ impl Config {
         }
         let max_message_bytes = max_message_bytes as usize;
         let managers = file.managers.iter().map(|(name, table)| {
-            let settings = manager::resolve(name, table, max_message_bytes, file.strict);
+            let settings = manager::resolve(
+                name,
+                table,
+                (max_message_bytes, file.max_message_size.is_some()),
+                file.strict,
+            );
             settings.map_err(|error| error.within(&format!("managers.{name}")))
         });
         Ok(Self {

@@ -27,6 +27,7 @@ struct ManagerReport {
     disk_budget_bytes: Option<u64>,
     reserved_disk_bytes: u64,
     segment_bytes: u32,
+    max_message_bytes: usize,
     auto_create: bool,
 }
 
@@ -67,6 +68,7 @@ impl ManagerReport {
             disk_budget_bytes: manager.disk,
             reserved_disk_bytes: manager.reserved().disk,
             segment_bytes: manager.segment_bytes,
+            max_message_bytes: manager.max_message_bytes,
             auto_create: manager.auto_create,
         }
     }
@@ -121,6 +123,7 @@ impl fmt::Display for ManagerReport {
             "  disk {disk_budget}: {disk} reserved, in segments of {}",
             format_bytes(self.segment_bytes.into())
         )?;
+        write!(f, "\n  messages of up to {}", format_bytes(self.max_message_bytes as u64))?;
         if self.auto_create {
             write!(f, "\n  other queues are created on first use")?;
         }

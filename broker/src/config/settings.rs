@@ -54,8 +54,10 @@ pub(crate) struct Resends {
 /// How a memory budget is divided. Each working buffer has a fixed share, and messages get the rest.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct MemoryShares {
-    /// Index pages, deliveries that await a verdict, and stream positions.
+    /// Index pages and stream positions.
     pub(crate) index: u64,
+    /// The records of messages that have left the backlog and are not settled.
+    pub(crate) holding: u64,
     pub(crate) store_cache: u64,
     /// Records that await the writer.
     pub(crate) journal: u64,
@@ -72,11 +74,12 @@ impl MemoryShares {
     pub(crate) fn of(budget: u64) -> Self {
         let share = |divisor: u64, most_mib: u64| (budget / divisor).min(most_mib * MIB);
         let (index, store_cache, journal) = (share(8, 12), share(32, 4), share(32, 2));
-        let (waiting, intake, deliveries) = (share(32, 8), share(32, 2), share(32, 4));
+        let (waiting, intake, deliveries) = (share(32, 8), share(32, 2), share(32, 8));
+        let holding = share(16, 64);
         // One journal buffer fills while another is written, and each may be half empty. Deliveries may
         // run to twice their share, so that slow consumers cannot lock out the others.
-        let working = index + store_cache + 4 * journal + waiting + intake + 2 * deliveries;
-        Self { index, store_cache, journal, waiting, intake, deliveries, messages: budget - working }
+        let working = index + holding + store_cache + 4 * journal + waiting + intake + 2 * deliveries;
+        Self { index, holding, store_cache, journal, waiting, intake, deliveries, messages: budget - working }
     }
 }
 

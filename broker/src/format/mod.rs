@@ -1,7 +1,8 @@
 //! What a manager writes to disk: records in its log, and values in its store.
 //!
 //! Both are [postcard](https://postcard.jamesmunns.com/wire-format), which goes by order and not by name.
-//! So a variant may be added at the end of an enum, and anything else must go into [`Extensions`].
+//! So a variant may be added at the end of an enum, and a field goes into [`Extensions`]. Rows and page
+//! summaries have none, to stay small: more facts about them belong in a table of their own.
 
 mod entry;
 mod record;
@@ -15,7 +16,8 @@ pub(crate) use saved::{
 };
 pub(crate) use stream::{StreamKey, StreamPosition};
 
-/// The version of these formats, which the store states.
+/// The version of these formats, which the store states. A release that raises it must save a checkpoint before
+/// it logs anything new, or an older one would take those records for damage instead of refusing to start.
 pub(crate) const VERSION: u32 = 1;
 
 /// Tagged fields that a reader skips unless it knows the tag.

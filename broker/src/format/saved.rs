@@ -71,12 +71,13 @@ pub(crate) struct SavedHeld {
     pub(crate) state: State,
     pub(crate) attempts: u32,
     pub(crate) abandoned: u8,
+    pub(crate) extensions: Extensions,
 }
 
 impl SavedHeld {
     /// A message that was never delivered.
     pub(crate) fn new(row: Row) -> Self {
-        Self { row, state: State::Ready, attempts: 0, abandoned: 0 }
+        Self { row, state: State::Ready, attempts: 0, abandoned: 0, extensions: Vec::new() }
     }
 }
 

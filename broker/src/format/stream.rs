@@ -4,16 +4,25 @@ use std::collections::VecDeque;
 
 use mq_protocol::{ErrorCode, Outcome};
 use serde::{Deserialize, Serialize};
+use siphasher::sip128::SipHasher24;
 
+use super::{Extensions, encode_into};
 use crate::time::Time;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct StreamKey {
     /// Empty for a client that did not sign in.
     pub(crate) user: String,
-    pub(crate) origin: String,
-    pub(crate) epoch: u64,
-    pub(crate) destination: String,
+    /// A digest of the origin, epoch and destination. It goes into the log with every frame, so it is short.
+    digest: [u8; 16],
+}
+
+impl StreamKey {
+    pub(crate) fn new(user: &str, origin: &str, epoch: u64, destination: &str) -> Self {
+        let mut named = Vec::new();
+        encode_into(&(origin, epoch, destination), &mut named);
+        Self { user: user.to_owned(), digest: SipHasher24::new().hash(&named).as_bytes() }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,6 +34,7 @@ pub(crate) struct StreamPosition {
     /// The sum of their counts.
     remembered: u64,
     pub(crate) touched: Time,
+    extensions: Extensions,
 }
 
 impl StreamPosition {

@@ -1,5 +1,6 @@
 //! Listeners, which translate a protocol into the managers' frames and back.
 
+mod buffers;
 pub(crate) mod native;
 
 use std::sync::Arc;
@@ -8,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use mq_protocol::status::Status;
 use mq_protocol::{Address, ErrorCode, Fault, MAX_DESCRIPTOR_BYTES, MAX_FRAME_BYTES};
-use tokio::sync::Semaphore;
 
+use self::buffers::Buffers;
 use crate::Config;
 use crate::manager::io::ConnectionId;
 use crate::runtime::ManagerHandle;
@@ -21,8 +22,7 @@ pub(crate) struct Hub {
     managers: Vec<ManagerHandle>,
     heartbeat: Duration,
     max_frame_bytes: u32,
-    /// Bounds the bytes of the large frames that are being read, over all connections.
-    large_frames: Arc<Semaphore>,
+    buffers: Buffers,
     max_connections: Option<u64>,
     connections: AtomicU64,
     next_connection: AtomicU64,
@@ -50,7 +50,7 @@ impl Hub {
             managers,
             heartbeat: config.heartbeat,
             max_frame_bytes: max_frame_bytes as u32,
-            large_frames: Arc::new(Semaphore::new(2 * max_frame_bytes)),
+            buffers: Buffers::new(config, max_frame_bytes),
             max_connections: config.max_connections,
             connections: AtomicU64::new(0),
             next_connection: AtomicU64::new(0),

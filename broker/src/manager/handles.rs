@@ -77,10 +77,8 @@ impl Manager {
             return Err(Fault::new(ErrorCode::BadName, text));
         }
         let slot = self.find_queue(&request.destination, false)?;
-        let key = (request.epoch != 0).then(|| {
-            let (origin, destination) = (request.origin.clone(), self.queues[slot].name.to_string());
-            Arc::new(StreamKey { user: String::new(), origin, epoch: request.epoch, destination })
-        });
+        let key = StreamKey::new("", &request.origin, request.epoch, &self.queues[slot].name);
+        let key = (request.epoch != 0).then(|| Arc::new(key));
         if let Some(key) = &key {
             self.take_over(key, peer)?;
         }

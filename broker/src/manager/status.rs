@@ -67,7 +67,14 @@ impl Manager {
             format!("{file} holds damage from an earlier run; check the disk, then remove the .damaged files and restart")
         });
         let damage = found.or(inherited).map(|text| Alarm::new("damage", text));
-        [failed, full, damage].into_iter().flatten().collect()
+        let stuck = self.parking.iter().filter_map(|&slot| self.queues.get(slot)).find_map(|queue| {
+            let why = queue.immovable.as_ref()?;
+            Some(Alarm::new(
+                "dead-letter",
+                format!("a message stays parked in {}: {why}", queue.address(commons)),
+            ))
+        });
+        [failed, full, damage, stuck].into_iter().flatten().collect()
     }
 
     /// Raises the disk alarm when the log turns messages away, and clears it once there is room to spare.

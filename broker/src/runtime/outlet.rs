@@ -51,9 +51,13 @@ impl Outlet {
         drop(self.frames.send((frame, bytes)));
     }
 
+    pub(crate) fn is_full(&self) -> bool {
+        self.level.bytes.load(Ordering::Relaxed) > MAX_QUEUED_BYTES
+    }
+
     /// Waits until little enough is queued. One task at a time may.
     pub(crate) async fn has_room(&self) {
-        while self.level.bytes.load(Ordering::Relaxed) > MAX_QUEUED_BYTES {
+        while self.is_full() {
             self.level.fell.notified().await;
         }
     }

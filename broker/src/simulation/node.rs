@@ -9,6 +9,7 @@ use mq_protocol::frame::BrokerFrame;
 use crate::manager::Manager;
 use crate::manager::io::{ConnectionId, Done, Job, ReadJob, StoreJob, Upkeep, WriteJob};
 use crate::storage::Workers;
+use crate::time::Time;
 
 /// A safeguard taken away, which the simulator must notice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,8 +28,8 @@ pub(super) struct Node {
     /// What each worker has finished, and the manager has not heard of.
     done: [VecDeque<Done>; WORKERS],
     early_checkpoints: bool,
-    /// Whether the manager was just started or told to stop, which earns it a turn.
-    pub(super) nudged: bool,
+    /// When the manager asked for its next turn.
+    pub(super) alarm: Option<Time>,
     /// Where the last batch that was written begins and ends.
     pub(super) last_batch: (Position, Position),
 }
@@ -42,13 +43,14 @@ impl Node {
             jobs: Default::default(),
             done: Default::default(),
             early_checkpoints,
-            nudged: true,
+            alarm: Some(Time::default()),
             last_batch: Default::default(),
         }
     }
 
     pub(super) fn advance(&mut self) -> Vec<(ConnectionId, BrokerFrame)> {
         let effects = self.manager.advance();
+        self.alarm = self.manager.wake_at();
         for job in effects.jobs {
             let worker = match &job {
                 Job::Write(_) => 0,

@@ -266,7 +266,7 @@ impl World {
         let stopping = self.random.u8(..5) == 0;
         if stopping {
             node.manager.stop();
-            node.nudged = true;
+            node.alarm = Some(Time::default());
         }
         if self.random.u8(..4) < if stopping { 1 } else { 3 } {
             self.disk.halt_after(self.random.u32(..12));
@@ -360,14 +360,18 @@ impl World {
                 .all(|client| !matches!(&client.role, Role::Sender(sender) if !sender.is_finished()));
             if sent
                 && !node.is_working()
-                && node.manager.wake_at().is_none_or(|time| time > node.manager.now() + Duration::from_secs(3600))
+                && node.alarm.is_none_or(|time| time > node.manager.now() + Duration::from_secs(3600))
                 && node.manager.depths().all(|(_, depth)| depth == 0)
             {
                 break;
             }
-            let (depths, wake_at) = (node.manager.depths().collect::<Vec<_>>(), node.manager.wake_at());
+            let (depths, wake_at) = (node.manager.depths().collect::<Vec<_>>(), node.alarm);
             let alarms = || node.manager.status().0.alarms;
-            assert!(steps < PATIENCE, "the broker is stuck: {depths:?}, all sent: {sent}, wakes at {wake_at:?}, {:?}", alarms());
+            assert!(
+                steps < PATIENCE,
+                "the broker is stuck: {depths:?}, all sent: {sent}, wakes at {wake_at:?}, {:?}",
+                alarms()
+            );
         }
         let (status, queues) = node.manager.status();
         self.model.audit(&[], &queues, 0, false);
@@ -403,11 +407,7 @@ impl World {
             }
         };
         // As under the real driver, a manager that forgets to ask for a wake-up gets none.
-        if !self.disk.is_halted()
-            && (woken
-                || node.manager.wake_at().is_some_and(|time| time <= now)
-                || std::mem::take(&mut node.nudged))
-        {
+        if !self.disk.is_halted() && (woken || node.alarm.is_some_and(|time| time <= now)) {
             for (connection, frame) in node.advance() {
                 self.links.entry(connection).and_modify(|link| link.to_client.push_back(frame));
             }
@@ -425,8 +425,7 @@ impl World {
                 consumer.act(&mut link.to_broker, &mut self.model, &mut self.random)
             }
             (Role::Sender(_), Some(_)) => {}
-            (Role::Consumer(consumer), None)
-                if consumer.away || (consumer.queue == VAULT && lingers) => {}
+            (Role::Consumer(consumer), None) if consumer.away || (consumer.queue == VAULT && lingers) => {}
             (role, None) => {
                 let open = match role {
                     Role::Sender(sender) => sender.connect(&mut self.random),

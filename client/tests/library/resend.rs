@@ -64,7 +64,7 @@ async fn the_broker_can_ask_for_messages_again() {
     publisher.send("b").await.unwrap();
     let handle = peer.open_stream(Continuity::New).await.handle;
     peer.expect_payloads(0, &["a", "b"]).await;
-    peer.send(Resend::new(handle, 1)).await;
+    peer.send(Resend::new(handle, 1, None)).await;
     peer.expect_payloads(1, &["b"]).await;
 }
 

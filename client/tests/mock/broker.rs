@@ -172,7 +172,7 @@ impl State {
                 queue.extend((!refused).then(|| Delivery::new(1, sent)));
             }
         }
-        Receipts::new(publish.handle, publish.first, runs, "no room".into())
+        Receipts::new(publish.handle, publish.first, runs, "no room".into(), None)
     }
 
     fn settle(&mut self, key: Key, run: &SettleRun) {

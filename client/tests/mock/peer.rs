@@ -114,7 +114,7 @@ impl Peer {
 
     pub(crate) async fn answer(&mut self, handle: Handle, first: u64, outcomes: &[Outcome]) {
         let runs = outcomes.iter().map(|outcome| OutcomeRun::new(1, *outcome)).collect();
-        self.send(Receipts::new(handle, first, runs, "no room".into())).await;
+        self.send(Receipts::new(handle, first, runs, "no room".into(), None)).await;
     }
 
     pub(crate) async fn open_consumer(&mut self) -> OpenConsumer {

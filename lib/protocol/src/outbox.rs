@@ -31,6 +31,8 @@ struct Pending<T> {
     token: T,
     /// On the first message of an atomic batch, the batch's length; otherwise 0.
     atomic_len: usize,
+    /// The window bytes of all the messages that were pushed before it.
+    offset: u64,
 }
 
 /// Holds messages until they are answered, across any number of connections.
@@ -45,6 +47,7 @@ pub struct Outbox<T> {
     ticket: Option<Ticket>,
     /// Starts at message `progress.confirmed`.
     pending: VecDeque<Pending<T>>,
+    pushed_bytes: u64,
     link: Option<Link>,
 }
 
@@ -54,13 +57,23 @@ struct Link {
     max_frame_bytes: usize,
     /// The next message to send.
     cursor: u64,
+    window: Option<u32>,
 }
 
 impl<T> Outbox<T> {
     /// An empty outbox. The epoch must be random and not 0 for resends to be stored once.
     pub fn new(destination: String, origin: String, epoch: u64) -> Self {
         let progress = Progress::default();
-        Self { destination, origin, epoch, progress, ticket: None, pending: VecDeque::new(), link: None }
+        Self {
+            destination,
+            origin,
+            epoch,
+            progress,
+            ticket: None,
+            pending: VecDeque::new(),
+            pushed_bytes: 0,
+            link: None,
+        }
     }
 
     /// How many messages await an answer.
@@ -75,7 +88,9 @@ impl<T> Outbox<T> {
 
     /// Adds an encoded message.
     pub fn push(&mut self, message: Bytes, token: T) {
-        self.pending.push_back(Pending { message, token, atomic_len: 0 });
+        let offset = self.pushed_bytes;
+        self.pushed_bytes += Envelope::window_bytes(message.len());
+        self.pending.push_back(Pending { message, token, atomic_len: 0, offset });
     }
 
     /// Adds encoded messages that are to be accepted all together or not at all.
@@ -113,7 +128,7 @@ impl<T> Outbox<T> {
             self.progress.stored = 0;
         }
         let (handle, cursor) = (frame.handle, self.progress.confirmed);
-        self.link = Some(Link { handle, max_frame_bytes: max_frame_bytes as usize, cursor });
+        self.link = Some(Link { handle, max_frame_bytes: max_frame_bytes as usize, cursor, window: None });
     }
 
     /// The connection is gone. Nothing is sent until the stream is opened again.
@@ -131,7 +146,11 @@ impl<T> Outbox<T> {
             let (handle, first, limit) = (link.handle, link.cursor, link.max_frame_bytes);
             let start = (first - self.progress.confirmed) as usize;
             let atomic = self.pending.get(start)?.atomic_len > 0;
-            let (count, bytes) = self.measure(start, limit);
+            let window = link.window.map_or(u64::MAX, u64::from);
+            let (count, bytes) = self.measure(start, limit, window);
+            if start > 0 && self.window_bytes(start + count) > window {
+                return None;
+            }
             if count <= MAX_BATCH && bytes <= limit {
                 let batch = self.pending.range(start..start + count);
                 let messages = batch.map(|pending| Envelope::new(pending.message.clone())).collect();
@@ -157,14 +176,25 @@ impl<T> Outbox<T> {
         }
     }
 
+    /// What the first so many unanswered messages count for in the window.
+    fn window_bytes(&self, messages: usize) -> u64 {
+        let offset = |index| self.pending.get(index).map_or(self.pushed_bytes, |pending| pending.offset);
+        offset(messages) - offset(0)
+    }
+
     /// The messages and bytes of the frame that starts at this index.
-    fn measure(&self, start: usize, limit: usize) -> (usize, usize) {
+    fn measure(&self, start: usize, limit: usize, window: u64) -> (usize, usize) {
         let atomic_len = self.pending[start].atomic_len;
         let (mut count, mut bytes) = (0, FRAME_OVERHEAD);
         for pending in self.pending.range(start..) {
             let grown = bytes + ENVELOPE_OVERHEAD + pending.message.len();
             let full = match atomic_len {
-                0 => pending.atomic_len > 0 || count == MAX_BATCH || grown > BATCH_BYTES.min(limit),
+                0 => {
+                    pending.atomic_len > 0
+                        || count == MAX_BATCH
+                        || grown > BATCH_BYTES.min(limit)
+                        || (window < u64::MAX && self.window_bytes(start + count + 1) > window)
+                }
                 _ => count == atomic_len,
             };
             if full && count > 0 {
@@ -184,6 +214,9 @@ impl<T> Outbox<T> {
         let count: u64 = frame.runs.iter().map(|run| u64::from(run.count)).sum();
         if frame.first != self.progress.confirmed || count > self.progress.sent - frame.first {
             return Err(self.out_of_place(frame.first));
+        }
+        if let Some(link) = &mut self.link {
+            link.window = frame.window;
         }
         for run in &frame.runs {
             self.progress.confirmed += u64::from(run.count);
@@ -205,7 +238,7 @@ impl<T> Outbox<T> {
             return Err(self.out_of_place(frame.first));
         }
         if let Some(link) = &mut self.link {
-            link.cursor = frame.first;
+            (link.cursor, link.window) = (frame.first, frame.window);
         }
         Ok(())
     }

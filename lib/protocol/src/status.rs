@@ -57,7 +57,7 @@ pub struct ManagerStatus {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Alarm {
-    /// Its kind, for programs: `disk-full`, `storage-failed` or `damage`.
+    /// Its kind, for programs: `disk-full`, `storage-failed`, `damage` or `dead-letter`.
     pub kind: String,
     /// What happened and what to do, for people.
     pub text: String,

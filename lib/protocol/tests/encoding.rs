@@ -65,12 +65,13 @@ fn broker_frames() -> Vec<BrokerFrame> {
         Welcome::new(1, 5000, 1 << 20).into(),
         Heartbeat.into(),
         StreamOpened::new(1, Ticket::new(7, 8), Continuity::Gap).into(),
-        Receipts::new(1, 0, outcomes.map(|outcome| OutcomeRun::new(2, outcome)).into(), "why".into()).into(),
+        Receipts::new(1, 0, outcomes.map(|outcome| OutcomeRun::new(2, outcome)).into(), "why".into(), None)
+            .into(),
         ConsumerOpened::new(2).into(),
         Deliver::new(2, 0, vec![Delivery::new(1, Envelope::new("\x04\x00hi".into()))]).into(),
         Closed::new(2, Some(fault.clone())).into(),
         Answer::new(3, false, "{}".into()).into(),
-        Resend::new(1, 4).into(),
+        Resend::new(1, 4, Some(9000)).into(),
         fault.into(),
     ]
 }

@@ -41,7 +41,9 @@ impl Sender {
 
     fn stored(&mut self, first: u64, count: u32) -> bool {
         let runs = vec![OutcomeRun::new(count, Outcome::Accepted(Receipt::Stored))];
-        self.outbox.receipts(&Receipts::new(1, first, runs, String::new()), record(&mut self.answers)).is_ok()
+        self.outbox
+            .receipts(&Receipts::new(1, first, runs, String::new(), None), record(&mut self.answers))
+            .is_ok()
     }
 }
 
@@ -57,7 +59,7 @@ fn a_resend_keeps_its_numbers_its_batches_and_the_first_ticket() {
     let open = sender.reopen(Ticket::new(1, 30), Continuity::Known);
     assert_eq!((open.progress, open.ticket), (Progress::new(1, 6, 1), Some(Ticket::new(1, 10))));
     assert_eq!(sender.send(), [(1, 1, false), (2, 3, true), (5, 1, false)]);
-    sender.outbox.resend(&Resend::new(1, 5)).unwrap();
+    sender.outbox.resend(&Resend::new(1, 5, None)).unwrap();
     assert_eq!(sender.send(), [(5, 1, false)]);
 }
 

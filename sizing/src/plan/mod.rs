@@ -14,8 +14,8 @@ use crate::units::{format_bytes, format_count, format_duration, format_number};
 
 /// What a message costs in RAM beyond its payload.
 pub const RAM_OVERHEAD_BYTES: u64 = 208;
-/// What a message costs on disk beyond its payload.
-pub const DISK_OVERHEAD_BYTES: u64 = 256;
+/// What a message costs on disk beyond its payload, when it comes alone and has a sync to itself.
+pub const DISK_OVERHEAD_BYTES: u64 = 320;
 
 /// Space comes and goes in whole segments, so the oldest and the newest are each partly unused.
 const SPARE_SEGMENTS: u64 = 2;

@@ -23,7 +23,7 @@ const PARTING_TIME: Duration = Duration::from_secs(1);
 
 pub(super) async fn serve(mut socket: TcpStream, seat: Seat, hang_up: CancellationToken) {
     let (mut reader, writer) = socket.split();
-    let mut inbound = Inbound::new(&mut reader, seat.hub.large_frames.clone(), HANDSHAKE_TIME);
+    let mut inbound = Inbound::new(&mut reader, &seat.hub.buffers, HANDSHAKE_TIME);
     let mut outbound = Outbound::new(writer);
     let (outlet, mut outflow) = outlet();
     let router = Router::new(&seat.hub, seat.id, outlet);
@@ -58,7 +58,7 @@ pub(super) async fn turn_away(mut socket: TcpStream, fault: Fault) {
 
 /// Answers Hello, and gives the heartbeat interval.
 async fn handshake(
-    inbound: &mut Inbound<impl AsyncRead + Unpin>,
+    inbound: &mut Inbound<'_, impl AsyncRead + Unpin>,
     outbound: &mut Outbound<impl AsyncWrite + Unpin>,
     hub: &Hub,
 ) -> Result<Duration, End> {
@@ -84,9 +84,13 @@ async fn handshake(
     Ok(heartbeat)
 }
 
-async fn listen(inbound: &mut Inbound<impl AsyncRead + Unpin>, router: &Router<'_>) -> Result<(), End> {
+async fn listen(inbound: &mut Inbound<'_, impl AsyncRead + Unpin>, router: &Router<'_>) -> Result<(), End> {
     loop {
         router.route(inbound.next().await?).await?;
+        if router.outlet().is_full() {
+            inbound.rest();
+            router.outlet().has_room().await;
+        }
     }
 }
 

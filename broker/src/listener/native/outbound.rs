@@ -43,9 +43,12 @@ impl<W: AsyncWrite + Unpin> Outbound<W> {
                 return end;
             }
             self.deliveries.drain(..).for_each(|(handle, cost)| router.flushed(handle, cost));
-            let mut next = timeout(heartbeat, outflow.next()).await.ok().flatten();
+            let mut next = outflow.try_next();
             if next.is_none() {
                 self.buffer = BytesMut::new();
+                next = timeout(heartbeat, outflow.next()).await.ok().flatten();
+            }
+            if next.is_none() {
                 self.push(Heartbeat);
             }
             while let Some(frame) = next {
@@ -59,6 +62,7 @@ impl<W: AsyncWrite + Unpin> Outbound<W> {
         match &frame {
             BrokerFrame::Deliver(frame) => {
                 let cost = frame.deliveries.iter().map(|one| delivery_cost(one.envelope.message.len())).sum();
+                self.buffer.reserve(cost as usize);
                 self.deliveries.push((frame.handle, cost));
             }
             BrokerFrame::Closed(frame) => {

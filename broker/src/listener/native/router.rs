@@ -53,8 +53,11 @@ impl<'a> Router<'a> {
             let bytes = bytes + FRAME_OVERHEAD + items * ITEM_OVERHEAD;
             self.hub.managers[manager].frame(self.connection, frame, bytes, permit).await;
         }
-        self.outlet.has_room().await;
         Ok(())
+    }
+
+    pub(super) fn outlet(&self) -> &Outlet {
+        &self.outlet
     }
 
     fn manager_of(&self, handle: Handle) -> Option<usize> {

@@ -2,6 +2,9 @@
 
 use crate::config::{ManagerSettings, MemoryShares};
 
+/// What may be on its way to a consumer however much is to others, so that slow ones cannot hold it up.
+const OWN_DELIVERY_BYTES: u64 = 32 << 10;
+
 /// What one queue takes from a [`Pool`].
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Account {
@@ -55,7 +58,7 @@ impl Pool {
     }
 }
 
-/// The RAM that index pages, held messages and stream positions take. Only a checkpoint can free it.
+/// The RAM that index pages and stream positions take. Only a checkpoint can free it.
 #[derive(Debug)]
 pub(crate) struct IndexMemory {
     share: u64,
@@ -88,11 +91,6 @@ impl IndexMemory {
         self.used > self.share / 2
     }
 
-    /// Whether all that could go has gone, and it was not enough.
-    pub(crate) fn is_overdrawn(&self) -> bool {
-        self.floor > self.share / 2
-    }
-
     pub(crate) fn tidied(&mut self) {
         self.floor = self.used;
     }
@@ -103,9 +101,12 @@ pub(crate) struct Budget {
     pub(crate) shares: MemoryShares,
     pub(crate) memory: Pool,
     pub(crate) disk: Pool,
+    pub(crate) holding: Pool,
     pub(crate) index: IndexMemory,
     /// The bytes of publishes that wait for room.
     pub(crate) waiting: u64,
+    /// The streams that were told to send less.
+    pub(crate) narrowed: u64,
     /// The bytes of deliveries that have not left yet.
     pub(crate) deliveries: u64,
 }
@@ -117,15 +118,18 @@ impl Budget {
             shares,
             memory: Pool { capacity: shares.messages.saturating_sub(reserved.memory), lent: 0 },
             disk: Pool { capacity: settings.message_disk().saturating_sub(reserved.disk), lent: 0 },
+            holding: Pool { capacity: shares.holding, lent: 0 },
             index: IndexMemory { share: shares.index, used: 0, floor: 0 },
             waiting: 0,
+            narrowed: 0,
             deliveries: 0,
         }
     }
 
-    /// Whether one more delivery may set out. A consumer that has none under way gets more leeway, so that
-    /// slow ones cannot lock it out.
-    pub(crate) fn allows_delivery(&self, under_way: u64) -> bool {
-        self.deliveries < self.shares.deliveries * if under_way == 0 { 2 } else { 1 }
+    /// Whether a delivery of this cost may join those under way to a consumer. One that goes alone gets more
+    /// leeway, or a large message might never find room.
+    pub(crate) fn allows_delivery(&self, under_way: u64, cost: u64) -> bool {
+        under_way + cost <= OWN_DELIVERY_BYTES
+            || self.deliveries < self.shares.deliveries * if under_way == 0 { 2 } else { 1 }
     }
 }

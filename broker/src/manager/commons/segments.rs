@@ -74,6 +74,7 @@ pub(crate) struct Segments {
     /// Why the log could not grow, and when to try again.
     refusal: Option<(DiskFault, Time)>,
     pack_after: Time,
+    pack_failed: bool,
 }
 
 impl Segments {
@@ -96,6 +97,7 @@ impl Segments {
             grown_at: Time::default(),
             refusal: None,
             pack_after: Time::default(),
+            pack_failed: false,
         }
     }
 
@@ -139,18 +141,20 @@ impl Segments {
     pub(crate) fn room_in(&self, segment: u32) -> Room {
         if segment + RESERVE <= self.last {
             Room::Now
-        } else if self.refusal.is_none()
-            && (self.can_grow() || !self.dead.is_empty() || self.upkeep.is_some())
-        {
+        } else if self.refusal.is_none() && (self.can_grow() || self.is_freeing()) {
             Room::Soon
         } else {
             Room::None
         }
     }
 
+    fn is_freeing(&self) -> bool {
+        self.upkeep.is_some() || !self.dead.is_empty() || (!self.sparse.is_empty() && !self.pack_failed)
+    }
+
     /// Whether the log cannot get the segments that it wants.
     pub(crate) fn is_tight(&self, current: u32) -> bool {
-        self.room_in(current + 1) == Room::None
+        self.last <= current + READY && self.dead.is_empty() && (self.refusal.is_some() || !self.can_grow())
     }
 
     pub(crate) fn refusal(&self) -> Option<&DiskFault> {
@@ -271,7 +275,7 @@ impl Segments {
     }
 
     pub(crate) fn packed(&mut self, number: u32, file_bytes: Option<u64>, now: Time) {
-        self.packing = None;
+        (self.packing, self.pack_failed) = (None, file_bytes.is_none());
         let Some((segment, file_bytes)) = self.all.get_mut(&number).zip(file_bytes) else {
             self.pack_after = now + RETRY;
             return;

@@ -10,7 +10,7 @@ use smallvec::smallvec;
 
 use super::Queue;
 use super::backlog::Entry;
-use super::contents::BODY_OVERHEAD;
+use super::contents::{BODY_OVERHEAD, INDEX_DISK_BYTES, Tally};
 use crate::config::WhenFull;
 use crate::format::{Change, EntryId, Fate, MessageHeader, Record, Row, StreamPosition, Target};
 use crate::manager::commons::{Commons, Obstacle};
@@ -18,8 +18,6 @@ use crate::time::Time;
 
 /// The most that a message's record adds to the message and its queue's name.
 const RECORD_OVERHEAD: u64 = 64;
-/// About what a logged message takes in the store, with the room that copying on write needs.
-pub(super) const INDEX_DISK_BYTES: u64 = 96;
 /// The most that the records which follow a group's messages take, apart from a stream's outcomes.
 const TRAILER_BYTES: usize = 1024;
 
@@ -61,7 +59,7 @@ impl Need {
 pub(super) enum Place {
     Ram,
     Log,
-    /// Nowhere: the queue drops its oldest, and nothing older than these can go.
+    /// Nowhere: the queue drops its oldest, and dropping all that can go would not make room.
     Shed,
 }
 
@@ -105,11 +103,13 @@ impl Queue {
         if place == Place::Log {
             commons.can_log(self.group_bytes(need, commons))?;
         }
-        while let Some(code) = self.shortage(need, place, commons) {
+        while let Some(code) = self.shortage(self.contents.tally(), need, place, commons) {
             if self.settings.when_full != WhenFull::DropOldest {
                 return Err(Obstacle::Full(code));
             }
-            let Some(oldest) = self.contents.oldest() else { return Ok(Place::Shed) };
+            let hopeless =
+                self.shortage(&Tally::of(self.contents.holding().busy()), need, place, commons).is_some();
+            let Some(oldest) = self.contents.oldest().filter(|_| !hopeless) else { return Ok(Place::Shed) };
             if !self.reach(oldest, commons) {
                 return Err(Obstacle::Busy);
             }
@@ -124,7 +124,7 @@ impl Queue {
         if place == Place::Log {
             commons.can_log(self.group_bytes(need, commons))?;
         }
-        let shortage = self.shortage(need, place, commons);
+        let shortage = self.shortage(self.contents.tally(), need, place, commons);
         shortage
             .filter(|_| self.settings.when_full != WhenFull::DropOldest)
             .map_or(Ok(()), |code| Err(Obstacle::Full(code)))
@@ -149,8 +149,8 @@ impl Queue {
     }
 
     /// The limit that these messages would break.
-    fn shortage(&self, need: &Need, place: Place, commons: &Commons) -> Option<ErrorCode> {
-        let (tally, budget) = (self.contents.tally(), &commons.budget);
+    fn shortage(&self, tally: &Tally, need: &Need, place: Place, commons: &Commons) -> Option<ErrorCode> {
+        let budget = &commons.budget;
         let disk_bytes = need.bytes + need.messages * (RECORD_OVERHEAD + INDEX_DISK_BYTES);
         if self.settings.limit_messages.is_some_and(|limit| tally.depth + need.messages > limit)
             || self.settings.limit_bytes.is_some_and(|limit| tally.payload_bytes + need.payload_bytes > limit)
@@ -160,7 +160,7 @@ impl Queue {
             (!budget.memory.allows(&self.memory, tally.memory_bytes() + need.memory_bytes()))
                 .then_some(ErrorCode::MemoryFull)
         } else {
-            (!budget.disk.allows(&self.disk, self.disk_bytes() + disk_bytes)).then_some(ErrorCode::DiskFull)
+            (!budget.disk.allows(&self.disk, tally.disk_bytes() + disk_bytes)).then_some(ErrorCode::DiskFull)
         }
     }
 

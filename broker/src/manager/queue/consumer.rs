@@ -9,7 +9,7 @@ use crate::format::EntryId;
 use crate::time::Time;
 
 /// The bytes that may be on their way to one consumer.
-pub(super) const WINDOW_BYTES: u64 = 1 << 20;
+pub(super) const WINDOW_BYTES: u64 = 256 << 10;
 
 /// A message that is meant for a consumer, and waits for its body or for the sync of its attempt count.
 #[derive(Debug)]
@@ -18,6 +18,7 @@ pub(super) struct Staged {
     pub(super) cost: u64,
     pub(super) gate: Position,
     pub(super) source: Source,
+    pub(super) since: Time,
 }
 
 /// Where a staged message's body comes from.
@@ -46,8 +47,10 @@ pub(super) struct Consumer {
     /// The cost of what is cleared, or sent and not yet flushed.
     pub(super) under_way: u64,
     pub(super) reading: bool,
-    /// Whether it has a suspect message, and gets no other until that is settled.
-    pub(super) isolated: bool,
+    /// Its most suspect message, and how many it may have while it has that.
+    pub(super) suspect: Option<(EntryId, usize)>,
+    /// Whether it let a lease run out without reading, and has not read since.
+    pub(super) clogged: bool,
     /// Whether it has asked for no more deliveries.
     pub(super) stopped: bool,
 }
@@ -57,13 +60,20 @@ impl Consumer {
         !self.staged.is_empty() || !self.cleared.is_empty()
     }
 
-    pub(super) fn is_empty_handed(&self) -> bool {
-        !self.has_unsent() && self.unsettled.is_empty()
+    pub(super) fn holds(&self) -> usize {
+        self.staged.len() + self.cleared.len() + self.unsettled.len()
     }
 
     pub(super) fn wants_more(&self) -> bool {
-        let isolated = self.isolated && !self.is_empty_handed();
-        self.credit > 0 && !self.stopped && !isolated
+        self.credit > 0 && !self.stopped && !self.clogged
+    }
+
+    /// Since when messages have waited behind others that the consumer has not read.
+    pub(super) fn behind_since(&self) -> Option<Time> {
+        self.staged
+            .front()
+            .filter(|_| self.cleared.is_empty() && self.under_way > 0)
+            .map(|staged| staged.since)
     }
 
     /// Takes out the first unsettled delivery in a range of tags.

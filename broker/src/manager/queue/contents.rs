@@ -5,7 +5,7 @@ use mq_log::Position;
 use mq_protocol::status::Books;
 
 use super::backlog::{Backlog, Entry, Keep};
-use super::holding::{Held, Holding};
+use super::holding::{Held, Holding, Sums};
 use crate::format::{
     Change, Counters, EntryId, Fate, PageSummary, Row, SavedHeld, SavedPage, SavedQueue, State,
 };
@@ -13,6 +13,9 @@ use crate::time::Time;
 
 /// What a message in RAM costs beyond its own bytes: its entry, and the allocator's share.
 pub(crate) const BODY_OVERHEAD: u64 = size_of::<Entry>() as u64 + 32;
+
+/// About what a logged message takes in the store, with the room that copying on write needs.
+pub(super) const INDEX_DISK_BYTES: u64 = 96;
 
 /// Sums over all of a queue's messages.
 #[derive(Clone, Copy, Debug, Default)]
@@ -30,6 +33,16 @@ pub(crate) struct Tally {
 impl Tally {
     pub(crate) fn memory_bytes(&self) -> u64 {
         self.body_bytes + self.bodies * BODY_OVERHEAD
+    }
+
+    /// What this would be with only some of its messages left, if those were all in RAM or all in the log.
+    pub(super) fn of(kept: Sums) -> Self {
+        let Sums { messages, bytes, payload_bytes, log_bytes } = kept;
+        Self { depth: messages, payload_bytes, log_bytes, unlogged: 0, bodies: messages, body_bytes: bytes }
+    }
+
+    pub(crate) fn disk_bytes(&self) -> u64 {
+        self.log_bytes + self.logged() * INDEX_DISK_BYTES
     }
 
     pub(crate) fn logged(&self) -> u64 {
@@ -103,7 +116,7 @@ impl Contents {
     }
 
     pub(crate) fn index_bytes(&self) -> u64 {
-        self.backlog.bytes(self.tally.bodies) + self.holding.bytes()
+        self.backlog.bytes(self.tally.bodies)
     }
 
     /// The messages that a consumer could be given now.
@@ -267,6 +280,7 @@ impl Contents {
             state: state.clone(),
             attempts: *attempts,
             abandoned: *abandoned,
+            extensions: Vec::new(),
         };
         logged.map(saved).collect()
     }
@@ -283,7 +297,7 @@ impl Contents {
     /// Takes up a checkpoint. What was in RAM alone then is lost now.
     pub(crate) fn restore(&mut self, saved: SavedQueue, pages: Vec<(EntryId, PageSummary)>) {
         self.counters = Counters { lost: saved.counters.lost + saved.unlogged, ..saved.counters };
-        for SavedHeld { row, state, attempts, abandoned } in saved.held {
+        for SavedHeld { row, state, attempts, abandoned, .. } in saved.held {
             let entry = Entry { row, body: None };
             self.tally.add(&entry);
             self.expect_expiry(row.expires);

@@ -35,7 +35,11 @@ impl Queue {
                 row.is_logged(),
             );
             // One that can never fit must not hold up the rest.
-            if letters.rules_out(&need, commons).is_some() {
+            if let Some(why) = letters.rules_out(&need, commons) {
+                self.immovable.get_or_insert_with(|| {
+                    tracing::error!(queue = &*self.name, "a message stays parked: {why}");
+                    why
+                });
                 continue;
             }
             if letters.has_room(&need, commons).is_err() || bytes >= READ_BYTES {

@@ -8,7 +8,9 @@ use mq_protocol::frame::{Deliver, Delivery, Envelope};
 
 use super::Queue;
 use super::consumer::{Consumer, Source, Staged, Unsettled, WINDOW_BYTES};
-use crate::format::{Change, EntryId, Fate, Row};
+use super::holding::{HELD_BYTES, Held};
+use super::turns::Turns;
+use crate::format::{Change, EntryId, Fate, Row, State};
 use crate::manager::commons::Commons;
 use crate::manager::io::{Body, DiskFault, Peer, ReadJob, delivery_cost};
 
@@ -16,8 +18,7 @@ use crate::manager::io::{Body, DiskFault, Peer, ReadJob, delivery_cost};
 const MAX_CHUNK: u64 = 256;
 /// A frame stops growing here, so that a consumer can start on it early.
 const FRAME_BYTES: usize = 64 << 10;
-/// What a queue may hold when the index has no RAM to spare.
-const SCANT_HOLD: u64 = 16;
+const MAX_COMPANY: usize = 4096;
 const READ_RETRY: Duration = Duration::from_secs(1);
 
 impl Queue {
@@ -68,16 +69,9 @@ impl Queue {
 
     /// Takes the next message that this consumer may have.
     fn take(&mut self, consumer: &mut Consumer, commons: &mut Commons) -> Option<Staged> {
-        let hold = if commons.budget.index.is_overdrawn() { SCANT_HOLD } else { u64::MAX };
         loop {
-            let (contents, holding) = (&self.contents, self.contents.holding());
-            let (id, turns) = match holding.len() < self.settings.in_flight.min(hold) {
-                true => {
-                    self.turns.choose(self.settings.low_priority_share, |rank| contents.first_from(rank))?
-                }
-                false => (holding.first_from(0)?, self.turns),
-            };
-            let Some(entry) = contents.entry(id) else {
+            let (id, turns) = self.choose(commons)?;
+            let Some(entry) = self.contents.entry(id) else {
                 self.reach(id, commons);
                 return None;
             };
@@ -86,24 +80,47 @@ impl Queue {
                 self.change(id, &Change::Settled(Fate::Expired), commons);
                 continue;
             }
-            let suspect = self.is_suspect(id);
-            if suspect && !consumer.is_empty_handed() {
+            let holding = self.contents.holding();
+            let present = consumer
+                .suspect
+                .filter(|&(id, _)| holding.get(id).is_some_and(|held| held.state == State::Out));
+            let new = holding.get(id).and_then(|held| self.company(held)).map(|limit| (id, limit));
+            let suspect = [new, present].into_iter().flatten().min_by_key(|&(_, limit)| limit);
+            if suspect.is_some_and(|(_, limit)| consumer.holds() >= limit) {
                 return None;
             }
-            (consumer.isolated, self.turns) = (suspect, turns);
+            (consumer.suspect, self.turns) = (suspect, turns);
             self.change(id, &Change::Taken, commons);
             let source = if in_ram { Source::Queue } else { Source::Log(row.position) };
-            return Some(Staged { id, cost: delivery_cost(row.bytes as usize), gate: row.position, source });
+            let cost = delivery_cost(row.bytes as usize);
+            return Some(Staged { id, cost, gate: row.position, source, since: commons.now });
         }
     }
 
-    /// Whether a message may be what makes consumers fail. It then goes out alone, so that its neighbours do
-    /// not use up their attempts with it.
-    fn is_suspect(&self, id: EntryId) -> bool {
-        self.contents.holding().get(id).is_some_and(|held| {
-            let last_attempt = self.settings.max_attempts.is_some_and(|max| held.attempts + 1 >= max);
-            held.abandoned >= 2 || (held.abandoned == 1 && last_attempt)
-        })
+    /// The next message to go, and the turns as they are once it has.
+    fn choose(&mut self, commons: &Commons) -> Option<(EntryId, Turns)> {
+        let (contents, holding) = (&self.contents, self.contents.holding());
+        let has_ram = commons.budget.holding.allows(&self.holding, holding.bytes() + HELD_BYTES);
+        self.needs.resources |= !has_ram;
+        let first_from = |rank| {
+            let new = contents.backlog().first_from(rank);
+            let new = new.filter(|id| has_ram && holding.ahead_of(id.rank()) < self.settings.in_flight);
+            [new, holding.first_from(rank)].into_iter().flatten().min()
+        };
+        self.turns
+            .choose(self.settings.low_priority_share, first_from)
+            .filter(|_| holding.out() < self.settings.in_flight)
+    }
+
+    /// How many messages a consumer may have, this one included, if it may be what makes consumers fail. That
+    /// falls with each failure, and to one at its last attempt, so its neighbours do not use up theirs with it.
+    fn company(&self, held: &Held) -> Option<usize> {
+        let left = self
+            .settings
+            .max_attempts
+            .map_or(u32::MAX, |max| max.saturating_sub(held.attempts.saturating_add(1)));
+        let by_failures = MAX_COMPANY.checked_shr(2 * u32::from(held.abandoned)).unwrap_or(0);
+        (held.abandoned > 0).then(|| by_failures.min(4usize.saturating_pow(left)).max(1))
     }
 
     /// Gives staged messages the RAM for their way out. One whose body is in the queue needs none while it
@@ -111,8 +128,8 @@ impl Queue {
     fn clear(&mut self, consumer: &mut Consumer, commons: &mut Commons) {
         let synced = commons.journal.synced();
         let can_move = |staged: &mut Staged| staged.gate <= synced || matches!(staged.source, Source::Log(_));
-        while consumer.under_way < WINDOW_BYTES && !consumer.staged.is_empty() {
-            if !commons.budget.allows_delivery(consumer.under_way) {
+        while let Some(next) = consumer.staged.front().filter(|_| consumer.under_way < WINDOW_BYTES) {
+            if !commons.budget.allows_delivery(consumer.under_way, next.cost) {
                 self.needs.resources = true;
                 return;
             }
@@ -221,6 +238,7 @@ impl Queue {
     pub(crate) fn flushed(&mut self, peer: Peer, cost: u64, commons: &mut Commons) {
         if let Some(consumer) = self.consumers.get_mut(&peer) {
             consumer.under_way -= cost;
+            consumer.clogged = false;
             commons.budget.deliveries -= cost;
             commons.freed = true;
         }

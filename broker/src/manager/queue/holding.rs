@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::backlog::Entry;
-use crate::format::{Change, EntryId, State};
+use crate::format::{Change, EntryId, Row, State};
 use crate::time::Time;
 
 /// A held message with its share of the maps here and in its consumer.
-const HELD_BYTES: u64 = 256;
+pub(super) const HELD_BYTES: u64 = 256;
 
 #[derive(Debug)]
 pub(crate) struct Held {
@@ -18,16 +18,42 @@ pub(crate) struct Held {
     pub(crate) abandoned: u8,
 }
 
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Sums {
+    pub(super) messages: u64,
+    pub(super) bytes: u64,
+    pub(super) payload_bytes: u64,
+    pub(super) log_bytes: u64,
+}
+
+impl Sums {
+    fn count(&mut self, row: &Row, operation: fn(u64, u64) -> u64) {
+        self.messages = operation(self.messages, 1);
+        self.bytes = operation(self.bytes, row.bytes.into());
+        self.payload_bytes = operation(self.payload_bytes, row.payload_bytes.into());
+        self.log_bytes = operation(self.log_bytes, row.log_bytes());
+    }
+}
+
 /// The held messages that wait for something, in the order in which they get it.
 #[derive(Debug, Default)]
 struct Lines {
     ready: BTreeSet<EntryId>,
     delayed: BTreeSet<(Time, EntryId)>,
     parked: BTreeSet<EntryId>,
+    /// How many are in any of those, by rank.
+    ranks: [u64; 16],
+    /// Those that are not ready.
+    busy: Sums,
 }
 
 impl Lines {
-    fn join(&mut self, id: EntryId, state: &State) {
+    fn join(&mut self, Held { entry, state, .. }: &Held) {
+        let id = entry.row.id;
+        self.ranks[usize::from(id.rank())] += u64::from(*state != State::Out);
+        if *state != State::Ready {
+            self.busy.count(&entry.row, u64::saturating_add);
+        }
         match state {
             State::Out => false,
             State::Ready => self.ready.insert(id),
@@ -36,7 +62,12 @@ impl Lines {
         };
     }
 
-    fn leave(&mut self, id: EntryId, state: &State) {
+    fn leave(&mut self, Held { entry, state, .. }: &Held) {
+        let id = entry.row.id;
+        self.ranks[usize::from(id.rank())] -= u64::from(*state != State::Out);
+        if *state != State::Ready {
+            self.busy.count(&entry.row, u64::saturating_sub);
+        }
         match state {
             State::Out => false,
             State::Ready => self.ready.remove(&id),
@@ -77,6 +108,16 @@ impl Holding {
         self.len() - self.ready() - self.delayed() - self.parked().len() as u64
     }
 
+    /// Those that count against `in_flight` for a message of this rank. One that waits holds up no higher priority.
+    pub(super) fn ahead_of(&self, rank: u8) -> u64 {
+        self.out() + self.lines.ranks[..=usize::from(rank)].iter().sum::<u64>()
+    }
+
+    /// Those that cannot be dropped to make room.
+    pub(super) fn busy(&self) -> Sums {
+        self.lines.busy
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Held> {
         self.all.values()
     }
@@ -95,20 +136,19 @@ impl Holding {
     }
 
     pub(crate) fn insert(&mut self, held: Held) {
-        self.lines.join(held.entry.row.id, &held.state);
+        self.lines.join(&held);
         self.all.insert(held.entry.row.id, held);
     }
 
     pub(crate) fn remove(&mut self, id: EntryId) -> Option<Held> {
-        self.all.remove(&id).inspect(|held| self.lines.leave(id, &held.state))
+        self.all.remove(&id).inspect(|held| self.lines.leave(held))
     }
 
     /// Makes the messages whose delay is over ready.
     pub(crate) fn wake(&mut self, now: Time) {
         while let Some(&(_, id)) = self.lines.delayed.first().filter(|(until, _)| *until <= now) {
-            self.lines.delayed.pop_first();
-            self.lines.ready.insert(id);
-            self.all.entry(id).and_modify(|held| held.state = State::Ready);
+            let Some(held) = self.remove(id) else { return };
+            self.insert(Held { state: State::Ready, ..held });
         }
     }
 

@@ -20,6 +20,7 @@ mod publishing;
 mod stream;
 mod turns;
 mod verdicts;
+mod window;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -32,9 +33,10 @@ use mq_sizing::Storage;
 pub(crate) use stream::Stream;
 pub(crate) use verdicts::Failure;
 
-use self::admission::{INDEX_DISK_BYTES, Need};
+use self::admission::Need;
 use self::consumer::Consumer;
 use self::contents::Contents;
+use self::holding::HELD_BYTES;
 use self::turns::Turns;
 use super::commons::{Account, Commons, Obstacle};
 use super::io::{DiskFault, Peer, ReadJob};
@@ -45,6 +47,8 @@ use crate::time::Time;
 /// The least time between two searches for expired messages. None is ever delivered meanwhile.
 const SWEEP_PAUSE: Duration = Duration::from_millis(100);
 const MAX_PAGES_LOADING: usize = 4;
+/// What a queue may hold however much the others do. A sized queue's plan covers all of its `in_flight`.
+const MIN_HELD: u64 = 16;
 
 /// What a queue waits for before another turn is of use.
 #[derive(Clone, Copy, Debug, Default)]
@@ -75,10 +79,13 @@ pub(crate) struct Queue {
     turns: Turns,
     loading: Option<EntryId>,
     reading_parked: bool,
+    /// Why a parked message can never move.
+    pub(crate) immovable: Option<String>,
     read_after: Time,
     sweep_after: Time,
     memory: Account,
     disk: Account,
+    holding: Account,
     index_bytes: u64,
     needs: Needs,
 }
@@ -96,10 +103,14 @@ impl Queue {
             turns: Turns::default(),
             loading: None,
             reading_parked: false,
+            immovable: None,
             read_after: Time::default(),
             sweep_after: Time::default(),
             memory: Account::new(settings.reserved.memory),
             disk: Account::new(settings.reserved.disk),
+            holding: Account::new(
+                HELD_BYTES * if settings.sizing.is_some() { settings.in_flight } else { MIN_HELD },
+            ),
             index_bytes: 0,
             needs: Needs::default(),
             settings,
@@ -194,14 +205,11 @@ impl Queue {
 
     /// Brings the manager's budgets up to date with what the queue takes.
     pub(crate) fn charge(&mut self, commons: &mut Commons) {
-        let (disk_bytes, index_bytes) = (self.disk_bytes(), self.contents.index_bytes());
+        let (disk_bytes, index_bytes) = (self.contents.tally().disk_bytes(), self.contents.index_bytes());
         commons.freed |= commons.budget.memory.charge(&mut self.memory, self.contents.tally().memory_bytes());
         commons.freed |= commons.budget.disk.charge(&mut self.disk, disk_bytes);
+        commons.freed |= commons.budget.holding.charge(&mut self.holding, self.contents.holding().bytes());
         commons.budget.index.replace(std::mem::replace(&mut self.index_bytes, index_bytes), index_bytes);
-    }
-
-    fn disk_bytes(&self) -> u64 {
-        self.contents.tally().log_bytes + self.contents.tally().logged() * INDEX_DISK_BYTES
     }
 
     pub(crate) fn address(&self, commons: &Commons) -> String {
@@ -287,7 +295,7 @@ impl Queue {
         status.parked = holding.parked().len() as u64;
         status.peak_depth = self.contents.peak_depth();
         status.payload_bytes = tally.payload_bytes;
-        status.memory_bytes = tally.memory_bytes();
+        status.memory_bytes = tally.memory_bytes() + holding.bytes();
         status.disk_bytes = tally.log_bytes;
         status.ram_messages = self.settings.ram_messages;
         status.limit_messages = self.settings.limit_messages;

@@ -9,7 +9,7 @@ use mq_sizing::units::format_bytes;
 
 use super::Queue;
 use super::admission::{Need, Place, max_outcome_runs};
-use super::stream::{Breach, Content, Stream, Waiting};
+use super::stream::{Breach, Content, Stream, Waiting, window_bytes};
 use crate::config::WhenFull;
 use crate::format::Record;
 use crate::manager::commons::{Commons, Obstacle};
@@ -75,10 +75,11 @@ impl Queue {
 
     /// Ends a stream now. What it had waiting is undecided, and its sender may send it again.
     pub(super) fn remove_stream(&mut self, peer: Peer, commons: &mut Commons) {
-        let Some(stream) = self.streams.remove(&peer) else { return };
+        let Some(mut stream) = self.streams.remove(&peer) else { return };
         self.deciding.swap_remove(&peer);
         self.answering.swap_remove(&peer);
-        commons.budget.waiting -= stream.waiting.iter().map(|waiting| waiting.charged).sum::<u64>();
+        commons.budget.waiting -= stream.waiting_bytes;
+        stream.window.lift(&mut commons.budget);
         let Some(key) = stream.key else { return };
         commons.positions.owners.remove(&key);
         if stream.opening.is_some() {
@@ -117,8 +118,10 @@ impl Queue {
                 self.answering.insert(peer);
             }
             if let Some(obstacle) = stalled {
-                let room = commons.budget.shares.waiting.saturating_sub(commons.budget.waiting);
-                commons.budget.waiting += stream.settle_in(room);
+                if obstacle != Obstacle::Busy {
+                    stream.window.narrow(&mut commons.budget);
+                }
+                stream.settle_in(&mut commons.budget);
                 self.stall(&stream, obstacle);
             } else if !stream.waiting.is_empty() {
                 turns.push_back(peer);
@@ -152,9 +155,14 @@ impl Queue {
             return Err(Obstacle::Busy);
         }
         let Some(mut waiting) = round.stream.waiting.pop_front() else { return Ok(()) };
+        let fresh_bytes = match &waiting.content {
+            Content::Messages { messages, .. } if waiting.arrived == commons.now => window_bytes(messages),
+            _ => 0,
+        };
         let result = self.decide_waiting(&mut waiting, round, commons);
+        round.stream.move_out(&mut waiting, &mut commons.budget);
         match result {
-            Ok(()) => commons.budget.waiting -= waiting.charged,
+            Ok(()) => round.stream.window.widen(fresh_bytes, &mut commons.budget),
             Err(_) => round.stream.waiting.push_front(waiting),
         }
         result
@@ -174,8 +182,8 @@ impl Queue {
                     Err(Obstacle::Full(code)) if overdue => self.refuse(count, code, None, round, commons),
                     Err(obstacle) if self.rules_out(&first, commons).is_none() => return Err(obstacle),
                     _ => {
-                        let peer = round.stream.peer;
-                        commons.send(peer, Resend::new(peer.handle, round.stream.ask_again(waiting.arrived)));
+                        let (peer, first) = (round.stream.peer, round.stream.ask_again(waiting.arrived));
+                        commons.send(peer, Resend::new(peer.handle, first, round.stream.window.announced()));
                     }
                 }
                 return Ok(());
@@ -280,10 +288,11 @@ impl Queue {
         let mut finished = Vec::new();
         self.answering.retain(|&peer| {
             let Some(stream) = self.streams.get_mut(&peer) else { return false };
-            while let Some(receipts) = stream.answers.pop(commons.journal.synced()) {
+            while let Some(mut receipts) = stream.answers.pop(commons.journal.synced()) {
+                receipts.window = stream.window.announced();
                 commons.send(peer, receipts);
             }
-            finished.extend(stream.closing.filter(|_| stream.is_idle()).map(|_| peer));
+            finished.extend(stream.closing.filter(|_| stream.is_answered()).map(|_| peer));
             !stream.answers.is_empty()
         });
         self.needs.sync |= !self.answering.is_empty();

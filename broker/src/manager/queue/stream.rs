@@ -9,7 +9,9 @@ use mq_protocol::frame::{Envelope, OpenStream, OutcomeRun, Publish, Receipts};
 use mq_protocol::{MAX_BATCH, Outcome, Receipt};
 
 use super::admission::Need;
+use super::window::Window;
 use crate::format::{StreamKey, StreamPosition};
+use crate::manager::commons::Budget;
 use crate::manager::io::Peer;
 use crate::time::Time;
 
@@ -17,7 +19,6 @@ use crate::time::Time;
 const MAX_STUBS: usize = 64;
 /// Past so many frames of answers, a stream waits for the sync.
 const MAX_ANSWERS: usize = 4096;
-const ENVELOPE_BYTES: u64 = 64;
 
 /// A published frame that is not yet decided.
 #[derive(Debug)]
@@ -57,9 +58,14 @@ pub(crate) struct Stream {
     pub(super) position_changed: bool,
     /// The number that the next frame must begin with.
     expected: u64,
+    /// One more than the last number that ever came.
+    received: u64,
     /// When the messages that the sender was asked for again first arrived.
     asked_again: Option<Time>,
     pub(super) waiting: VecDeque<Waiting>,
+    /// What those take of the waiting room.
+    pub(super) waiting_bytes: u64,
+    pub(super) window: Window,
     pub(super) admitted_at: Time,
     pub(super) answers: Answers,
     /// What the sender had confirmed when it asked to close.
@@ -75,8 +81,11 @@ impl Stream {
             position: StreamPosition::default(),
             position_changed: false,
             expected: 0,
+            received: 0,
             asked_again: None,
             waiting: VecDeque::new(),
+            waiting_bytes: 0,
+            window: Window::default(),
             admitted_at: Time::default(),
             answers: Answers::default(),
             closing: None,
@@ -93,6 +102,11 @@ impl Stream {
         self.waiting.is_empty() && self.answers.frames.is_empty()
     }
 
+    /// Whether every message that it sent is answered, those that it has yet to send again included.
+    pub(super) fn is_answered(&self) -> bool {
+        self.is_idle() && self.answers.next >= self.received
+    }
+
     /// Takes in a frame. Messages that were decided before get their original answers.
     pub(super) fn receive(&mut self, frame: Publish, now: Time) -> Result<(), Breach> {
         if self.opening.is_some() {
@@ -101,7 +115,8 @@ impl Stream {
         if frame.confirmed > self.answers.next && self.is_idle() {
             self.start_at(frame.confirmed);
         }
-        if self.closing.is_some() || (self.asked_again.is_some() && frame.first > self.expected) {
+        if self.asked_again.is_some() && frame.first > self.expected {
+            self.received = self.received.max(frame.first.saturating_add(frame.messages.len() as u64));
             return Ok(());
         }
         let end = frame.first.checked_add(frame.messages.len() as u64);
@@ -122,7 +137,7 @@ impl Stream {
             messages.drain(..count as usize);
             self.expected += count;
         }
-        self.expected = end;
+        (self.expected, self.received) = (end, self.received.max(end));
         let arrived = self.asked_again.take().unwrap_or(now);
         if !messages.is_empty() {
             let content = Content::Messages { messages, atomic: frame.atomic };
@@ -131,24 +146,23 @@ impl Stream {
         Ok(())
     }
 
-    /// Makes the frames that must wait fit into so many bytes, and says how many they take.
-    pub(super) fn settle_in(&mut self, room: u64) -> u64 {
+    /// Moves the frames that must wait into the waiting room, and lets go of those that do not fit.
+    pub(super) fn settle_in(&mut self, budget: &mut Budget) {
         let is_new =
             |waiting: &&Waiting| waiting.charged == 0 && matches!(waiting.content, Content::Messages { .. });
         let settled = self.waiting.len() - self.waiting.iter().rev().take_while(is_new).count();
-        let mut taken = 0;
         for mut waiting in self.waiting.split_off(settled) {
             let Content::Messages { messages, atomic } = &mut waiting.content else { continue };
-            let bytes =
-                messages.iter().map(|envelope| envelope.message.len() as u64 + ENVELOPE_BYTES).sum::<u64>();
+            let (count, bytes) = (messages.len() as u32, window_bytes(messages));
             let stubs = self.waiting.iter().rev().take_while(|waiting| waiting.charged == 0).count();
-            let count = messages.len() as u32;
-            if stubs == 0 && taken + bytes <= room {
+            if stubs == 0 && bytes <= self.window.room(self.waiting_bytes, budget) {
                 // A message that points into a socket's buffer keeps all of that alive.
                 messages
                     .iter_mut()
                     .for_each(|envelope| envelope.message = Bytes::copy_from_slice(&envelope.message));
-                (waiting.charged, taken) = (bytes, taken + bytes);
+                waiting.charged = bytes;
+                self.waiting_bytes += bytes;
+                budget.waiting += bytes;
             } else if stubs >= MAX_STUBS
                 && let Some(Waiting { content: Content::Stub { count: last, .. }, .. }) =
                     self.waiting.back_mut()
@@ -160,10 +174,20 @@ impl Stream {
                 let unit = if *atomic { messages.len() } else { 1 };
                 waiting.content =
                     Content::Stub { count, first: Need::of(messages.range(..unit)).unwrap_or_default() };
+                self.window.narrow(budget);
             }
             self.waiting.push_back(waiting);
         }
-        taken
+    }
+
+    /// Gives back what a frame takes of the waiting room beyond what is left of it.
+    pub(super) fn move_out(&mut self, waiting: &mut Waiting, budget: &mut Budget) {
+        if let (Content::Messages { messages, .. }, 1..) = (&waiting.content, waiting.charged) {
+            let freed = waiting.charged - window_bytes(messages);
+            waiting.charged -= freed;
+            self.waiting_bytes -= freed;
+            budget.waiting -= freed;
+        }
     }
 
     /// Forgets the stubs, which are all that waits, and gives the first message to be sent again.
@@ -173,6 +197,10 @@ impl Stream {
         self.expected = self.position.next();
         self.expected
     }
+}
+
+pub(super) fn window_bytes(messages: &VecDeque<Envelope>) -> u64 {
+    messages.iter().map(|envelope| Envelope::window_bytes(envelope.message.len())).sum()
 }
 
 /// Receipts in order, each held back until the log is synced far enough.
@@ -201,7 +229,8 @@ impl Answers {
                     || frame.runs.iter().all(|run| !refused(run.outcome) || run.outcome == outcome))
         };
         if !self.frames.back().is_some_and(|(gate, frame)| gate.is_none() && takes(frame)) {
-            self.frames.push_back((None, Receipts::new(peer.handle, self.next, Vec::new(), String::new())));
+            self.frames
+                .push_back((None, Receipts::new(peer.handle, self.next, Vec::new(), String::new(), None)));
         }
         let Some((_, frame)) = self.frames.back_mut() else { return };
         match frame.runs.last_mut() {

@@ -21,7 +21,9 @@ pub(crate) enum Failure {
     Retry(Option<Duration>),
     /// The consumer left, or let its lease run out.
     Abandoned,
-    /// The broker stopped. That says nothing against the message, so it comes back at once.
+    /// The broker went down, perhaps of this message. It comes back at once.
+    Crashed,
+    /// The broker sent the consumer away, which says nothing against the message. It comes back at once.
     Interrupted,
 }
 
@@ -45,10 +47,13 @@ impl Queue {
                     (_, Some(reason)) => Change::Parked { reason: reason.clone() },
                     (Verdict::Ack, _) => Change::Settled(Fate::Acked),
                     (Verdict::Release, _) => Change::Released,
-                    (Verdict::Retry(Some(ms)), _) => {
-                        self.after(Failure::Retry(Some(Duration::from_millis((*ms).into()))), id, commons)
-                    }
-                    _ => self.after(Failure::Retry(None), id, commons),
+                    (Verdict::Retry(Some(ms)), _) => self.after(
+                        Failure::Retry(Some(Duration::from_millis((*ms).into()))),
+                        id,
+                        true,
+                        commons,
+                    ),
+                    _ => self.after(Failure::Retry(None), id, true, commons),
                 };
                 self.change(id, &change, commons);
             }
@@ -60,27 +65,31 @@ impl Queue {
         self.consumers.insert(peer, consumer);
     }
 
-    /// What follows a failed attempt.
-    fn after(&self, failure: Failure, id: EntryId, commons: &Commons) -> Change {
-        let attempts = self.contents.holding().get(id).map_or(0, |held| held.attempts);
-        if self.settings.max_attempts.is_some_and(|max| attempts >= max) {
-            let last = match failure {
-                Failure::Retry(_) => "the consumer asked for another",
-                Failure::Abandoned => "the consumer gave no verdict",
-                Failure::Interrupted => "the broker stopped",
-            };
-            return Change::Parked { reason: format!("max-attempts: at attempt {attempts}, {last}").into() };
-        }
-        let pause = match failure {
-            Failure::Retry(Some(pause)) => pause,
-            Failure::Retry(None) | Failure::Abandoned => self.settings.backoff.after(attempts),
-            Failure::Interrupted => Duration::ZERO,
+    /// What follows a failed attempt. A message is dead-lettered only for a failure that is surely its own.
+    /// One that failed before has gone to its last attempt alone, so that is.
+    fn after(&self, failure: Failure, id: EntryId, its_own: bool, commons: &Commons) -> Change {
+        let (attempts, abandoned) =
+            self.contents.holding().get(id).map_or((0, 0), |held| (held.attempts, held.abandoned));
+        let (pause, fault) = match failure {
+            Failure::Retry(pause) => (pause, Some("the consumer asked for another")),
+            Failure::Abandoned => (None, Some("the consumer gave no verdict")),
+            Failure::Crashed => (Some(Duration::ZERO), Some("the broker went down")),
+            Failure::Interrupted => (Some(Duration::ZERO), None),
         };
-        Change::Delayed { until: commons.now + pause, abandoned: matches!(failure, Failure::Abandoned) }
+        let is_last = self.settings.max_attempts.is_some_and(|max| attempts >= max);
+        match fault.filter(|_| is_last && (its_own || abandoned > 0)) {
+            Some(fault) => {
+                Change::Parked { reason: format!("max-attempts: at attempt {attempts}, {fault}").into() }
+            }
+            None => Change::Delayed {
+                until: commons.now + pause.unwrap_or_else(|| self.settings.backoff.after(attempts)),
+                abandoned: matches!(failure, Failure::Abandoned | Failure::Crashed),
+            },
+        }
     }
 
-    fn fail(&mut self, id: EntryId, failure: Failure, commons: &mut Commons) {
-        self.change(id, &self.after(failure, id, commons), commons);
+    fn fail(&mut self, id: EntryId, failure: Failure, alone: bool, commons: &mut Commons) {
+        self.change(id, &self.after(failure, id, alone, commons), commons);
     }
 
     /// Puts back what was meant for a consumer and never sent.
@@ -88,6 +97,8 @@ impl Queue {
         let cost: u64 = consumer.cleared.iter().map(|staged| staged.cost).sum();
         consumer.under_way -= cost;
         commons.budget.deliveries -= cost;
+        consumer.credit =
+            consumer.credit.saturating_add((consumer.cleared.len() + consumer.staged.len()) as u64);
         for staged in consumer.cleared.drain(..).chain(consumer.staged.drain(..)) {
             self.change(staged.id, &Change::Released, commons);
         }
@@ -98,27 +109,36 @@ impl Queue {
         self.unstage(&mut consumer, commons);
         commons.budget.deliveries -= consumer.under_way;
         commons.freed = true;
-        consumer.unsettled.values().for_each(|unsettled| self.fail(unsettled.id, failure, commons));
+        let alone = consumer.unsettled.len() == 1;
+        consumer.unsettled.values().for_each(|unsettled| self.fail(unsettled.id, failure, alone, commons));
     }
 
     pub(super) fn end_leases(&mut self, commons: &mut Commons) {
         let Some(lease) = self.settings.lease else { return };
-        let mut overdue = Vec::new();
-        for consumer in self.consumers.values_mut() {
+        let now = commons.now;
+        let mut consumers = std::mem::take(&mut self.consumers);
+        for consumer in consumers.values_mut() {
+            let alone = consumer.unsettled.len() == 1;
             while let Some(first) =
-                consumer.unsettled.first_entry().filter(|first| first.get().sent + lease <= commons.now)
+                consumer.unsettled.first_entry().filter(|first| first.get().sent + lease <= now)
             {
-                overdue.push(first.remove().id);
+                self.fail(first.remove().id, Failure::Abandoned, alone, commons);
+            }
+            if consumer.behind_since().is_some_and(|since| since + lease <= now) {
+                self.unstage(consumer, commons);
+                consumer.clogged = true;
             }
         }
-        overdue.into_iter().for_each(|id| self.fail(id, Failure::Abandoned, commons));
+        self.consumers = consumers;
     }
 
     pub(super) fn watch_leases(&mut self) {
         let Some(lease) = self.settings.lease else { return };
-        let oldest = self.consumers.values().filter_map(|consumer| consumer.unsettled.values().next());
-        if let Some(sent) = oldest.map(|unsettled| unsettled.sent).min() {
-            self.needs.wake_by(sent + lease);
+        let starts = |consumer: &Consumer| {
+            [consumer.unsettled.values().next().map(|first| first.sent), consumer.behind_since()]
+        };
+        if let Some(oldest) = self.consumers.values().flat_map(starts).flatten().min() {
+            self.needs.wake_by(oldest + lease);
         }
     }
 
@@ -126,7 +146,7 @@ impl Queue {
     pub(crate) fn recall(&mut self, commons: &mut Commons) {
         let out = self.contents.holding().iter().filter(|held| held.state == State::Out);
         for id in out.map(|held| held.entry.row.id).collect::<Vec<_>>() {
-            self.fail(id, Failure::Interrupted, commons);
+            self.fail(id, Failure::Crashed, false, commons);
         }
     }
 }

@@ -19,6 +19,11 @@ impl Envelope {
     pub fn new(message: Bytes) -> Self {
         Self { message }
     }
+
+    /// What a message of this length counts for in a stream's window.
+    pub const fn window_bytes(message_bytes: usize) -> u64 {
+        message_bytes as u64 + 64
+    }
 }
 
 impl Wire for Envelope {
@@ -141,6 +146,8 @@ wire_structs! {
         pub runs: Vec<OutcomeRun>,
         /// The place, cause and fix of the refusals among them, if there are any.
         pub detail: String,
+        /// The most that the sender should have unanswered from now on, by [`Envelope::window_bytes`].
+        pub window: Option<u32>,
     }
 
     /// The broker had no room to hold these messages while they waited, and wants them again.
@@ -149,5 +156,7 @@ wire_structs! {
         pub handle: Handle,
         /// The first message to send again. All later ones follow it.
         pub first: u64,
+        /// As [`Receipts::window`].
+        pub window: Option<u32>,
     }
 }

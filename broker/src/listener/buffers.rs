@@ -1,0 +1,41 @@
+//! Bounds what all connections together take to read, however many there are.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::Config;
+
+/// So many connections at a time may have a full read buffer.
+const TURNS: usize = 16;
+/// Turns are held while a manager is congested, and one that stays so must not hold up the others' clients.
+const TURN_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Debug)]
+pub(super) struct Buffers {
+    turns: Arc<Semaphore>,
+    /// The bytes of the large frames that are being read.
+    large_frames: Arc<Semaphore>,
+}
+
+impl Buffers {
+    pub(super) fn new(config: &Config, max_frame_bytes: usize) -> Self {
+        let memory = config.managers.iter().map(|manager| manager.memory).fold(0, u64::saturating_add);
+        let large_bytes = ((memory / 8).min(1 << 28) as usize).max(2 * max_frame_bytes);
+        Self { turns: Arc::new(Semaphore::new(TURNS)), large_frames: Arc::new(Semaphore::new(large_bytes)) }
+    }
+
+    pub(super) async fn turn(&self) -> Option<OwnedSemaphorePermit> {
+        tokio::time::timeout(TURN_PATIENCE, self.turns.clone().acquire_owned()).await.ok()?.ok()
+    }
+
+    pub(super) async fn large_frame(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
+        self.large_frames.clone().acquire_many_owned(bytes as u32).await.ok()
+    }
+
+    /// Whether some large frame waits for RAM. A waiter takes whatever is free.
+    pub(super) fn is_contended(&self) -> bool {
+        self.large_frames.available_permits() == 0
+    }
+}
