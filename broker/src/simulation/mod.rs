@@ -91,7 +91,12 @@ fn soak() {
         .map(|text| mq_sizing::units::parse_duration(&text).expect("a time, such as 8h"));
     let (seed, crashes) = (number("MQ_SIMULATE_SEED"), number("MQ_SIMULATE_CRASHES"));
     if let (Some(seed), None, None) = (seed, span, crashes) {
-        tracing_subscriber::fmt().with_env_filter("mq_broker=debug").without_time().with_target(false).init();
+        tracing_subscriber::fmt()
+            .with_env_filter(setting("MQ_LOG").unwrap_or_else(|| "debug".to_owned()))
+            .with_ansi(false)
+            .without_time()
+            .with_target(false)
+            .init();
         return println!("{}", World::new(seed, None).run());
     }
     let first = seed.unwrap_or_else(|| fastrand::u64(..1 << 48));

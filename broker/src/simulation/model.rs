@@ -72,6 +72,8 @@ pub(super) struct Model {
     harmed_below: usize,
     harmed: bool,
     unchecked_harm: Option<Harm>,
+    /// What the vault's books had as lost at the last audit.
+    vault_lost: u64,
     /// The message that each sequence number was seen to stand for.
     sequences: BTreeMap<u64, usize>,
 }
@@ -222,9 +224,8 @@ impl Model {
         number
     }
 
-    /// Holds all that a manager has against the promises. `lost` is what this start wrote off, and `alarmed`
-    /// whether it knows of any damage.
-    pub(super) fn audit(&mut self, found: &[Found], queues: &[QueueStatus], lost: u64, alarmed: bool) {
+    /// Holds all that a manager has against the promises. `alarmed` says whether it knows of any damage.
+    pub(super) fn audit(&mut self, found: &[Found], queues: &[QueueStatus], alarmed: bool) {
         assert!(self.harmed || !alarmed, "a sound disk raised the damage alarm");
         let mut present = vec![false; self.messages.len()];
         let mut last_in_line = BTreeMap::new();
@@ -252,12 +253,12 @@ impl Model {
                 queue.name
             );
         }
-        self.audit_absences(&present, queues, lost, alarmed);
+        self.audit_absences(&present, queues, alarmed);
         self.audit_batches(&present);
         self.audit_books(queues);
     }
 
-    fn audit_absences(&mut self, present: &[bool], queues: &[QueueStatus], lost: u64, alarmed: bool) {
+    fn audit_absences(&mut self, present: &[bool], queues: &[QueueStatus], alarmed: bool) {
         let (mut missing, mut shed) = (Vec::new(), 0);
         for (number, facts) in self.messages.iter().enumerate().filter(|&(number, _)| !present[number]) {
             // A clean stop saves what a hybrid queue has buffered.
@@ -274,17 +275,20 @@ impl Model {
             "{shed} messages are missing from the ring, and {} counted",
             books.shed
         );
-        let excused = match self.unchecked_harm.take() {
-            Some(Harm::LogBit) => missing.len() <= 1 && alarmed,
-            Some(Harm::LogSector) => alarmed,
-            Some(Harm::Store) | None => false,
+        let lost = queues.iter().find(|queue| queue.name == VAULT).map_or(0, |vault| vault.books.lost);
+        let counted = lost > std::mem::replace(&mut self.vault_lost, lost);
+        let harm = self.unchecked_harm.take();
+        let excused = match (harm, &missing[..]) {
+            (_, []) => true,
+            (Some(Harm::LogBit), &[one]) => alarmed && (counted || self.messages[one].queue != VAULT),
+            (Some(Harm::LogSector), _) => alarmed,
+            _ => false,
         };
-        assert!(
-            missing.is_empty() || excused,
-            "stored messages are lost: {:?}; {lost} counted",
-            &missing[..missing.len().min(10)]
-        );
-        missing.into_iter().for_each(|number| self.messages[number].written_off = true);
+        assert!(excused, "stored messages are lost: {:?}", &missing[..missing.len().min(10)]);
+        if matches!(harm, Some(Harm::LogBit | Harm::LogSector)) {
+            // Among them are those whose `stored` is still to come, as the answer to a resend.
+            self.messages.iter_mut().zip(present).for_each(|(facts, present)| facts.written_off |= !present);
+        }
     }
 
     fn audit_batches(&self, present: &[bool]) {

@@ -87,6 +87,11 @@ impl Node {
             Job::Store(job) => self.workers.store.run(job),
         };
         match &done {
+            Done::Batch(batch, result) => tracing::trace!(end = %batch.end(), ?result, "batch"),
+            Done::Upkeep { .. } | Done::Checkpoint(_) | Done::Pack(..) => tracing::debug!("{done:?}"),
+            _ => {}
+        }
+        match &done {
             Done::Batch(batch, Ok(())) => self.last_batch = (self.last_batch.1, batch.end()),
             Done::Checkpoint(_) if self.early_checkpoints => return Some(kind),
             _ => {}

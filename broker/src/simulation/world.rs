@@ -25,8 +25,8 @@ use crate::time::{Time, WallTime};
 
 const LIVES: usize = 12;
 const YEAR_MICROS: i64 = 365 * 24 * 3600 * 1_000_000;
-/// More steps than any healthy broker needs to finish its work.
-const PATIENCE: usize = 400_000;
+/// More steps than any healthy broker goes without progress.
+const PATIENCE: usize = 200_000;
 
 /// What every batch of runs must have met.
 pub(super) const EVENTS: [&str; 20] = [
@@ -169,6 +169,7 @@ impl World {
     fn start(&mut self) -> Node {
         let directory: Arc<dyn Directory> = Arc::new(self.disk.clone());
         loop {
+            tracing::debug!(files = ?self.disk.list().unwrap(), "start");
             self.model.now = self.model.now + Duration::from_millis(self.random.u64(..3000));
             if !self.calm && self.random.u8(..8) == 0 {
                 self.disk.halt_after(self.random.u32(..30));
@@ -205,8 +206,7 @@ impl World {
                     let damage = [recovered.manager().damage(), copy.manager().damage()];
                     let alarmed = damage.iter().any(|damage| damage.count > 0)
                         || !recovered.files_set_aside().is_empty();
-                    let lost = damage.iter().flat_map(|damage| damage.lost.values()).sum();
-                    self.model.audit(&found, &copy.manager().status().1, lost, alarmed);
+                    self.model.audit(&found, &copy.manager().status().1, alarmed);
                     let events = [
                         (recovered.torn_bytes > 0, "torn writes"),
                         (recovered.rebuilt, "stores rebuilt"),
@@ -352,8 +352,11 @@ impl World {
                 (consumer.away, consumer.draining) = (false, true);
             }
         }
-        for steps in 0.. {
+        let (mut steps, mut last_depth) = (0, 0);
+        loop {
             self.step(node);
+            let depth: u64 = node.manager.depths().map(|(_, depth)| depth).sum();
+            steps = if depth < std::mem::replace(&mut last_depth, depth) { 0 } else { steps + 1 };
             let sent = self
                 .clients
                 .iter()
@@ -361,11 +364,14 @@ impl World {
             if sent
                 && !node.is_working()
                 && node.alarm.is_none_or(|time| time > node.manager.now() + Duration::from_secs(3600))
-                && node.manager.depths().all(|(_, depth)| depth == 0)
+                && depth == 0
             {
                 break;
             }
             let (depths, wake_at) = (node.manager.depths().collect::<Vec<_>>(), node.alarm);
+            if steps == PATIENCE {
+                tracing::debug!("{:#?}", node.manager);
+            }
             let alarms = || node.manager.status().0.alarms;
             assert!(
                 steps < PATIENCE,
@@ -374,7 +380,7 @@ impl World {
             );
         }
         let (status, queues) = node.manager.status();
-        self.model.audit(&[], &queues, 0, false);
+        self.model.audit(&[], &queues, false);
         assert!(status.alarms.iter().all(|alarm| alarm.kind == "damage"), "{:?}", status.alarms);
         assert_eq!(status.memory_bytes, 0, "an empty manager holds RAM");
         let segments = self

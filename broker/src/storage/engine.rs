@@ -18,6 +18,7 @@ use crate::format::encode_into;
 use crate::manager::io::DiskFault;
 
 pub(super) const FILE_NAME: &str = "store.redb";
+const PARTIAL_NAME: &str = "store.partial";
 
 pub(super) type Stored<T> = Result<T, redb::Error>;
 
@@ -84,21 +85,31 @@ impl Engine {
         afresh: bool,
     ) -> Result<Self, DiskFault> {
         let place = directory.path().join(FILE_NAME).display().to_string();
-        let create = || directory.create(FILE_NAME).and_then(|file| directory.sync().map(|()| file));
-        let file = match directory.open(FILE_NAME) {
-            Ok(_) if afresh => create(),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => create(),
-            opened => opened,
+        let failed = |error| io_fault(&place, &error);
+        let (file, is_new) = match directory.open(FILE_NAME) {
+            Ok(file) if !afresh => (file, false),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(failed(error)),
+            _ => (directory.create(PARTIAL_NAME).map_err(failed)?, true),
         };
-        let file = file.map_err(|error| io_fault(&place, &error))?;
-        Ok(Self {
+        let (cache_bytes, database) = (cache_bytes as usize, RwLock::new(None));
+        let engine = Self {
             directory,
             file,
-            place,
-            cache_bytes: cache_bytes as usize,
-            database: RwLock::new(None),
+            place: place.clone(),
+            cache_bytes,
+            database,
             sync_failed: Arc::default(),
-        })
+        };
+        if is_new {
+            // It gets its name only once it is whole, so that a crash on the way is never taken for damage.
+            engine.write(|_| Ok(()))?;
+            engine
+                .directory
+                .rename(PARTIAL_NAME, FILE_NAME)
+                .and_then(|()| engine.directory.sync())
+                .map_err(failed)?;
+        }
+        Ok(engine)
     }
 
     pub(super) fn place(&self) -> &str {

@@ -47,7 +47,7 @@ fn json_has_the_promised_fields() {
         ("/percentile_messages", 4),
         ("/outage_messages", 300_975),
         ("/memory_bytes", 5132 * (512 + RAM_OVERHEAD_BYTES)),
-        ("/disk_bytes", 306_107 * (512 + DISK_OVERHEAD_BYTES) + (32 << 20)),
+        ("/disk_bytes", 306_107 * (512 + DISK_OVERHEAD_BYTES) + (16 << 20)),
         ("/classic/percentile_bytes", 1633),
         ("/classic/burst_bytes", 4899),
         ("/classic/outage_bytes", 4_409_100),

@@ -228,9 +228,7 @@ impl Segments {
             Some(number) if wanted && whole(number) => Some(Upkeep::Recycle(number)),
             Some(number) if wanted || surplus || !whole(number) => Some(Upkeep::Remove(number)),
             _ if wanted && allowed && may_try => Some(Upkeep::Extend),
-            _ if pressure == Pressure::Store && self.last > current + ahead && may_try => {
-                Some(Upkeep::Shorten)
-            }
+            _ if self.last > current + ahead && may_try => Some(Upkeep::Shorten),
             _ => None,
         };
         self.upkeep

@@ -38,8 +38,8 @@ impl Queue {
             self.clear(consumer, commons);
             self.send(peer, consumer, commons);
             self.fetch(peer, consumer, commons);
-            let last = consumer.staged.back().or(consumer.cleared.back());
-            self.needs.sync |= last.is_some_and(|last| last.gate > commons.journal.synced());
+            let mut next = [consumer.cleared.front(), consumer.staged.front()].into_iter().flatten();
+            self.needs.sync |= next.any(|next| next.gate > commons.journal.synced());
         }
         self.consumers = consumers;
     }
