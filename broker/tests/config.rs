@@ -78,6 +78,11 @@ fn every_refusal_names_the_key_and_the_fix() {
         ("managers.m.disk = '100KiB'", "managers.m.disk", "at least 8 MiB"),
         ("managers.m.disk = 0", "managers.m.disk", "write \"unlimited\""),
         ("managers.m.segment_size = '1KiB'", "managers.m.segment_size", "64KiB to 1GiB"),
+        (
+            "max_message_size = '1MiB'\nmanagers.m.disk = '16MiB'",
+            "managers.m.disk",
+            "must hold max_message_size",
+        ),
         ("[managers.m.queues.'a b']", "managers.m.queues.a b", "use letters"),
         (
             "managers.m.queues.dead-letter.storage = 'memory'",
@@ -92,6 +97,11 @@ fn every_refusal_names_the_key_and_the_fix() {
         ("wait_timeout = 5", "wait_timeout", "has no unit"),
         ("when_full = 'refuse'\nwait_timeout = '1s'", "wait_timeout", "remove one"),
         ("storage = 'memory'\nram_messages = 5", "ram_messages", "max_messages"),
+        (
+            "sizing = { rate = 1, service_time = '1ms', message_size = '2MiB' }",
+            "sizing.message_size",
+            "max_message_size",
+        ),
         ("in_flight = 0", "in_flight", "cannot be zero"),
         ("low_priority_share = nan", "low_priority_share", "0 to 0.5"),
         ("backoff = { first = '2s', max = '1s' }", "backoff.max", "at least as much"),

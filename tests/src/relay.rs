@@ -1,6 +1,8 @@
 //! A link that can be cut, made to lose one direction, or pointed at a restarted broker.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -20,6 +22,7 @@ pub struct Relay {
     address: SocketAddr,
     route: watch::Sender<Route>,
     accepting: JoinHandle<()>,
+    sent: Arc<AtomicU64>,
 }
 
 impl Relay {
@@ -28,17 +31,24 @@ impl Relay {
         let listener = TcpListener::bind("127.0.0.1:0").await.expect("a free port");
         let address = listener.local_addr().expect("an address");
         let (route, routes) = watch::channel(Route { target, generation: 0, swallow_replies: false });
+        let sent = Arc::new(AtomicU64::new(0));
+        let counter = sent.clone();
         let accepting = tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                tokio::spawn(carry(client, routes.clone()));
+                tokio::spawn(carry(client, routes.clone(), counter.clone()));
             }
         });
-        Self { address, route, accepting }
+        Self { address, route, accepting, sent }
     }
 
     /// Where clients connect.
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    /// The bytes that clients have sent.
+    pub fn sent_bytes(&self) -> u64 {
+        self.sent.load(Ordering::Relaxed)
     }
 
     /// Loses all that the broker says, until the next cut.
@@ -60,7 +70,11 @@ impl Drop for Relay {
     }
 }
 
-async fn carry(mut client: TcpStream, mut routes: watch::Receiver<Route>) -> std::io::Result<()> {
+async fn carry(
+    mut client: TcpStream,
+    mut routes: watch::Receiver<Route>,
+    sent: Arc<AtomicU64>,
+) -> std::io::Result<()> {
     let Route { target, generation, .. } = *routes.borrow();
     let mut broker = TcpStream::connect(target).await?;
     client.set_nodelay(true)?;
@@ -77,8 +91,16 @@ async fn carry(mut client: TcpStream, mut routes: watch::Receiver<Route>) -> std
         }
         Ok(())
     };
+    let requests = async {
+        let mut buffer = vec![0; 64 << 10];
+        while let read @ 1.. = from_client.read(&mut buffer).await? {
+            sent.fetch_add(read as u64, Ordering::Relaxed);
+            to_broker.write_all(&buffer[..read]).await?;
+        }
+        Ok(())
+    };
     tokio::select! {
-        sent = tokio::io::copy(&mut from_client, &mut to_broker) => sent.map(drop),
+        requested = requests => requested,
         replied = replies => replied,
         _ = routes.wait_for(|route| route.generation != generation) => Ok(()),
     }

@@ -28,15 +28,38 @@ pub async fn soon<T>(future: impl IntoFuture<Output = T>) -> T {
 pub struct Site {
     running: Option<(Child, SocketAddr)>,
     folder: TempDir,
+    environment: Vec<(String, String)>,
 }
 
 impl Site {
     /// Starts a broker with this configuration, on a free port.
     pub async fn start(config: &str) -> Self {
-        let mut site = Self { running: None, folder: tempfile::tempdir().expect("a temporary folder") };
-        site.configure(config);
+        let mut site = Self::new(config);
         site.restart().await;
         site
+    }
+
+    /// A site whose broker is not yet started.
+    pub fn new(config: &str) -> Self {
+        let site = Self {
+            running: None,
+            folder: tempfile::tempdir().expect("a temporary folder"),
+            environment: Vec::new(),
+        };
+        site.configure(config);
+        site
+    }
+
+    /// Sets an environment variable for the broker.
+    pub fn set_env(&mut self, name: &str, value: &str) {
+        self.environment.push((name.to_owned(), value.to_owned()));
+    }
+
+    /// Runs one of the broker's other commands, and gives its exit code and what it printed.
+    pub async fn offline(&self, arguments: &[&str]) -> (i32, String) {
+        let output = soon(self.command().args(arguments).output()).await.expect("the command runs");
+        let printed = if output.stdout.is_empty() { output.stderr } else { output.stdout };
+        (output.status.code().expect("no signal"), String::from_utf8_lossy(&printed).into_owned())
     }
 
     /// Replaces the configuration, for the next start.
@@ -50,7 +73,7 @@ impl Site {
         command
             .args(["--json", "--listen", "127.0.0.1:0", "--config"])
             .arg(self.folder.path().join("broker.toml"));
-        command.env_remove("MQ_LOG").kill_on_drop(true);
+        command.env_remove("MQ_LOG").envs(self.environment.clone()).kill_on_drop(true);
         command
     }
 

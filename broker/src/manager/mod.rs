@@ -251,7 +251,7 @@ impl Manager {
                     .map(|upkeep| Job::Write(WriteJob::Upkeep(upkeep))),
             );
         }
-        if self.stopping.is_none() {
+        if matches!(self.stopping, None | Some(Stopping::Spilling)) {
             effects
                 .jobs
                 .extend(segments.next_pack(current, *now).map(|segment| Job::Store(StoreJob::Pack(segment))));

@@ -121,7 +121,9 @@ impl<T> Outbox<T> {
         if lapsed {
             self.give_up_on_sent("the broker no longer has this stream's position", answer);
         }
-        if lapsed || self.ticket.is_none_or(|held| held.store != frame.ticket.store) {
+        // A crash can set the broker's clock back, and an old ticket would then look newer than its position.
+        let afresh = lapsed || frame.continuity == Continuity::New;
+        if afresh || self.ticket.is_none_or(|held| held.store != frame.ticket.store) {
             self.ticket = Some(frame.ticket);
             self.progress.stored = 0;
         } else if frame.continuity == Continuity::Gap {

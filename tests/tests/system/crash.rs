@@ -1,7 +1,6 @@
 //! What is there after SIGKILL, a clean stop, and damage.
 
 use std::collections::VecDeque;
-use std::fs;
 
 use mq_client::{Client, ErrorCode, Receipt};
 use mq_tests::{Relay, Site, drain, fill, number_of, soon};
@@ -137,40 +136,4 @@ async fn a_queue_that_left_the_configuration_can_still_be_drained() {
     );
     assert_numbers(&drain(&client, "old", 5).await, 0..5);
     site.status_when(|status| status.queue("old").is_none()).await;
-}
-
-#[tokio::test]
-async fn a_damaged_message_is_counted_and_never_delivered() {
-    let mut site = Site::start("").await;
-    fill(&site.client().await, "q", 1000..1100, passage).await;
-    site.stop().await;
-    let path = site.data_dir().join("main/0000000001.log");
-    let mut segment = fs::read(&path).unwrap();
-    let place = segment.windows(512).position(|bytes| bytes == passage(1050).payload).unwrap();
-    segment[place + 100] ^= 1;
-    fs::write(&path, segment).unwrap();
-    site.restart().await;
-    assert_numbers(&drain(&site.client().await, "q", 99).await, (1000..1050).chain(1051..1100));
-    assert_eq!(site.queue("q").await.books.lost, 1);
-    assert_eq!(site.status_when(|_| true).await.managers[0].alarms[0].kind, "damage");
-    site.stop().await;
-    assert!(path.with_extension("damaged").exists());
-}
-
-#[tokio::test]
-async fn a_ruined_store_is_rebuilt_from_the_log_unless_strict_is_set() {
-    let mut site = Site::start(BUSY).await;
-    fill(&site.client().await, "q", 0..30_000, small).await;
-    site.stop().await;
-    fs::write(site.data_dir().join("m/store.redb"), vec![7; 100_000]).unwrap();
-
-    site.configure(&format!("strict = true\n{BUSY}"));
-    let refusal = soon(site.command().output()).await.unwrap();
-    assert_eq!(refusal.status.code(), Some(1));
-    assert!(String::from_utf8_lossy(&refusal.stderr).contains("store.redb is damaged"));
-
-    site.configure(BUSY);
-    site.restart().await;
-    assert_numbers(&drain(&site.client().await, "q", 30_000).await, 0..30_000);
-    assert!(site.data_dir().join("m/store.1.damaged").exists());
 }

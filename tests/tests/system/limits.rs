@@ -125,3 +125,14 @@ async fn max_queues_bounds_the_queues_made_on_first_use() {
     let error = client.publisher("second").unwrap().publish("x").await.unwrap_err();
     assert_eq!(error.code(), Some(ErrorCode::LimitReached));
 }
+
+#[tokio::test]
+async fn drop_oldest_drops_nothing_when_that_would_not_make_room() {
+    let site = Site::start("managers.m.queues.q = { max_messages = 10, when_full = 'drop-oldest' }").await;
+    let client = site.client().await;
+    fill(&client, "q", 0..10, small).await;
+    let _holder = client.consumer("q").prefetch(6).await.unwrap();
+    let receipts = client.publisher("q").unwrap().publish_atomic((10..15).map(small)).await.unwrap();
+    assert_eq!(receipts, [Receipt::Shed; 5]);
+    assert_eq!(drain(&client, "q", 4).await, [6, 7, 8, 9]);
+}

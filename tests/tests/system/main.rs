@@ -1,8 +1,12 @@
 //! The real programs, over real sockets and files.
 
+mod clock;
 mod crash;
+mod damage;
 mod delivery;
+mod full_disk;
 mod limits;
+mod neighbours;
 mod plan;
 mod programs;
 mod protocol;

@@ -57,3 +57,18 @@ async fn the_plan_takes_every_burst_and_the_classic_five_mebibytes_only_the_smal
     }
     assert_eq!((site.queue("sized").await.refused, site.queue("capped").await.refused), (0, 20_000 - 10_240));
 }
+
+#[tokio::test]
+async fn the_planned_cost_of_a_message_covers_one_that_has_a_frame_and_a_sync_to_itself() {
+    const COUNT: u64 = 3000;
+    let site =
+        Site::start("[managers.centre]\nsegment_size = '64KiB'\nqueues.toll-passages-north = {}").await;
+    let client = mq_client::Client::builder().name("s".repeat(100)).connect(site.address()).await.unwrap();
+    let publisher = client.publisher("toll-passages-north").unwrap();
+    for number in 0..COUNT {
+        publisher.publish(passage(number)).await.unwrap();
+    }
+    let segments = std::fs::read_dir(site.data_dir().join("centre")).unwrap().count() as u64 - 1;
+    let (ready, index_bytes) = (3, 96);
+    assert!((segments - ready - 1) * (64 << 10) / COUNT + index_bytes <= 512 + 320, "{segments} segments");
+}

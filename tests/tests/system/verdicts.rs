@@ -138,3 +138,61 @@ async fn only_the_poison_message_is_dead_lettered_though_the_broker_restarts() {
     assert_numbers(&processed, (0..61).filter(|&number| number != POISON));
     assert_eq!(site.queue("q").await.books.dead_lettered, 1);
 }
+
+#[tokio::test]
+async fn a_broker_that_stops_or_crashes_dead_letters_no_bystander() {
+    for crash in [false, true] {
+        let mut site = Site::start("managers.m.queues.q.max_attempts = 1").await;
+        let client = site.client().await;
+        fill(&client, "q", 0..50, small).await;
+        let mut consumer = client.consumer("q").await.unwrap();
+        let _held = next(&mut consumer).await;
+        if crash {
+            site.kill().await
+        } else {
+            site.stop().await
+        }
+        site.restart().await;
+        assert_numbers(&drain(&site.client().await, "q", 50).await, 0..50);
+    }
+}
+
+#[tokio::test]
+async fn a_link_that_drops_twice_does_not_bring_one_message_at_a_time() {
+    let site = Site::start("managers.m.queues.q.backoff.first = '0s'").await;
+    fill(&site.client().await, "q", 0..1000, small).await;
+    for _ in 0..2 {
+        let link = Relay::to(site.address()).await;
+        let _consumer = Client::connect(link.address()).await.unwrap().consumer("q").await.unwrap();
+        fill(&site.client().await, "q", 0..1, small).await;
+        site.queue_when("q", |queue| queue.in_flight > 1000).await;
+        drop(link);
+        site.queue_when("q", |queue| queue.consumers == 0).await;
+    }
+    let _consumer = site.client().await.consumer("q").await.unwrap();
+    site.queue_when("q", |queue| queue.in_flight == 256).await;
+}
+
+#[tokio::test]
+async fn messages_that_back_off_hold_up_no_higher_priority() {
+    let site = Site::start("managers.m.queues.q.in_flight = 5").await;
+    let client = site.client().await;
+    fill(&client, "q", 0..6, small).await;
+    let mut consumer = client.consumer("q").await.unwrap();
+    for _ in 0..5 {
+        next(&mut consumer).await.retry_after(Duration::from_secs(3600));
+    }
+    site.queue_when("q", |queue| queue.delayed == 5).await;
+    fill(&client, "q", 9..10, |number| small(number).with_priority(mq_client::Priority::HIGHEST)).await;
+    assert_eq!(number_of(next(&mut consumer).await.payload()), 9);
+}
+
+#[tokio::test]
+async fn a_dead_letter_that_can_never_fit_raises_an_alarm() {
+    let site = Site::start("[managers.m.queues]\nq = {}\ndead-letter.max_bytes = '10B'").await;
+    let client = site.client().await;
+    fill(&client, "q", 0..1, small).await;
+    next(&mut client.consumer("q").await.unwrap()).await.reject("bad");
+    let status = site.status_when(|status| !status.managers[0].alarms.is_empty()).await;
+    assert!(status.managers[0].alarms[0].text.contains("raise max_bytes"));
+}

@@ -107,7 +107,7 @@ wire_structs! {
     pub struct StreamOpened {
         /// The stream.
         pub handle: Handle,
-        /// Replaces the sender's ticket if it has none from this store, or if the position lapsed.
+        /// Replaces the sender's ticket if it has none from this store, or the stream is new or has lapsed.
         pub ticket: Ticket,
         /// What the broker remembers.
         pub continuity: Continuity,
