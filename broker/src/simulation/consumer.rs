@@ -6,8 +6,8 @@ use std::time::Duration;
 use fastrand::Rng;
 use mq_protocol::frame::{BrokerFrame, ClientFrame, Close, OpenConsumer, Settle, SettleRun, Verdict};
 
-use super::link::{HANDLE, Next};
 use super::model::Model;
+use super::network::{HANDLE, Next};
 use super::scenario::VAULT;
 use crate::time::Time;
 

@@ -4,11 +4,13 @@
 //! `docs/testing.md` says how to run it.
 
 mod consumer;
-mod link;
+mod injury;
 mod model;
+mod network;
 mod node;
 mod scenario;
 mod sender;
+mod tally;
 mod world;
 
 use std::panic::catch_unwind;
@@ -20,7 +22,8 @@ use mq_log::disk::Lie;
 use parking_lot::Mutex;
 
 use self::node::Sabotage;
-use self::world::{Tally, World};
+use self::tally::{EVENTS, Tally};
+use self::world::World;
 
 fn run(seed: u64, sabotage: Option<Sabotage>) -> Result<Tally, String> {
     catch_unwind(|| World::new(seed, sabotage).run()).map_err(|panic| {
@@ -58,7 +61,7 @@ fn run_many(first: u64, goes_on: impl Fn(u64, &Tally) -> bool + Sync) -> Tally {
 fn the_promises_hold_for_three_hundred_seeds() {
     let tally = run_many(0, |seed, _| seed < 300);
     // A simulator that no longer reaches something would pass without testing it.
-    for event in world::EVENTS {
+    for event in EVENTS {
         assert!(tally.count(event) > 0, "no run had {event}");
     }
 }

@@ -13,7 +13,7 @@ use mq_protocol::status::QueueStatus;
 use mq_protocol::{DEAD_LETTER, ErrorCode, Fault, Message, Priority, Receipt};
 
 use super::scenario::{MIXED, RAM, RING, VAULT, pick};
-use super::world::Tally;
+use super::tally::Tally;
 use crate::format::EntryId;
 use crate::time::Time;
 
@@ -72,7 +72,7 @@ pub(super) struct Model {
     harmed_below: usize,
     harmed: bool,
     unchecked_harm: Option<Harm>,
-    /// What the vault's books had as lost at the last audit.
+    /// What the books of the vault and the dead-letter queue had as lost at the last audit.
     vault_lost: u64,
     /// The message that each sequence number was seen to stand for.
     sequences: BTreeMap<u64, usize>,
@@ -275,7 +275,11 @@ impl Model {
             "{shed} messages are missing from the ring, and {} counted",
             books.shed
         );
-        let lost = queues.iter().find(|queue| queue.name == VAULT).map_or(0, |vault| vault.books.lost);
+        let lost = queues
+            .iter()
+            .filter(|queue| [VAULT, DEAD_LETTER].contains(&&*queue.name))
+            .map(|queue| queue.books.lost)
+            .sum();
         let counted = lost > std::mem::replace(&mut self.vault_lost, lost);
         let harm = self.unchecked_harm.take();
         let excused = match (harm, &missing[..]) {

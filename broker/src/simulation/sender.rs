@@ -6,8 +6,8 @@ use fastrand::Rng;
 use mq_protocol::Outbox;
 use mq_protocol::frame::{BrokerFrame, ClientFrame};
 
-use super::link::{HANDLE, Next};
 use super::model::Model;
+use super::network::{HANDLE, Next};
 
 const MAX_FRAME_BYTES: u32 = 1 << 20;
 

@@ -60,6 +60,7 @@ async fn downtime_counts_towards_expiry_only_by_a_believable_clock() {
         site.stop().await;
         set_clock(after);
         site.restart().await;
-        assert_eq!(site.queue("q").await.books.expired, expired, "from {before} to {after}");
+        assert_numbers(&drain(&site.client().await, "q", 10 - expired).await, expired..10);
+        site.queue_when("q", |queue| queue.books.expired == expired).await;
     }
 }

@@ -68,11 +68,20 @@ pub(super) fn max_outcome_runs(commons: &Commons) -> usize {
     (commons.settings.segment_bytes as usize / 64).min(8192)
 }
 
+/// The most that the records after a group's messages take, if their stream has so many runs and gains one.
+pub(super) fn trailer_bytes(runs: usize) -> usize {
+    TRAILER_BYTES + (runs + 1) * StreamPosition::RUN_BYTES
+}
+
 impl Queue {
-    /// The most that these messages, and the records that must share their batch, take in the log.
+    /// The most that these messages' records take.
+    pub(super) fn record_bytes(&self, need: &Need) -> usize {
+        (need.bytes + need.messages * (RECORD_OVERHEAD + self.name.len() as u64)) as usize
+    }
+
+    /// The same with the records that must share their batch, whatever their stream.
     pub(super) fn group_bytes(&self, need: &Need, commons: &Commons) -> usize {
-        let records = need.bytes + need.messages * (RECORD_OVERHEAD + self.name.len() as u64);
-        records as usize + TRAILER_BYTES + max_outcome_runs(commons) * StreamPosition::RUN_BYTES
+        self.record_bytes(need) + trailer_bytes(max_outcome_runs(commons))
     }
 
     /// Why these messages could never be accepted, however long they waited.

@@ -8,7 +8,7 @@ use mq_protocol::{DecodeError, ErrorCode, Outcome, Receipt};
 use mq_sizing::units::format_bytes;
 
 use super::Queue;
-use super::admission::{Need, Place, max_outcome_runs};
+use super::admission::{Need, Place, max_outcome_runs, trailer_bytes};
 use super::stream::{Breach, Content, Stream, Waiting, window_bytes};
 use crate::config::WhenFull;
 use crate::format::Record;
@@ -212,6 +212,9 @@ impl Queue {
                 },
             }
             messages.drain(..count);
+            if round.logged && commons.journal.room_bytes() < trailer_bytes(round.stream.position.runs()) {
+                self.close_group(round, commons);
+            }
         }
         Ok(())
     }
@@ -238,7 +241,7 @@ impl Queue {
     /// could keep the one without the other, and a resend would be stored twice.
     fn prepare(&mut self, need: &Need, place: Place, round: &mut Round<'_>, commons: &mut Commons) {
         if place == Place::Log {
-            let bytes = self.group_bytes(need, commons);
+            let bytes = self.record_bytes(need) + trailer_bytes(round.stream.position.runs());
             if bytes > commons.journal.room_bytes() {
                 self.close_group(round, commons);
                 commons.journal.group(bytes);

@@ -6,11 +6,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use futures_util::future::join_all;
 use mq_tests::{Site, drain, fill, numbered};
 
 use crate::{PAYLOAD_BYTES, Result};
 
-const MIB: u64 = 1 << 20;
+pub(crate) const MIB: u64 = 1 << 20;
 const BUDGET: u64 = 64 * MIB;
 const ALLOWANCE: u64 = 16 * MIB;
 /// The store keeps a little free space.
@@ -22,11 +23,19 @@ pub(crate) struct Flags {
     /// The backlogs to try
     #[arg(default_values_t = [300_000, 3_000_000], value_parser = clap::value_parser!(u64).range(1..=100_000_000))]
     messages: Vec<u64>,
+    /// The bytes in each payload
+    #[arg(long, default_value_t = PAYLOAD_BYTES as u64, value_parser = clap::value_parser!(u64).range(8..=65_536))]
+    size: u64,
+    /// The connections that publish at once
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..=900))]
+    stations: u64,
 }
 
 pub(crate) async fn run(flags: &Flags) -> Result<bool> {
     println!(
-        "Messages of {PAYLOAD_BYTES} B, a budget of {} MiB, peak anonymous resident memory in MiB\n",
+        "Messages of {} B from {} station(s), a budget of {} MiB, peak anonymous resident memory in MiB\n",
+        flags.size,
+        flags.stations,
         BUDGET / MIB
     );
     println!(
@@ -35,17 +44,22 @@ pub(crate) async fn run(flags: &Flags) -> Result<bool> {
     println!("|---|---|---|---|---|---|---|---|");
     let mut met = true;
     for &count in &flags.messages {
-        met &= measure(count).await?;
+        met &= measure(count, flags).await?;
     }
     Ok(met)
 }
 
-async fn measure(count: u64) -> Result<bool> {
+async fn measure(count: u64, flags: &Flags) -> Result<bool> {
     let mut site = Site::start(&format!("managers.main.memory = '{BUDGET}B'")).await;
     let baseline = settled_disk(&site).await;
 
     let watch = Watch::start(site.pid());
-    fill(&site.client().await, "tolls", 0..count, |number| numbered(number, PAYLOAD_BYTES)).await;
+    let share = count.div_ceil(flags.stations);
+    let station = async |index: u64| {
+        let numbers = index * share..count.min((index + 1) * share);
+        fill(&site.client().await, "tolls", numbers, |number| numbered(number, flags.size as usize)).await;
+    };
+    join_all((0..flags.stations).map(station)).await;
     let (filling, full) = (watch.peak()?, site.disk_bytes());
     site.kill().await;
 
@@ -55,7 +69,10 @@ async fn measure(count: u64) -> Result<bool> {
     let (seconds, restarting) = (started.elapsed().as_secs_f64(), watch.peak()?);
 
     let watch = Watch::start(site.pid());
-    if !drain(&site.client().await, "tolls", count).await.into_iter().eq(0..count) {
+    let mut numbers = drain(&site.client().await, "tolls", count).await;
+    // A stable sort keeps each station's order.
+    numbers.sort_by_key(|number| number / share);
+    if !numbers.into_iter().eq(0..count) {
         return Err("the backlog did not drain in order".into());
     }
     let drained = settled_disk(&site).await;
@@ -74,7 +91,7 @@ async fn measure(count: u64) -> Result<bool> {
 }
 
 /// Disk use, once it has stayed the same for three seconds.
-async fn settled_disk(site: &Site) -> u64 {
+pub(crate) async fn settled_disk(site: &Site) -> u64 {
     loop {
         let before = site.disk_bytes();
         tokio::time::sleep(Duration::from_secs(3)).await;

@@ -2,6 +2,7 @@
 
 mod backlog;
 mod jetstream;
+mod stragglers;
 mod throughput;
 
 use std::process::ExitCode;
@@ -20,6 +21,8 @@ enum Command {
     Throughput(throughput::Flags),
     /// RAM and disk while a backlog builds, is recovered and drains (needs Linux)
     Backlog(backlog::Flags),
+    /// Disk use when a few messages are never consumed, among gigabytes that are
+    Stragglers(stragglers::Flags),
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -28,6 +31,7 @@ async fn main() -> ExitCode {
         _ if cfg!(debug_assertions) => Err("this build is not optimised; add --release".into()),
         Command::Throughput(flags) => throughput::run(&flags).await,
         Command::Backlog(flags) => backlog::run(&flags).await,
+        Command::Stragglers(flags) => stragglers::run(&flags).await,
     };
     match met {
         Ok(true) => return ExitCode::SUCCESS,

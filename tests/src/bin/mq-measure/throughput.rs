@@ -38,6 +38,7 @@ pub(crate) async fn run(flags: &Flags) -> Result<bool> {
             their_rates.push(jetstream::rate(theirs, flags.count, window)?);
             our_rates.push(rate(ours, flags.count, window).await?);
         }
+        eprintln!("{ours}: {our_rates:.0?} against {their_rates:.0?}");
         let (our_rate, their_rate) = (median(our_rates), median(their_rates));
         let ratio = our_rate / their_rate;
         println!(

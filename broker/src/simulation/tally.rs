@@ -1,0 +1,52 @@
+//! Counts what happened in a run.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+/// What every batch of runs must have met.
+pub(super) const EVENTS: [&str; 20] = [
+    "power cuts",
+    "kills",
+    "crashes during recovery",
+    "clean stops",
+    "failed syncs",
+    "starts on a full disk",
+    "refusals for want of disk",
+    "segments lent to the store",
+    "injuries",
+    "stores rebuilt",
+    "repairs",
+    "torn writes",
+    "clock jumps",
+    "links cut",
+    "resends asked for",
+    "positions lapsed",
+    "dead letters",
+    "pages loaded",
+    "segments retired",
+    "segments packed",
+];
+
+/// How often each thing happened.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Tally(BTreeMap<&'static str, u64>);
+
+impl Tally {
+    pub(super) fn note(&mut self, event: &'static str) {
+        *self.0.entry(event).or_default() += 1;
+    }
+
+    pub(super) fn count(&self, event: &str) -> u64 {
+        self.0.get(event).copied().unwrap_or(0)
+    }
+
+    pub(super) fn add(&mut self, other: &Self) {
+        other.0.iter().for_each(|(event, count)| *self.0.entry(event).or_default() += count);
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|(event, count)| writeln!(f, "{count:>12} {event}"))
+    }
+}
