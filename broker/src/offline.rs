@@ -57,7 +57,8 @@ pub fn repair(config: &Config) -> Result<Findings, Error> {
 }
 
 /// Writes the queued messages as JSON lines that `mq put --jsonl` reads, each queue's in the order of delivery.
-/// With an address, only that queue's. It changes nothing, and blocks. Damaged messages are left out, and the
+/// With an address, only that queue's. It changes nothing, and blocks. Each has what is left of its expiry. Expired and
+/// damaged messages are left out, and the
 /// result says what damage it met.
 pub fn dump(config: &Config, queue: Option<&str>, out: &mut dyn Write) -> Result<Findings, Error> {
     let (name, manager) =
@@ -69,10 +70,15 @@ pub fn dump(config: &Config, queue: Option<&str>, out: &mut dyn Write) -> Result
             return Ok(());
         }
         found |= queues.iter().any(|queue| Some(queue.name.as_str()) == name);
+        let now = recovered.manager().now();
         recovered.each_message(name, |queue, held, body| {
+            if held.row.expires <= now {
+                return ControlFlow::Continue(());
+            }
             line.clear();
-            let (message, address) =
+            let (mut message, address) =
                 (Message::decode(body).unwrap_or_default(), format!("{queue}@{}", settings.name));
+            message.expiry = message.expiry.map(|_| held.row.expires.since(now));
             json::write(&mut line, message, held.attempts.saturating_add(1), Some(&address));
             line.push(b'\n');
             written = std::mem::replace(&mut written, Ok(())).and_then(|()| out.write_all(&line));
@@ -194,7 +200,7 @@ impl fmt::Display for ManagerFindings {
         if self.torn_bytes > 0 {
             writeln!(
                 f,
-                "  a crash cut the last write short; its {} bytes had no receipt",
+                "  the last {} bytes are an incomplete write, as a crash leaves",
                 format_count(self.torn_bytes)
             )?;
         }

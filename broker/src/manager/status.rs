@@ -57,14 +57,21 @@ impl Manager {
             let cause = commons.store_fault.as_ref().or(commons.segments.refusal());
             let cause =
                 cause.map_or_else(|| "there is no room for more messages".to_owned(), ToString::to_string);
-            Alarm::new("disk-full", format!("{cause}; let consumers catch up, or make room"))
+            let spent =
+                commons.journal.is_stuck() || commons.journal.end().segment() > commons.segments.last();
+            let fix = if spent {
+                "the reserve is spent too, so consumers wait; make room"
+            } else {
+                "let consumers catch up, or make room"
+            };
+            Alarm::new("disk-full", format!("{cause}; {fix}"))
         });
         let Damage { finds, count, inherited, .. } = &commons.damage;
         let found = finds
             .first()
             .map(|first| format!("{first} ({count} such find(s) since the start); check the disk"));
         let inherited = inherited.as_ref().map(|file| {
-            format!("{file} holds damage from an earlier run; check the disk, then remove the .damaged files and restart")
+            format!("{file} holds damage from an earlier run; check the disk, run `mq-broker repair`, and remove the .damaged files")
         });
         let damage = found.or(inherited).map(|text| Alarm::new("damage", text));
         let stuck = self.parking.iter().filter_map(|&slot| self.queues.get(slot)).find_map(|queue| {

@@ -28,6 +28,7 @@ pub(super) fn injure(disk: &SimulatedDisk, last_batch: Position, model: &mut Mod
         (true, 1) => (Injury::Zero(at / 2, at), Harm::Store),
         (true, 2) => (Injury::FlipBit(random.u64(..320 * 8)), Harm::Store),
         (true, _) => (Injury::FlipBit(8 * at), Harm::Store),
+        (false, 1) if at < reach / 512 * 512 => (Injury::BadSector(at), Harm::LogSector),
         (false, 0) => (Injury::Zero(at, reach.min(at + 512)), Harm::LogSector),
         (false, _) => (Injury::FlipBit(8 * at + random.u64(..8)), Harm::LogBit),
     };

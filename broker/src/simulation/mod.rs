@@ -44,7 +44,10 @@ fn run_many(first: u64, goes_on: impl Fn(u64, &Tally) -> bool + Sync) -> Tally {
         {
             match run(seed, None) {
                 Ok(tally) => total.lock().add(&tally),
-                Err(why) => failures.lock().push(format!("`tests/simulate --seed {seed}` fails: {why}")),
+                Err(why) => {
+                    eprintln!("seed {seed} failed");
+                    failures.lock().push(format!("`tests/simulate --seed {seed}` fails: {why}"));
+                }
             }
         }
     };
@@ -78,8 +81,10 @@ fn it_catches_each_missing_safeguard() {
     for sabotage in
         [Sabotage::Disk(Lie::FileSyncs(".log")), Sabotage::Disk(Lie::NameSyncs), Sabotage::EarlyCheckpoint]
     {
-        let caught = (0..100).find_map(|seed| run(seed, Some(sabotage)).err().map(|why| (seed, why)));
-        let (seed, why) = caught.unwrap_or_else(|| panic!("{sabotage:?} went unnoticed"));
+        let is_loss = |why: &String| why.starts_with("stored messages are lost");
+        let caught =
+            (0..300).find_map(|seed| run(seed, Some(sabotage)).err().filter(is_loss).map(|why| (seed, why)));
+        let (seed, why) = caught.unwrap_or_else(|| panic!("{sabotage:?} lost no message"));
         println!("{sabotage:?} is caught by seed {seed}: {why}");
     }
 }

@@ -3,7 +3,7 @@
 //! It knows nothing of logs or checkpoints. Each message is a number with a few facts, and after every start
 //! the manager's whole contents are held against them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -39,7 +39,7 @@ struct Facts {
     acked: bool,
     /// Whether the broker has said that the acknowledgement is durable.
     gone: bool,
-    /// Whether it is excused for being absent, having been counted as lost.
+    /// Whether it is excused for being absent until it is seen again, having been counted as lost.
     written_off: bool,
 }
 
@@ -71,6 +71,8 @@ pub(super) struct Model {
     /// Damage may have undone what happened to the messages below this number, and their streams' positions.
     harmed_below: usize,
     harmed: bool,
+    /// The messages that had no answer when there was damage.
+    resent_after_harm: BTreeSet<usize>,
     unchecked_harm: Option<Harm>,
     /// What the books of the vault and the dead-letter queue had as lost at the last audit.
     vault_lost: u64,
@@ -199,6 +201,8 @@ impl Model {
     pub(super) fn harm(&mut self, harm: Harm) {
         (self.harmed, self.harmed_below, self.unchecked_harm) = (true, self.messages.len(), Some(harm));
         self.sequences.clear();
+        let unanswered = self.messages.iter().enumerate().filter(|(_, facts)| facts.answer.is_none());
+        self.resent_after_harm.extend(unanswered.map(|(number, _)| number));
     }
 
     pub(super) fn has_unchecked_harm(&self) -> bool {
@@ -226,7 +230,6 @@ impl Model {
 
     /// Holds all that a manager has against the promises. `alarmed` says whether it knows of any damage.
     pub(super) fn audit(&mut self, found: &[Found], queues: &[QueueStatus], alarmed: bool) {
-        assert!(self.harmed || !alarmed, "a sound disk raised the damage alarm");
         let mut present = vec![false; self.messages.len()];
         let mut last_in_line = BTreeMap::new();
         for Found { queue, id, body } in found {
@@ -236,8 +239,13 @@ impl Model {
                 *self.sequences.entry(id.sequence()).or_insert(number) == number,
                 "a sequence number was used again"
             );
-            if number >= self.harmed_below {
-                assert!(!doubled, "message {number} is stored twice");
+            // No verdict from before this start can take effect any more.
+            let facts = &mut self.messages[number];
+            (facts.acked, facts.written_off) = (false, false);
+            // A stream whose position was damaged may store a message again, behind later ones.
+            let resent = self.resent_after_harm.contains(&number);
+            assert!(!doubled || resent || number < self.harmed_below, "message {number} is stored twice");
+            if !resent {
                 let last = (queue != DEAD_LETTER)
                     .then(|| last_in_line.insert(self.messages[number].line, number))
                     .flatten();
@@ -254,6 +262,7 @@ impl Model {
             );
         }
         self.audit_absences(&present, queues, alarmed);
+        assert!(self.harmed || !alarmed, "a sound disk raised the damage alarm");
         self.audit_batches(&present);
         self.audit_books(queues);
     }
@@ -265,7 +274,8 @@ impl Model {
             let saved =
                 facts.answer == Some(Ok(Receipt::Buffered)) && facts.queue != RAM && facts.era == self.era;
             if (facts.answer == Some(Ok(Receipt::Stored)) || saved) && !facts.may_have_left(self.now) {
-                if facts.queue == RING { shed += 1 } else { missing.push(number) }
+                // The count of buffered messages that were shed goes back to the last checkpoint.
+                if facts.queue == RING { shed += u64::from(!saved) } else { missing.push(number) }
             }
         }
         let books =
@@ -285,7 +295,7 @@ impl Model {
         let excused = match (harm, &missing[..]) {
             (_, []) => true,
             (Some(Harm::LogBit), &[one]) => alarmed && (counted || self.messages[one].queue != VAULT),
-            (Some(Harm::LogSector), _) => alarmed,
+            (Some(Harm::LogSector), _) => alarmed && self.fit_one_sector(&missing),
             _ => false,
         };
         assert!(excused, "stored messages are lost: {:?}", &missing[..missing.len().min(10)]);
@@ -293,6 +303,19 @@ impl Model {
             // Among them are those whose `stored` is still to come, as the answer to a resend.
             self.messages.iter_mut().zip(present).for_each(|(facts, present)| facts.written_off |= !present);
         }
+    }
+
+    /// Whether a sector could touch all of these: the first and the last in part, and the others whole.
+    fn fit_one_sector(&self, numbers: &[usize]) -> bool {
+        const LEAST_OVERHEAD: usize = 40;
+        let mut sizes: Vec<_> =
+            numbers.iter().map(|&number| self.messages[number].bytes + LEAST_OVERHEAD).collect();
+        sizes.sort_unstable();
+        sizes.iter().rev().skip(2).sum::<usize>() <= 512
+    }
+
+    pub(super) fn is_harmed(&self) -> bool {
+        self.harmed
     }
 
     fn audit_batches(&self, present: &[bool]) {
@@ -303,7 +326,10 @@ impl Model {
                     && !present[other]
                     && !self.messages[other].may_have_left(self.now)
             };
-            let whole = !present[number] || facts.queue != VAULT || !(torn(number + 1) || torn(facts.batch));
+            let whole = !present[number]
+                || [RAM, RING].contains(&facts.queue)
+                || facts.volatile
+                || !(torn(number + 1) || torn(facts.batch));
             assert!(whole, "only a part of the atomic batch at message {} is stored", facts.batch);
         }
     }

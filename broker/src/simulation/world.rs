@@ -32,6 +32,8 @@ pub(super) struct World {
     disk_is_full: bool,
     /// Whether the disk has a store that a start can take up.
     has_store: bool,
+    /// Whether a recovery that did not reach the audit reported damage.
+    damage_seen: bool,
     model: Model,
     network: Network,
     /// Wall time, and the manager's time, less the true time.
@@ -60,6 +62,7 @@ impl World {
             disk,
             disk_is_full: false,
             has_store: false,
+            damage_seen: false,
             model,
             network,
             manager_offset: 0,
@@ -93,6 +96,10 @@ impl World {
     /// Starts the broker, which may crash again on the way, and audits what it found.
     fn start(&mut self) -> Node {
         let directory: Arc<dyn Directory> = Arc::new(self.disk.clone());
+        let set_aside = |disk: &SimulatedDisk| {
+            disk.list().unwrap().iter().filter(|name| name.ends_with(".damaged")).count()
+        };
+        let already_aside = set_aside(&self.disk);
         loop {
             tracing::debug!(files = ?self.disk.list().unwrap(), "start");
             self.model.now = self.model.now + Duration::from_millis(self.random.u64(..3000));
@@ -104,7 +111,9 @@ impl World {
             let recovered = recover(&directory, &self.settings, self.wall(), &mut self.random).and_then(
                 |mut recovered| {
                     if repairing {
-                        return recovered.verify().and_then(|()| recovered.repair()).map(|()| None);
+                        let verified = recovered.verify();
+                        self.damage_seen |= recovered.manager().damage().count > 0;
+                        return verified.and_then(|()| recovered.repair()).map(|()| None);
                     }
                     // The audit must not change the manager that goes on to run, so it has one of its own.
                     let mut copy = recover(
@@ -120,6 +129,7 @@ impl World {
                     Ok(Some((recovered, copy)))
                 },
             );
+            self.damage_seen |= set_aside(&self.disk) > already_aside;
             match recovered {
                 _ if self.disk.is_halted() => {
                     self.model.tally.note("crashes during recovery");
@@ -129,8 +139,8 @@ impl World {
                 Ok(None) => self.model.tally.note("repairs"),
                 Ok(Some((recovered, copy))) => {
                     let damage = [recovered.manager().damage(), copy.manager().damage()];
-                    let alarmed = damage.iter().any(|damage| damage.count > 0)
-                        || !recovered.files_set_aside().is_empty();
+                    let alarmed =
+                        std::mem::take(&mut self.damage_seen) || damage.iter().any(|damage| damage.count > 0);
                     self.model.audit(&found, &copy.manager().status().1, alarmed);
                     let events = [
                         (recovered.torn_bytes > 0, "torn writes"),
@@ -266,7 +276,11 @@ impl World {
         }
         let (status, queues) = node.manager.status();
         self.model.audit(&[], &queues, false);
-        assert!(status.alarms.iter().all(|alarm| alarm.kind == "damage"), "{:?}", status.alarms);
+        assert!(
+            status.alarms.iter().all(|alarm| alarm.kind == "damage" && self.model.is_harmed()),
+            "{:?}",
+            status.alarms
+        );
         assert_eq!(status.memory_bytes, 0, "an empty manager holds RAM");
         let segments = self
             .disk

@@ -18,6 +18,7 @@ use crate::format::encode_into;
 use crate::manager::io::DiskFault;
 
 pub(super) const FILE_NAME: &str = "store.redb";
+const EIO: i32 = 5;
 const PARTIAL_NAME: &str = "store.partial";
 
 pub(super) type Stored<T> = Result<T, redb::Error>;
@@ -43,11 +44,21 @@ impl StorageBackend for Backend {
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
-        Ok(self.file.read_at(offset, out)?)
+        // A page that the disk cannot read is as good as damaged.
+        let unreadable = |error: io::Error| match error.raw_os_error() {
+            Some(EIO) => io::Error::new(io::ErrorKind::InvalidData, error),
+            _ => error,
+        };
+        Ok(self.file.read_at(offset, out).map_err(unreadable)?)
     }
 
     fn set_len(&self, len: u64) -> Result<(), BackendError> {
-        Ok(self.writable()?.resize(len)?)
+        // With its free pages claimed, the file usually has room for a checkpoint when the disk has none.
+        let file = self.writable()?;
+        if file.size()? >= len || file.allocate(len).is_err() {
+            file.resize(len)?;
+        }
+        Ok(())
     }
 
     fn sync_data(&self) -> Result<(), BackendError> {

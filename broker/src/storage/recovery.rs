@@ -18,11 +18,12 @@ use crate::time::WallTime;
 const PROGRESS_SEGMENTS: u32 = 32;
 
 /// What only the store knows, and a rebuild cannot bring back.
-pub(crate) const STATE_IN_STORE: [&str; 4] = [
+pub(crate) const STATE_IN_STORE: [&str; 5] = [
     "counters, which start again from the messages in the log",
     "attempt counts and back-offs",
     "stream positions, so a resend may be stored twice",
     "some acknowledgements, so those messages are delivered again",
+    "which messages the log should hold, so any in missing or damaged segments go uncounted",
 ];
 
 /// A manager as it last was, not yet running.
@@ -75,10 +76,7 @@ impl Recovered {
         let options = Options::new(settings.segment_bytes, random.u32(..));
         let log = Log::open(directory.clone(), &options, meta.position).map_err(log_fault)?;
         if log.torn_bytes > 0 {
-            tracing::info!(
-                bytes = log.torn_bytes,
-                "dropped a write that a crash cut short; it had no receipt"
-            );
+            tracing::info!(bytes = log.torn_bytes, "dropped an incomplete last write, as a crash leaves");
         }
         let (replayed, pages) = (meta.position..log.appender.end(), store.clone());
         let manager = Manager::new(settings.clone(), log.appender, &log.segments, log.writer.last_segment());

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 
@@ -16,6 +17,7 @@ use crate::{Damage, LogError, Position, RECORD_OVERHEAD_BYTES};
 const OPEN_MAPS: usize = 4;
 /// A search for the next record looks at this much at a time.
 const SEARCH_BYTES: u32 = 64 << 10;
+const SECTOR_BYTES: u32 = 512;
 
 /// The directory, as the writer and the readers share it.
 #[derive(Debug)]
@@ -108,7 +110,14 @@ impl Shelf {
     pub(crate) fn map(&self, name: FileName) -> Result<Option<Segment>, LogError> {
         let Some(file) = self.open(name)? else { return Ok(None) };
         let map = file.map().map_err(|source| self.failure("map", name, source))?;
-        let mut segment = Segment { name, header: None, path: self.path(name), tag: self.tag, map };
+        let mut segment = Segment {
+            name,
+            header: None,
+            path: self.path(name),
+            tag: self.tag,
+            map,
+            unreadable: AtomicBool::new(false),
+        };
         let mut bytes = Vec::new();
         segment.copy(0, FIRST_OFFSET, &mut bytes);
         segment.header = SegmentHeader::parse(&bytes);
@@ -137,6 +146,8 @@ pub(crate) struct Segment {
     path: PathBuf,
     tag: u32,
     map: Box<dyn Map>,
+    /// Whether the disk has failed to read some of it.
+    unreadable: AtomicBool,
 }
 
 impl Segment {
@@ -169,7 +180,30 @@ impl Segment {
 
     /// Appends bytes to `out`, if they are there and the disk can read them.
     pub(crate) fn copy(&self, place: u32, bytes: u32, out: &mut Vec<u8>) -> bool {
-        self.map.copy(place as usize, bytes as usize, out).is_ok()
+        let copied = self.map.copy(place as usize, bytes as usize, out).is_ok();
+        if !copied && place.checked_add(bytes).is_some_and(|end| end <= self.size()) {
+            self.unreadable.store(true, Ordering::Relaxed);
+        }
+        copied
+    }
+
+    pub(crate) fn had_read_error(&self) -> bool {
+        self.unreadable.load(Ordering::Relaxed)
+    }
+
+    /// As [`Self::copy`], with zeros for the sectors that the disk cannot read.
+    fn copy_what_is_readable(&self, place: u32, bytes: u32, out: &mut Vec<u8>) {
+        if self.copy(place, bytes, out) {
+            return;
+        }
+        let (mut at, end) = (place, place + bytes);
+        while at < end {
+            let piece = (SECTOR_BYTES - at % SECTOR_BYTES).min(end - at);
+            if !self.copy(at, piece, out) {
+                out.resize(out.len() + piece as usize, 0);
+            }
+            at += piece;
+        }
     }
 
     /// The header of the record at this place, whichever log wrote it. `scratch` is left as it was.
@@ -206,7 +240,7 @@ impl Segment {
         while from < self.records_end() {
             window.clear();
             let bytes = (SEARCH_BYTES + tag.len() as u32).min(self.records_end() - from);
-            self.copy(from, bytes, &mut window);
+            self.copy_what_is_readable(from, bytes, &mut window);
             let mut searched = 0;
             while let Some(at) = memchr::memmem::find(&window[searched..], &tag) {
                 let place = from + (searched + at) as u32;

@@ -20,6 +20,9 @@ pub(crate) struct Damage {
 impl Damage {
     /// Records a find, and says whether it is the first in its segment.
     pub(crate) fn note(&mut self, segment: Option<u32>, what: &str) -> bool {
+        if self.finds.iter().any(|find| find == what) {
+            return false;
+        }
         self.count += 1;
         if self.finds.len() < MAX_KEPT {
             self.finds.push(what.to_owned());

@@ -1,5 +1,6 @@
 //! A real memory map, and the project's only `unsafe`.
 
+use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{fs, io, ptr};
 
@@ -13,6 +14,7 @@ const STRIDE: usize = 64 << 10;
 #[derive(Debug)]
 pub(super) struct OsMap {
     raw: MmapRaw,
+    file: fs::File,
     /// Per stride, whether it was brought in.
     present: Box<[AtomicBool]>,
 }
@@ -21,11 +23,11 @@ impl OsMap {
     pub(super) fn new(file: &fs::File) -> io::Result<Self> {
         let raw = MmapOptions::new().map_raw_read_only(file)?;
         let present = (0..raw.len().div_ceil(STRIDE)).map(|_| AtomicBool::new(false)).collect();
-        Ok(Self { raw, present })
+        Ok(Self { raw, file: file.try_clone()?, present })
     }
 
     /// Asks for the pages by system call, which reports a bad sector or a shortened file as an error
-    /// where touching them would raise `SIGBUS`.
+    /// where touching them would raise `SIGBUS`. That holds for the first read of each stride.
     fn bring_in(&self, stride: usize) -> io::Result<()> {
         #[cfg(target_os = "linux")]
         {
@@ -52,8 +54,14 @@ impl Map for OsMap {
         let end = offset.checked_add(bytes).filter(|&end| end <= self.raw.len());
         let end = end.ok_or(io::ErrorKind::UnexpectedEof)?;
         for stride in offset / STRIDE..end.div_ceil(STRIDE) {
-            if !self.present[stride].load(Relaxed) {
-                self.bring_in(stride)?;
+            if !self.present[stride].load(Relaxed) && self.bring_in(stride).is_err() {
+                // The fault may lie elsewhere in the stride, or be a hole that a full tmpfs cannot map.
+                let start = out.len();
+                out.resize(start + bytes, 0);
+                return self
+                    .file
+                    .read_exact_at(&mut out[start..], offset as u64)
+                    .inspect_err(|_| out.truncate(start));
             }
         }
         out.reserve(bytes);

@@ -47,6 +47,12 @@ impl Tail {
             if let Some(commit) = commit {
                 tail.judge(&segment, commit, written);
             }
+            // What could not be read may have been synced, so it is damage, and nothing here is called torn.
+            if segment.had_read_error() && (found || written > FIRST_OFFSET) {
+                tail.damage.push(segment.damage(FIRST_OFFSET, "the disk cannot read all of the segment"));
+                (tail.end, tail.unproven) = (Position::new(name.segment + 1, FIRST_OFFSET), None);
+                break;
+            }
             let kept = tail.end.max(Position::new(name.segment, FIRST_OFFSET));
             if kept.segment() == name.segment && kept.offset() < written {
                 tail.torn.push((name.segment, kept.offset()..written));

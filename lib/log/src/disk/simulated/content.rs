@@ -15,6 +15,7 @@ pub(super) struct Content {
     cached: Vec<u8>,
     durable: Vec<u8>,
     unsynced_sectors: BTreeSet<usize>,
+    bad_sectors: BTreeSet<usize>,
     /// The least size since the last sync, if the file was cut.
     cut_to: Option<usize>,
 }
@@ -25,6 +26,9 @@ impl Content {
     }
 
     pub(super) fn slice(&self, offset: usize, bytes: usize) -> io::Result<&[u8]> {
+        if self.bad_sectors.range(offset / SECTOR..(offset + bytes).div_ceil(SECTOR)).next().is_some() {
+            return Err(io::Error::from_raw_os_error(rustix::io::Errno::IO.raw_os_error()));
+        }
         let slice = self.cached.get(offset..).and_then(|rest| rest.get(..bytes));
         slice.ok_or_else(|| io::ErrorKind::UnexpectedEof.into())
     }
@@ -40,7 +44,9 @@ impl Content {
         let end = offset + bytes.len();
         self.resize(self.cached.len().max(end));
         self.cached[offset..end].copy_from_slice(bytes);
-        self.unsynced_sectors.extend(offset / SECTOR..end.div_ceil(SECTOR));
+        let sectors = offset / SECTOR..end.div_ceil(SECTOR);
+        self.bad_sectors.retain(|sector| !sectors.contains(sector));
+        self.unsynced_sectors.extend(sectors);
     }
 
     pub(super) fn sync(&mut self) {
@@ -73,6 +79,7 @@ impl Content {
                 Injury::Zero(from, to) => {
                     bytes.iter_mut().take(to as usize).skip(from as usize).for_each(|byte| *byte = 0);
                 }
+                Injury::BadSector(offset) => drop(self.bad_sectors.insert(offset as usize / SECTOR)),
                 Injury::Truncate(size) => bytes.truncate(size as usize),
             }
         }

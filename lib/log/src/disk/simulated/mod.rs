@@ -21,6 +21,8 @@ pub enum Injury {
     FlipBit(u64),
     /// Zeroes the bytes from the first offset up to the second.
     Zero(u64, u64),
+    /// Makes the sector that holds this offset fail every read, until it is written.
+    BadSector(u64),
     /// Cuts the file to this size.
     Truncate(u64),
 }
