@@ -137,3 +137,21 @@ async fn a_queue_that_left_the_configuration_can_still_be_drained() {
     assert_numbers(&drain(&client, "old", 5).await, 0..5);
     site.status_when(|status| status.queue("old").is_none()).await;
 }
+
+#[tokio::test]
+async fn a_backlog_of_ten_budgets_is_recovered_and_drained_within_one() {
+    const COUNT: u64 = 400_000;
+    const BUDGET: u64 = 4 << 20;
+    let mut site = Site::start("managers.m.memory = '4MiB'").await;
+    fill(&site.client().await, "q", 0..COUNT, |number| mq_tests::numbered(number, 110)).await;
+    site.kill().await;
+    site.restart().await;
+    let within_budget = |status: mq_protocol::status::Status| status.managers[0].memory_bytes <= BUDGET;
+    assert!(
+        within_budget(site.status_when(|_| true).await) && site.queue("q").await.payload_bytes > 10 * BUDGET
+    );
+    for half in [0..COUNT / 2, COUNT / 2..COUNT] {
+        assert_numbers(&drain(&site.client().await, "q", COUNT / 2).await, half);
+        assert!(within_budget(site.status_when(|_| true).await));
+    }
+}

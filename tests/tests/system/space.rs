@@ -53,3 +53,20 @@ async fn at_its_disk_budget_a_manager_refuses_and_recovers_when_drained() {
         .await;
     }
 }
+
+#[tokio::test]
+async fn a_rejection_does_not_stall_a_queue_that_has_filled_the_disk() {
+    let site =
+        Site::start("[managers.m]\ndisk = '8MiB'\nqueues.q = { in_flight = 1, when_full = 'refuse' }").await;
+    let client = site.client().await;
+    let publisher = client.publisher("q").unwrap();
+    for number in 0..15_000 {
+        drop(publisher.send(passage(number)).await.unwrap());
+    }
+    assert_eq!(publisher.flush().await.unwrap_err().code(), Some(ErrorCode::DiskFull));
+    let mut consumer = client.consumer("q").await.unwrap();
+    for _ in 0..20 {
+        crate::next(&mut consumer).await.reject("bad");
+    }
+    site.queue_when("dead-letter", |queue| queue.books.depth == 20).await;
+}

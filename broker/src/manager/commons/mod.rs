@@ -96,13 +96,15 @@ impl Commons {
         self.budget.index.replace(before, self.positions.bytes());
     }
 
-    /// Whether the log can take records of so many bytes that hold new messages.
-    pub(crate) fn can_log(&self, bytes: usize) -> Result<(), Obstacle> {
+    /// Whether the log can take records of so many bytes that hold messages. One that is only moving
+    /// may use half of the reserve, or a full disk and a few parked messages could stall a queue for good.
+    pub(crate) fn can_log(&self, bytes: usize, moving: bool) -> Result<(), Obstacle> {
         const DISK_FULL: Result<(), Obstacle> = Err(Obstacle::Full(ErrorCode::DiskFull));
         if self.failure.is_some() {
             return Err(Obstacle::Full(ErrorCode::StorageFailed));
         }
-        let segment = self.journal.end().segment() + u32::from(bytes > self.journal.room_bytes());
+        let segment =
+            self.journal.end().segment() + u32::from(bytes > self.journal.room_bytes()) - u32::from(moving);
         let exhausted = self.budget.index.is_exhausted();
         match self.segments.room_in(segment) {
             Room::None => DISK_FULL,

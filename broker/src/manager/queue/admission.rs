@@ -29,6 +29,8 @@ pub(crate) struct Need {
     payload_bytes: u64,
     pub(super) largest_payload: usize,
     persistent: bool,
+    /// Whether it frees as much disk elsewhere.
+    moving: bool,
 }
 
 impl Need {
@@ -46,7 +48,17 @@ impl Need {
             payload_bytes: self.payload_bytes + payload_bytes as u64,
             largest_payload: self.largest_payload.max(payload_bytes),
             persistent: self.persistent || persistent,
+            ..self
         }
+    }
+
+    /// What a message that leaves another queue needs, if it now has so many bytes.
+    pub(super) fn to_move(row: &Row, bytes: usize) -> Self {
+        Self { moving: row.is_logged(), ..Self::default() }.and(
+            bytes,
+            row.payload_bytes as usize,
+            row.is_logged(),
+        )
     }
 
     fn memory_bytes(&self) -> u64 {
@@ -110,7 +122,7 @@ impl Queue {
     pub(super) fn make_room(&mut self, need: &Need, commons: &mut Commons) -> Result<Place, Obstacle> {
         let place = self.place_for(need, commons);
         if place == Place::Log {
-            commons.can_log(self.group_bytes(need, commons))?;
+            commons.can_log(self.group_bytes(need, commons), need.moving)?;
         }
         while let Some(code) = self.shortage(self.contents.tally(), need, place, commons) {
             if self.settings.when_full != WhenFull::DropOldest {
@@ -131,7 +143,7 @@ impl Queue {
     pub(super) fn has_room(&self, need: &Need, commons: &Commons) -> Result<(), Obstacle> {
         let place = self.place_for(need, commons);
         if place == Place::Log {
-            commons.can_log(self.group_bytes(need, commons))?;
+            commons.can_log(self.group_bytes(need, commons), need.moving)?;
         }
         let shortage = self.shortage(self.contents.tally(), need, place, commons);
         shortage
@@ -169,7 +181,8 @@ impl Queue {
             (!budget.memory.allows(&self.memory, tally.memory_bytes() + need.memory_bytes()))
                 .then_some(ErrorCode::MemoryFull)
         } else {
-            (!budget.disk.allows(&self.disk, tally.disk_bytes() + disk_bytes)).then_some(ErrorCode::DiskFull)
+            (!need.moving && !budget.disk.allows(&self.disk, tally.disk_bytes() + disk_bytes))
+                .then_some(ErrorCode::DiskFull)
         }
     }
 

@@ -29,11 +29,7 @@ impl Queue {
         for id in self.contents.holding().parked().take(MAX_BATCH).collect::<Vec<_>>() {
             let Some(entry) = self.contents.entry(id) else { continue };
             let row = entry.row;
-            let need = Need::default().and(
-                row.bytes as usize + NOTES_BYTES,
-                row.payload_bytes as usize,
-                row.is_logged(),
-            );
+            let need = Need::to_move(&row, row.bytes as usize + NOTES_BYTES);
             // One that can never fit must not hold up the rest.
             if let Some(why) = letters.rules_out(&need, commons) {
                 self.immovable.get_or_insert_with(|| {
@@ -75,7 +71,7 @@ impl Queue {
     fn move_one(&mut self, id: EntryId, body: Bytes, letters: &mut Self, commons: &mut Commons) {
         let Some(held) = self.contents.holding().get(id) else { return };
         let (row, letter) = (held.entry.row, self.letter(held, body));
-        let need = Need::default().and(letter.len(), row.payload_bytes as usize, row.is_logged());
+        let need = Need::to_move(&row, letter.len());
         let Ok(place) = letters.make_room(&need, commons) else { return };
         commons.journal.flush_notes();
         if place == Place::Log {

@@ -272,7 +272,7 @@ impl Queue {
             entries.filter(|entry| !entry.row.is_logged()).map(|entry| entry.row.id).collect();
         for id in unlogged {
             let Some(Entry { row, body: Some(body) }) = self.contents.entry(id) else { continue };
-            commons.can_log(self.group_bytes(&Need::default().and(body.len(), 0, true), commons))?;
+            commons.can_log(self.group_bytes(&Need::default().and(body.len(), 0, true), commons), false)?;
             let (position, overhead) = commons.journal.append(&Record::Spilled(self.header(row)), body);
             if let Some(row) = self.contents.spilled(id, position, overhead as u16) {
                 commons.segments.retain(&row, commons.now);
