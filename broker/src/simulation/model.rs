@@ -298,6 +298,7 @@ impl Model {
             (Some(Harm::LogSector), _) => alarmed && self.fit_one_sector(&missing),
             _ => false,
         };
+        missing.iter().take(10).for_each(|&number| tracing::debug!(number, "{:?}", self.messages[number]));
         assert!(excused, "stored messages are lost: {:?}", &missing[..missing.len().min(10)]);
         if matches!(harm, Some(Harm::LogBit | Harm::LogSector)) {
             // Among them are those whose `stored` is still to come, as the answer to a resend.

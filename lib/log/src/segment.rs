@@ -17,7 +17,7 @@ use crate::{Damage, LogError, Position, RECORD_OVERHEAD_BYTES};
 const OPEN_MAPS: usize = 4;
 /// A search for the next record looks at this much at a time.
 const SEARCH_BYTES: u32 = 64 << 10;
-const SECTOR_BYTES: u32 = 512;
+pub(crate) const SECTOR_BYTES: u32 = 512;
 
 /// The directory, as the writer and the readers share it.
 #[derive(Debug)]

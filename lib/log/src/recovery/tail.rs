@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use crate::error::SYNC;
 use crate::format::{FIRST_OFFSET, FileKind, FileName, RecordKind};
-use crate::segment::{Segment, Shelf};
+use crate::segment::{SECTOR_BYTES, Segment, Shelf};
 use crate::{Damage, LogError, Position};
 
 const REWRITE_BYTES: u32 = 256 << 10;
@@ -17,8 +17,8 @@ pub(super) struct Tail {
     /// Where the next batch goes.
     pub end: Position,
     pub damage: Vec<Damage>,
-    /// The last batch, if it is whole but may be in the page cache alone.
-    unproven: Option<(u32, Range<u32>)>,
+    /// What stands, but may be in the page cache alone: a whole last batch, or the end of a damaged segment.
+    unproven: Vec<(u32, Range<u32>)>,
     /// What a torn batch left.
     torn: Vec<(u32, Range<u32>)>,
 }
@@ -38,19 +38,21 @@ impl Tail {
             Position::ZERO => Position::new(first, FIRST_OFFSET),
             known => known,
         };
-        let mut tail = Self { end: floor, damage: Vec::new(), unproven: None, torn: Vec::new() };
+        let mut tail = Self { end: floor, damage: Vec::new(), unproven: Vec::new(), torn: Vec::new() };
 
         for name in names.iter().rev().take_while(|name| name.segment >= floor.segment()) {
             let segment = shelf.segment(name.segment)?;
             let (commit, written) = survey(&segment);
-            let found = commit.is_some();
+            let (found, last_batch) =
+                (commit.is_some(), commit.as_ref().map_or(FIRST_OFFSET, |commit| commit.batch.start));
             if let Some(commit) = commit {
                 tail.judge(&segment, commit, written);
             }
             // What could not be read may have been synced, so it is damage, and nothing here is called torn.
             if segment.had_read_error() && (found || written > FIRST_OFFSET) {
                 tail.damage.push(segment.damage(FIRST_OFFSET, "the disk cannot read all of the segment"));
-                (tail.end, tail.unproven) = (Position::new(name.segment + 1, FIRST_OFFSET), None);
+                tail.unproven.push((name.segment, last_batch..written));
+                tail.end = Position::new(name.segment + 1, FIRST_OFFSET);
                 break;
             }
             let kept = tail.end.max(Position::new(name.segment, FIRST_OFFSET));
@@ -77,7 +79,7 @@ impl Tail {
                 self.end = start;
                 return;
             }
-            self.unproven = Some((number, batch.clone()));
+            self.unproven.push((number, batch.clone()));
         }
         self.end = self.end.max(match ends_segment {
             true => Position::new(number + 1, FIRST_OFFSET),
@@ -95,7 +97,7 @@ impl Tail {
             };
             let Some(flaw) = flaw else { return Ok(()) };
             self.damage.push(flaw);
-            self.torn.retain(|(torn, _)| *torn != number);
+            self.unproven.extend(self.torn.extract_if(.., |(torn, _)| *torn == number));
             self.end = Position::new(number + 1, FIRST_OFFSET);
             if names.last().is_none_or(|last| last.segment <= number) {
                 return Ok(());
@@ -106,13 +108,16 @@ impl Tail {
     /// Makes the verdict durable, and gives the torn bytes.
     pub(super) fn repair(&self, shelf: &Shelf) -> Result<u64, LogError> {
         // After a failed sync the cache can hold bytes that it will never write, unless they are written again.
-        if let Some((number, batch)) = &self.unproven {
+        for (number, batch) in &self.unproven {
             let segment = shelf.segment(*number)?;
-            rewrite(shelf, *number, batch.clone(), |at, bytes, out| _ = segment.copy(at, bytes, out))?;
+            rewrite(shelf, *number, batch.clone(), |at, bytes, out| segment.copy(at, bytes, out))?;
         }
         // Left in place, a torn batch's records could line up with a later batch's and come back.
         for (number, torn) in &self.torn {
-            rewrite(shelf, *number, torn.clone(), |_, bytes, out| out.resize(bytes as usize, 0))?;
+            rewrite(shelf, *number, torn.clone(), |_, bytes, out| {
+                out.resize(bytes as usize, 0);
+                true
+            })?;
         }
         Ok(self.torn.iter().map(|(_, torn)| torn.len() as u64).sum())
     }
@@ -148,19 +153,28 @@ fn is_whole(segment: &Segment, mut batch: Range<u32>) -> bool {
     true
 }
 
+/// Writes and syncs what `fill` gives for a range. Sectors for which it has nothing are left as they are.
 fn rewrite(
     shelf: &Shelf,
     number: u32,
     range: Range<u32>,
-    fill: impl Fn(u32, u32, &mut Vec<u8>),
+    fill: impl Fn(u32, u32, &mut Vec<u8>) -> bool,
 ) -> Result<(), LogError> {
     let name = FileKind::Plain.of(number);
     let file = shelf.on("open", name, |directory, name| directory.open(name))?;
     let mut buffer = Vec::new();
-    for at in range.clone().step_by(REWRITE_BYTES as usize) {
+    let mut at = range.start;
+    while at < range.end {
         buffer.clear();
-        fill(at, REWRITE_BYTES.min(range.end - at), &mut buffer);
-        file.write_at(at.into(), &buffer).map_err(|source| shelf.failure("write", name, source))?;
+        let mut bytes = REWRITE_BYTES.min(range.end - at);
+        if !fill(at, bytes, &mut buffer) {
+            bytes = bytes.min(SECTOR_BYTES - at % SECTOR_BYTES);
+            fill(at, bytes, &mut buffer);
+        }
+        if !buffer.is_empty() {
+            file.write_at(at.into(), &buffer).map_err(|source| shelf.failure("write", name, source))?;
+        }
+        at += bytes;
     }
     file.sync().map_err(|source| shelf.failure(SYNC, name, source))
 }
