@@ -10,6 +10,7 @@ fn a_bad_sector_at_the_end_is_damage_and_costs_only_the_records_in_it() {
     let disk = SimulatedDisk::new(0);
     let open = || Log::open(Arc::new(disk.clone()), &Options::new(64 << 10, 7), Position::ZERO).unwrap();
     let mut log = open();
+    log.writer.extend().unwrap();
     let positions: Vec<_> = (0..40).map(|number| log.appender.append(&[&[number; 100]])).collect();
     log.writer.write(&mut log.appender.take(1).unwrap()).unwrap();
     disk.injure("0000000001.log", Injury::BadSector(positions[39].offset().into())).unwrap();

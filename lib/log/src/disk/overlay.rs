@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use super::{Directory, File, Map};
 
 const PAGE: u64 = 4096;
+const SECTOR: usize = 512;
 
 /// Shows `base`, and never writes to it. Nothing else may change `base` meanwhile.
 pub fn overlay(base: Arc<dyn Directory>) -> Arc<dyn Directory> {
@@ -162,7 +163,10 @@ impl File for Handle {
             let mut content = changes.pages.get(&page).cloned().unwrap_or_default();
             if content.is_empty() {
                 content.resize(PAGE as usize, 0);
-                self.read_base(changes.visible, page * PAGE, &mut content)?;
+                // A sector that cannot be read must not keep its neighbours from being written. It becomes zeros.
+                for (sector, at) in content.chunks_mut(SECTOR).zip((page * PAGE..).step_by(SECTOR)) {
+                    self.read_base(changes.visible, at, sector).unwrap_or_else(|_| sector.fill(0));
+                }
             }
             let [in_page, in_bytes] = overlap(page, offset, bytes.len());
             content[in_page].copy_from_slice(&bytes[in_bytes]);
