@@ -87,13 +87,14 @@ impl Node {
             Job::Store(job) => self.workers.store.run(job),
         };
         match &done {
-            Done::Batch(batch, result) => tracing::trace!(end = %batch.end(), ?result, "batch"),
-            Done::Upkeep { .. } | Done::Checkpoint(_) | Done::Pack(..) => tracing::debug!("{done:?}"),
-            _ => {}
-        }
-        match &done {
-            Done::Batch(batch, Ok(())) => self.last_batch = (self.last_batch.1, batch.end()),
+            Done::Batch(batch, result) => {
+                tracing::trace!(end = %batch.end(), ?result, "batch");
+                if result.is_ok() {
+                    self.last_batch = (self.last_batch.1, batch.end());
+                }
+            }
             Done::Checkpoint(_) if self.early_checkpoints => return Some(kind),
+            Done::Upkeep { .. } | Done::Checkpoint(_) | Done::Pack(..) => tracing::debug!("{done:?}"),
             _ => {}
         }
         self.done[worker].push_back(done);
