@@ -17,6 +17,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
+//! The [`window`] module finds how long idle objects should stay in RAM.
+//!
 //! The library does no I/O. The default `cli` feature builds the `mq-size` program.
 
 mod buffer;
@@ -24,6 +26,7 @@ mod model;
 mod plan;
 mod rounding;
 pub mod units;
+pub mod window;
 
 pub use buffer::{BufferSize, Classic, MAX_CV, SizingError, Workload};
 pub use plan::{DISK_OVERHEAD_BYTES, Plan, QueueShape, RAM_OVERHEAD_BYTES, Storage, UnknownStorage};

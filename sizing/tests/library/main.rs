@@ -5,6 +5,7 @@ mod plan;
 mod properties;
 mod reference;
 mod simulation;
+mod tuner;
 mod units;
 
 use std::fmt::Debug;
