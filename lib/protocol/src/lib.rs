@@ -21,7 +21,9 @@ mod wire;
 
 pub use address::{Address, DEAD_LETTER, NameError, check_name};
 pub use codec::{Codec, CodecError};
-pub use message::{Attributes, DescriptorTooLarge, Message, Priority, PriorityError, Summary, Value};
+pub use message::{
+    Attributes, Descriptor, DescriptorTooLarge, Message, Priority, PriorityError, Summary, Value, ValueRef,
+};
 pub use outbox::{Outbox, OutboxError};
 pub use outcome::{ErrorCode, Fault, Outcome, Receipt};
 pub use wire::DecodeError;

@@ -18,6 +18,34 @@ pub enum Value {
     Bytes(Bytes),
 }
 
+/// A [`Value`] that borrows from an encoded message.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum ValueRef<'a> {
+    /// True or false.
+    Bool(bool),
+    /// A whole number.
+    Int(i64),
+    /// A floating-point number.
+    Float(f64),
+    /// UTF-8 text.
+    Text(&'a str),
+    /// Opaque bytes.
+    Bytes(&'a [u8]),
+}
+
+impl From<ValueRef<'_>> for Value {
+    fn from(value: ValueRef<'_>) -> Self {
+        match value {
+            ValueRef::Bool(flag) => Self::Bool(flag),
+            ValueRef::Int(int) => Self::Int(int),
+            ValueRef::Float(float) => Self::Float(float),
+            ValueRef::Text(text) => text.into(),
+            ValueRef::Bytes(bytes) => bytes.to_vec().into(),
+        }
+    }
+}
+
 macro_rules! value_from {
     ($($variant:ident: $($source:ty),*;)*) => {$($(
         impl From<$source> for Value {

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use bytes::{Buf, BufMut, Bytes};
 
-use super::{Message, Priority, Value};
+use super::{Message, Priority, Value, ValueRef};
 use crate::MAX_DESCRIPTOR_BYTES;
 use crate::wire::{
     DecodeError, Decoded, as_text, put_blob, put_varint, take_blob, take_byte, take_varint, varint_len,
@@ -17,18 +17,19 @@ use crate::wire::{
 const PRIORITY_BITS: u8 = 0x0f;
 const TRANSIENT_BIT: u8 = 0x10;
 
-const ID: u64 = 1;
-const CREATED: u64 = 2;
-const SOURCE: u64 = 3;
-const KIND: u64 = 4;
+pub(super) const ID: u64 = 1;
+pub(super) const CREATED: u64 = 2;
+pub(super) const SOURCE: u64 = 3;
+pub(super) const KIND: u64 = 4;
 const EXPIRY: u64 = 5;
-const CORRELATION_ID: u64 = 6;
-const REPLY_TO: u64 = 7;
-const BOOL_ATTRIBUTE: u64 = 16;
+pub(super) const CORRELATION_ID: u64 = 6;
+pub(super) const REPLY_TO: u64 = 7;
+const TOPIC: u64 = 8;
+pub(super) const BOOL_ATTRIBUTE: u64 = 16;
 const INT_ATTRIBUTE: u64 = 17;
 const FLOAT_ATTRIBUTE: u64 = 18;
 const TEXT_ATTRIBUTE: u64 = 19;
-const BYTES_ATTRIBUTE: u64 = 20;
+pub(super) const BYTES_ATTRIBUTE: u64 = 20;
 
 /// A descriptor that does not fit in [`MAX_DESCRIPTOR_BYTES`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -115,7 +116,9 @@ impl Message {
         if let Some(id) = &self.correlation_id {
             visit(CORRELATION_ID, None, id);
         }
-        for (tag, text) in [(SOURCE, &self.source), (KIND, &self.kind), (REPLY_TO, &self.reply_to)] {
+        let texts =
+            [(SOURCE, &self.source), (KIND, &self.kind), (REPLY_TO, &self.reply_to), (TOPIC, &self.topic)];
+        for (tag, text) in texts {
             if let Some(text) = text {
                 visit(tag, None, text.as_bytes());
             }
@@ -140,9 +143,8 @@ impl Message {
             Field::Expiry(expiry) => self.expiry = Some(expiry),
             Field::CorrelationId(id) => self.correlation_id = Some(Bytes::copy_from_slice(id)),
             Field::ReplyTo(text) => self.reply_to = Some(text.to_owned()),
-            Field::Scalar(name, value) => self.attributes.append(name, value),
-            Field::Text(name, text) => self.attributes.append(name, text),
-            Field::Bytes(name, bytes) => self.attributes.append(name, bytes.to_vec()),
+            Field::Topic(text) => self.topic = Some(text.to_owned()),
+            Field::Attribute(name, value) => self.attributes.append(name, value),
             Field::Unknown(tag, value) => {
                 put_varint(&mut self.unknown_fields, tag);
                 put_blob(&mut self.unknown_fields, value);
@@ -160,7 +162,7 @@ fn micros(duration: Duration) -> [u8; 8] {
 }
 
 /// A checked descriptor field that still borrows from the message's bytes.
-enum Field<'a> {
+pub(super) enum Field<'a> {
     Id(u128),
     Created(Duration),
     Source(&'a str),
@@ -168,13 +170,12 @@ enum Field<'a> {
     Expiry(Duration),
     CorrelationId(&'a [u8]),
     ReplyTo(&'a str),
-    Scalar(&'a str, Value),
-    Text(&'a str, &'a str),
-    Bytes(&'a str, &'a [u8]),
+    Topic(&'a str),
+    Attribute(&'a str, ValueRef<'a>),
     Unknown(u64, &'a [u8]),
 }
 
-fn walk<'a>(mut input: &'a [u8], mut visit: impl FnMut(Field<'a>)) -> Decoded<Summary> {
+pub(super) fn walk<'a>(mut input: &'a [u8], mut visit: impl FnMut(Field<'a>)) -> Decoded<Summary> {
     let flags = take_byte(&mut input).map_err(|e| e.at("flags"))?;
     let priority = Priority::new(flags & PRIORITY_BITS)
         .map_err(|_| DecodeError::new("the priority is above 9").at("flags"))?;
@@ -198,7 +199,11 @@ fn walk<'a>(mut input: &'a [u8], mut visit: impl FnMut(Field<'a>)) -> Decoded<Su
 
 fn take_field<'a>(input: &mut &'a [u8]) -> Decoded<Field<'a>> {
     let tag = take_varint(input)?;
-    let value = take_blob(input)?;
+    field(tag, take_blob(input)?)
+}
+
+#[inline]
+pub(super) fn field(tag: u64, value: &[u8]) -> Decoded<Field<'_>> {
     let duration = || fixed(value).map(|micros| Duration::from_micros(u64::from_le_bytes(micros)));
     match tag {
         ID => fixed(value).map(|id| Field::Id(u128::from_be_bytes(id))).map_err(|e| e.at("id")),
@@ -208,6 +213,7 @@ fn take_field<'a>(input: &mut &'a [u8]) -> Decoded<Field<'a>> {
         EXPIRY => duration().map(Field::Expiry).map_err(|e| e.at("expiry")),
         CORRELATION_ID => Ok(Field::CorrelationId(value)),
         REPLY_TO => as_text(value).map(Field::ReplyTo).map_err(|e| e.at("reply-to")),
+        TOPIC => as_text(value).map(Field::Topic).map_err(|e| e.at("topic")),
         BOOL_ATTRIBUTE..=BYTES_ATTRIBUTE => attribute(tag, value).map_err(|e| e.at("attribute")),
         _ => Ok(Field::Unknown(tag, value)),
     }
@@ -215,13 +221,14 @@ fn take_field<'a>(input: &mut &'a [u8]) -> Decoded<Field<'a>> {
 
 fn attribute(tag: u64, mut value: &[u8]) -> Decoded<Field<'_>> {
     let name = as_text(take_blob(&mut value)?)?;
-    Ok(match tag {
-        BOOL_ATTRIBUTE => Field::Scalar(name, Value::Bool(fixed(value)? != [0])),
-        INT_ATTRIBUTE => Field::Scalar(name, Value::Int(i64::from_le_bytes(fixed(value)?))),
-        FLOAT_ATTRIBUTE => Field::Scalar(name, Value::Float(f64::from_le_bytes(fixed(value)?))),
-        TEXT_ATTRIBUTE => Field::Text(name, as_text(value)?),
-        _ => Field::Bytes(name, value),
-    })
+    let value = match tag {
+        BOOL_ATTRIBUTE => ValueRef::Bool(fixed(value)? != [0]),
+        INT_ATTRIBUTE => ValueRef::Int(i64::from_le_bytes(fixed(value)?)),
+        FLOAT_ATTRIBUTE => ValueRef::Float(f64::from_le_bytes(fixed(value)?)),
+        TEXT_ATTRIBUTE => ValueRef::Text(as_text(value)?),
+        _ => ValueRef::Bytes(value),
+    };
+    Ok(Field::Attribute(name, value))
 }
 
 fn fixed<const N: usize>(value: &[u8]) -> Decoded<[u8; N]> {

@@ -1,13 +1,15 @@
 //! The message: a descriptor and an opaque payload.
 
 mod attribute;
+mod descriptor;
 mod encoding;
 mod priority;
 
 use std::time::{Duration, SystemTime};
 
-pub use attribute::{Attributes, Value};
+pub use attribute::{Attributes, Value, ValueRef};
 use bytes::Bytes;
+pub use descriptor::Descriptor;
 pub use encoding::{DescriptorTooLarge, Summary};
 pub use priority::{Priority, PriorityError};
 
@@ -27,6 +29,8 @@ pub struct Message {
     pub id: Option<u128>,
     /// When it was made, by the sender's clock, to the microsecond. The broker never acts on it.
     pub created: Option<SystemTime>,
+    /// The topic under which it was published, such as `toll/17/passage`.
+    pub topic: Option<String>,
     /// Who or what made it, such as `station-17/lane-3`.
     pub source: Option<String>,
     /// Its type, such as `passage`.
@@ -53,6 +57,12 @@ impl Message {
     /// A persistent message of the default priority.
     pub fn new(payload: impl Into<Bytes>) -> Self {
         Self { payload: payload.into(), ..Self::default() }
+    }
+
+    /// Sets [`topic`](Self::topic).
+    #[must_use]
+    pub fn with_topic(self, topic: impl Into<String>) -> Self {
+        Self { topic: Some(topic.into()), ..self }
     }
 
     /// Sets [`source`](Self::source).
