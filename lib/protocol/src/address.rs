@@ -1,13 +1,16 @@
-//! Names of queues and queue managers.
+//! Names of queues, sessions and queue managers.
 
 use std::fmt;
 
 /// The queue in which every manager keeps the messages that its consumers could not process.
 pub const DEAD_LETTER: &str = "dead-letter";
 
+/// The destination whose messages a manager routes by their topics. It has no consumers.
+pub const TOPICS: &str = "$topics";
+
 const MAX_NAME_BYTES: usize = 128;
 
-/// Why a text cannot name a queue or a manager.
+/// Why a text cannot name a queue, a session or a manager.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum NameError {
@@ -36,6 +39,8 @@ pub fn check_name(name: &str) -> Result<(), NameError> {
 }
 
 /// A queue as a client names it: `tolls` on the broker's first manager, or `tolls@centre`.
+///
+/// A session is named in the same way, and [`TOPICS`] may stand in for a queue that is published to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Address<'a> {
@@ -49,7 +54,9 @@ impl<'a> Address<'a> {
     /// Splits an address and checks both names.
     pub fn parse(text: &'a str) -> Result<Self, NameError> {
         let (queue, manager) = text.split_once('@').map_or((text, None), |(q, m)| (q, Some(m)));
-        check_name(queue.strip_prefix('~').unwrap_or(queue))?;
+        if queue != TOPICS {
+            check_name(queue.strip_prefix('~').unwrap_or(queue))?;
+        }
         manager.map(check_name).transpose()?;
         Ok(Self { queue, manager })
     }
@@ -57,6 +64,11 @@ impl<'a> Address<'a> {
     /// Whether the queue lives in RAM for as long as the consumer that made it, as a reply queue does.
     pub fn is_temporary(&self) -> bool {
         self.queue.starts_with('~')
+    }
+
+    /// Whether this is a manager's [`TOPICS`].
+    pub fn is_topics(&self) -> bool {
+        self.queue == TOPICS
     }
 }
 

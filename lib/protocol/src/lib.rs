@@ -6,7 +6,7 @@
 //! - [`Message`] is what users send. [`Summary`] checks an encoded one without allocating.
 //! - [`frame`] holds what each side may say, and [`Codec`] turns a byte stream into that.
 //! - [`Outbox`] is the sender's half of the rule that a resend is stored once.
-//! - [`status`] is the answer to the `status` query.
+//! - [`status`] holds the answers to queries.
 
 mod address;
 mod codec;
@@ -19,7 +19,7 @@ mod outcome;
 pub mod status;
 mod wire;
 
-pub use address::{Address, DEAD_LETTER, NameError, check_name};
+pub use address::{Address, DEAD_LETTER, NameError, TOPICS, check_name};
 pub use codec::{Codec, CodecError};
 pub use message::{
     Attributes, Descriptor, DescriptorTooLarge, Message, Priority, PriorityError, Summary, Value, ValueRef,
@@ -36,6 +36,15 @@ pub const DEFAULT_SERVER: &str = "127.0.0.1:7411";
 
 /// The most items in any list of a frame, and so the most messages in an atomic batch.
 pub const MAX_BATCH: usize = 1024;
+
+/// The most subscriptions that a session may have.
+pub const MAX_SUBSCRIPTIONS: usize = MAX_BATCH;
+
+/// The most text that a session's filters and selectors may hold together.
+pub const MAX_SUBSCRIPTION_BYTES: usize = 64 << 10;
+
+/// The most [`Subscribe`](frame::Subscribe) frames that a session may have unanswered.
+pub const MAX_UNANSWERED_SUBSCRIBES: usize = 64;
 
 /// The longest encoded descriptor, attributes included.
 pub const MAX_DESCRIPTOR_BYTES: usize = 64 << 10;

@@ -18,7 +18,7 @@ pub enum Receipt {
     Stored = 3,
     /// Held by a majority of a cluster.
     Replicated = 4,
-    /// Accepted, counted and dropped, by a queue that opted in to dropping.
+    /// Accepted, counted and dropped, by a queue that opted in to dropping, or for want of a route.
     Shed = 5,
 }
 
@@ -97,18 +97,26 @@ error_codes! {
     BadMessage = 21, "bad-message";
     /// The manager's disk failed, and it writes nothing more until it is restarted.
     StorageFailed = 22, "storage-failed";
+    /// A topic or a filter is missing or malformed.
+    BadTopic = 23, "bad-topic";
+    /// A selector is malformed. The text gives the position.
+    BadSelector = 24, "bad-selector";
     /// The manager has no such queue.
     NoSuchQueue = 32, "no-such-queue";
     /// The broker has no such manager.
     NoSuchManager = 33, "no-such-manager";
-    /// The text cannot name a queue, a manager or an origin.
+    /// The text cannot name a queue, a session, a manager or an origin.
     BadName = 34, "bad-name";
-    /// Another connection opened the same stream.
+    /// Another connection opened the same stream, or another consumer the same session.
     TakenOver = 35, "taken-over";
-    /// A cap on connections, handles or queues is reached.
+    /// A cap on connections, handles, queues, sessions or subscriptions is reached.
     LimitReached = 36, "limit-reached";
     /// The broker does not know this query.
     NoSuchQuery = 37, "no-such-query";
+    /// The manager has no such session.
+    NoSuchSession = 38, "no-such-session";
+    /// Someone ended the session while this consumer was attached.
+    SessionEnded = 39, "session-ended";
     /// A frame is malformed or out of place.
     BadFrame = 48, "bad-frame";
     /// A frame is longer than the limit.

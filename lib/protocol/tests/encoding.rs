@@ -43,9 +43,14 @@ fn bytes_of(frame: &impl Frame) -> BytesMut {
     out
 }
 
+fn subscriptions() -> Vec<Subscription> {
+    vec!["fence/7".into(), Subscription::from("toll/+/passage").with_selector("speed > 120")]
+}
+
 fn client_frames() -> Vec<ClientFrame> {
     let verdicts = [Verdict::Ack, Verdict::Retry(Some(5)), Verdict::Reject("bad".into()), Verdict::Release];
     let progress = Progress::new(1, 300, 1);
+    let terms = Terms::new(Some(u64::MAX), None, Some(1), Some(Overflow::DropNewest));
     vec![
         Hello::new(5000, "lane".into()).into(),
         Heartbeat.into(),
@@ -55,6 +60,9 @@ fn client_frames() -> Vec<ClientFrame> {
         Settle::new(2, 9, verdicts.map(|verdict| SettleRun::new(3, 4, verdict)).into()).into(),
         Close::new(1, 3).into(),
         Query::new(3, "status".into(), Bytes::new()).into(),
+        OpenSession::new(4, "van-7@centre".into(), 10, true, terms, subscriptions()).into(),
+        Subscribe::new(4, subscriptions(), vec!["old/#".into()]).into(),
+        EndSession::new(5, "van-7".into()).into(),
     ]
 }
 
@@ -72,6 +80,8 @@ fn broker_frames() -> Vec<BrokerFrame> {
         Closed::new(2, Some(fault.clone())).into(),
         Answer::new(3, false, "{}".into()).into(),
         Resend::new(1, 4, Some(9000)).into(),
+        SessionOpened::new(4, true, subscriptions()).into(),
+        Subscribed::new(4, Some(fault.clone())).into(),
         fault.into(),
     ]
 }
@@ -99,6 +109,9 @@ fn the_wire_format_is_the_documented_one() {
     assert_eq!(&message[..], b"\x04\x05\x10\x03\x01n\x01hi");
     let publish = ClientFrame::from(Publish::new(1, 0, 0, false, vec![Envelope::new(message)]));
     assert_eq!(&bytes_of(&publish)[..], b"\x11\0\0\0\x04\x01\0\0\0\x01\0\x09\x04\x05\x10\x03\x01n\x01hi");
+    let terms = Terms::new(Some(5), None, None, Some(Overflow::DropNewest));
+    let open = ClientFrame::from(OpenSession::new(2, "s".into(), 3, false, terms, vec!["#".into()]));
+    assert_eq!(&bytes_of(&open)[..], b"\x10\0\0\0\x09\x02\x01s\x03\0\x01\x05\0\0\x01\x01\x01\x01#\0");
 }
 
 #[test]
@@ -150,6 +163,17 @@ fn addresses_name_a_queue_and_perhaps_a_manager() {
     for bad in ["", "~", "a@", "@b", "a@b@c", "a b", "a\n", &"x".repeat(129)] {
         assert!(Address::parse(bad).is_err(), "{bad:?}");
     }
+}
+
+#[test]
+fn the_topics_have_an_address_that_no_queue_can_take() {
+    assert!(Address::parse(TOPICS).unwrap().is_topics());
+    assert!(Address::parse("$topics@centre").unwrap().is_topics());
+    assert!(!Address::parse("topics").unwrap().is_topics());
+    for bad in ["~$topics", "$topic", "$topics/a", "$topics@", "a@$topics"] {
+        assert!(Address::parse(bad).is_err(), "{bad:?}");
+    }
+    assert!(check_name(TOPICS).is_err());
 }
 
 #[test]

@@ -1,17 +1,22 @@
 //! What each side of a connection may say.
 //!
 //! After [`Hello`] and [`Welcome`], the client opens *handles* under numbers of its choice: a stream
-//! of messages to a queue, a consumer of a queue, or a query. Frames may be pipelined freely.
+//! of messages to a queue or to topics, a consumer of a queue or of a session, or a query. Frames may be
+//! pipelined freely.
 
 mod connection;
 mod consume;
 mod publish;
+mod session;
 
 use bytes::{BufMut, Bytes, BytesMut};
 pub use connection::{Answer, Close, Closed, Heartbeat, Hello, Query, Welcome};
 pub use consume::{ConsumerOpened, Deliver, Delivery, OpenConsumer, Settle, SettleRun, Verdict};
 pub use publish::{
     Continuity, Envelope, OpenStream, OutcomeRun, Progress, Publish, Receipts, Resend, StreamOpened, Ticket,
+};
+pub use session::{
+    EndSession, OpenSession, Overflow, SessionOpened, Subscribe, Subscribed, Subscription, Terms,
 };
 
 use crate::Fault;
@@ -80,6 +85,9 @@ frames! {
         6 => Settle(Settle),
         7 => Close(Close),
         8 => Query(Query),
+        9 => OpenSession(OpenSession),
+        10 => Subscribe(Subscribe),
+        11 => EndSession(EndSession),
     }
 }
 
@@ -96,6 +104,8 @@ frames! {
         72 => Answer(Answer),
         73 => Resend(Resend),
         74 => Goodbye(Fault),
+        75 => SessionOpened(SessionOpened),
+        76 => Subscribed(Subscribed),
     }
 }
 

@@ -14,6 +14,8 @@ use crate::{Message, Priority};
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object")]
 struct Line {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    topic: Option<String>,
     payload: Blob,
     attributes: Option<Pairs>,
     priority: Option<i64>,
@@ -48,6 +50,7 @@ pub struct LineError(String);
 pub fn write(out: &mut Vec<u8>, message: Message, attempt: u32, queue: Option<&str>) {
     let age = message.created.and_then(|created| created.duration_since(SystemTime::UNIX_EPOCH).ok());
     let line = Line {
+        topic: message.topic,
         payload: Blob(message.payload),
         attributes: Some(Pairs(message.attributes)),
         priority: Some(message.priority.level().into()),
@@ -97,6 +100,7 @@ fn fill_in(text: &[u8], template: &Message) -> Result<Message, String> {
     message.created =
         line.created_us.and_then(|us| SystemTime::UNIX_EPOCH.checked_add(Duration::from_micros(us)));
     message.transient = line.transient.unwrap_or(message.transient);
+    message.topic = line.topic.or(message.topic);
     message.source = line.source.or(message.source);
     message.kind = line.kind.or(message.kind);
     message.correlation_id = line.correlation_id.map(|id| id.0).or(message.correlation_id);

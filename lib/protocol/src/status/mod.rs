@@ -1,0 +1,82 @@
+//! The answers to the `status` and `sessions` queries. Readers ignore fields that they do not know.
+
+mod queue;
+mod session;
+mod topics;
+
+pub use queue::{Books, PlanStatus, QueueStatus};
+use serde::{Deserialize, Serialize};
+pub use session::{SESSIONS_QUERY, SessionPage, SessionStatus, SessionsQuery, SubscriptionStatus};
+pub use topics::{SessionsStatus, TopicsStatus, WindowStatus};
+
+/// The name of the query that [`Status`] answers.
+pub const QUERY: &str = "status";
+
+/// A whole broker.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Status {
+    /// The broker's release.
+    pub version: String,
+    /// How long it has run.
+    pub uptime_seconds: u64,
+    /// Its open connections.
+    pub connections: u64,
+    /// Its managers, the default one first.
+    pub managers: Vec<ManagerStatus>,
+    /// Every manager's queues.
+    pub queues: Vec<QueueStatus>,
+}
+
+impl Status {
+    /// The queue at this address: `tolls` on the first manager, or `tolls@centre`.
+    pub fn queue(&self, address: &str) -> Option<&QueueStatus> {
+        let (name, manager) = match address.split_once('@') {
+            Some(both) => both,
+            None => (address, self.managers.first()?.name.as_str()),
+        };
+        self.queues.iter().find(|queue| queue.name == name && queue.manager == manager)
+    }
+}
+
+/// One queue manager.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ManagerStatus {
+    /// Its name.
+    pub name: String,
+    /// Its memory budget.
+    pub memory_budget_bytes: u64,
+    /// The RAM that its messages and their index take.
+    pub memory_bytes: u64,
+    /// Its disk budget, unless that is unlimited.
+    pub disk_budget_bytes: Option<u64>,
+    /// The disk that its log and store take, spare segments included.
+    pub disk_bytes: u64,
+    /// What needs an operator's attention.
+    pub alarms: Vec<Alarm>,
+    /// What was published to its topics.
+    pub topics: TopicsStatus,
+    /// Its sessions, taken together.
+    pub sessions: SessionsStatus,
+}
+
+/// Something that needs an operator's attention.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Alarm {
+    /// Its kind, for programs: `disk-full`, `storage-failed`, `damage`, `dead-letter` or `session-target`.
+    pub kind: String,
+    /// What happened and what to do, for people.
+    pub text: String,
+}
+
+impl Alarm {
+    /// An alarm of this kind.
+    pub fn new(kind: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { kind: kind.into(), text: text.into() }
+    }
+}
