@@ -4,14 +4,21 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mq_protocol::Address;
-use mq_protocol::status::{self, Status};
+use bytes::Bytes;
+use mq_protocol::status::{self, SessionPage, SessionsQuery, Status};
+use mq_protocol::{Address, TOPICS};
 
 use crate::builder::Settings;
 use crate::connection::{CloseOnDrop, Hub};
 use crate::request::ReplyPublishers;
-use crate::state::Query;
-use crate::{ClientBuilder, ConsumerBuilder, Error, Message, Publisher, Receipt, Requester, Result};
+use crate::state::{Ending, Query};
+use crate::{
+    ClientBuilder, ConsumerBuilder, Error, Message, Publisher, Receipt, Requester, Result, SessionBuilder,
+    Subscription, random, session,
+};
+
+/// Longer than any name, and short enough that a query always fits in a frame.
+const MAX_QUERY_NAME_BYTES: usize = 1024;
 
 /// A connection to a broker, which is made again whenever it is lost. Clones share it.
 ///
@@ -66,6 +73,52 @@ impl Client {
         ConsumerBuilder::new(self.clone(), queue)
     }
 
+    /// A publisher to the topics of the broker's first manager. Each message needs a [`Message::topic`].
+    ///
+    /// A message that no route wants has the receipt [`Shed`](Receipt::Shed).
+    pub fn topics(&self) -> Result<Publisher> {
+        self.publisher(TOPICS)
+    }
+
+    /// As [`topics`](Self::topics), on this manager.
+    pub fn topics_on(&self, manager: &str) -> Result<Publisher> {
+        self.publisher(&format!("{TOPICS}@{manager}"))
+    }
+
+    /// A temporary session with a filter such as `toll/+/passage`, or a [`Subscription`] with a selector.
+    /// Await it, after setting any options.
+    ///
+    /// It lives in the broker's RAM, and ends when it is closed or 30 seconds after its connection is lost.
+    pub fn subscribe(&self, subscription: impl Into<Subscription>) -> SessionBuilder {
+        self.session(&format!("~sub-{:032x}", random::unique_u128())).subscribe(subscription)
+    }
+
+    /// The session `NAME` or `NAME@MANAGER`, which gathers messages while it has no consumer. It is created if
+    /// need be. Await it, after setting any options.
+    pub fn session(&self, name: &str) -> SessionBuilder {
+        SessionBuilder::new(self.consumer(name))
+    }
+
+    /// Ends the session `NAME` or `NAME@MANAGER`, purges its messages, and waits until that is durable.
+    ///
+    /// After a lost connection it asks again, and then a session that is missing counts as ended.
+    pub async fn end_session(&self, name: &str) -> Result<()> {
+        session::check_address(name)?;
+        let ending = CloseOnDrop(self.hub().attach(Ending::new(name.into()))?);
+        ending.0.wait(|ending| ending.outcome()).await
+    }
+
+    /// One page of a manager's sessions, in order of name. It wakes none of them.
+    pub async fn sessions(&self, query: &SessionsQuery) -> Result<SessionPage> {
+        let names = [&query.manager, &query.name, &query.after];
+        if names.into_iter().flatten().any(|name| name.len() > MAX_QUERY_NAME_BYTES) {
+            return Err(Error::Invalid("the query holds a text that is too long for a name".into()));
+        }
+        let arguments = serde_json::to_vec(query).expect("every key is text, and a Vec takes all bytes");
+        let json = self.ask(status::SESSIONS_QUERY, arguments.into()).await?;
+        serde_json::from_slice(&json).map_err(|error| unreadable("list of sessions", &error))
+    }
+
     /// A requester that sends to this queue, and gets its replies on a temporary queue of its own.
     pub async fn requester(&self, queue: &str) -> Result<Requester> {
         Requester::open(self, queue).await
@@ -80,10 +133,13 @@ impl Client {
 
     /// The broker's managers and queues, with their books.
     pub async fn status(&self) -> Result<Status> {
-        let query = CloseOnDrop(self.hub().attach(Query::new(status::QUERY))?);
-        let json = query.0.wait(Query::take_answer).await?;
-        serde_json::from_slice(&json)
-            .map_err(|error| Error::Protocol(format!("the broker's status cannot be read: {error}")))
+        let json = self.ask(status::QUERY, Bytes::new()).await?;
+        serde_json::from_slice(&json).map_err(|error| unreadable("status", &error))
+    }
+
+    async fn ask(&self, name: &'static str, arguments: Bytes) -> Result<Vec<u8>> {
+        let query = CloseOnDrop(self.hub().attach(Query::new(name, arguments))?);
+        query.0.wait(Query::take_answer).await
     }
 
     /// Whether there is a connection at this moment.
@@ -117,6 +173,10 @@ impl fmt::Debug for Client {
         let name = &self.shared.settings.name;
         f.debug_struct("Client").field("name", name).field("connected", &self.is_connected()).finish()
     }
+}
+
+fn unreadable(answer: &str, error: &serde_json::Error) -> Error {
+    Error::Protocol(format!("the broker's {answer} cannot be read: {error}"))
 }
 
 pub(crate) fn parse_queue(queue: &str) -> Result<Address<'_>> {

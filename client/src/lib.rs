@@ -1,4 +1,4 @@
-//! WeirMQ's client: publish, consume, request and reply, over a connection that mends itself.
+//! WeirMQ's client: publish, consume, subscribe, request and reply, over a connection that mends itself.
 //!
 //! ```no_run
 //! # async fn publish() -> mq_client::Result<()> {
@@ -20,6 +20,16 @@
 //! # Ok(()) }
 //! ```
 //!
+//! ```no_run
+//! # async fn subscribe(client: mq_client::Client) -> mq_client::Result<()> {
+//! let mut passages = client.subscribe("toll/+/passage").await?;
+//! client.topics()?.publish_to("toll/17/passage", "lane 3, class 2").await?;
+//! if let Some(delivery) = passages.recv().await? {
+//!     delivery.ack();
+//! }
+//! # Ok(()) }
+//! ```
+//!
 //! The client runs on tokio. Programs without a runtime use [`blocking`].
 
 pub mod blocking;
@@ -31,6 +41,7 @@ mod error;
 mod publish;
 mod random;
 mod request;
+mod session;
 mod state;
 mod sync;
 
@@ -39,9 +50,11 @@ pub use bytes::Bytes;
 pub use client::Client;
 pub use consume::{Consumer, ConsumerBuilder, Delivery};
 pub use error::{Error, Result};
+pub use mq_protocol::frame::{Overflow, Subscription};
 pub use mq_protocol::{
     Attributes, DEAD_LETTER, DEFAULT_SERVER, ErrorCode, Fault, MAX_BATCH, Message, Priority, Receipt, Value,
     status,
 };
 pub use publish::{PendingReceipt, Publisher};
 pub use request::Requester;
+pub use session::{Session, SessionBuilder};

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::runtime::Runtime;
-use super::{ConsumerBuilder, Publisher, Requester};
-use crate::status::Status;
-use crate::{ClientBuilder, Message, Receipt, Result};
+use super::{ConsumerBuilder, Publisher, Requester, SessionBuilder};
+use crate::status::{SessionPage, SessionsQuery, Status};
+use crate::{ClientBuilder, Message, Receipt, Result, Subscription};
 
 /// A blocking [`Client`](crate::Client).
 #[derive(Clone, Debug)]
@@ -45,6 +45,36 @@ impl Client {
     /// A consumer of `QUEUE` or `QUEUE@MANAGER`. Set any options, then [`open`](ConsumerBuilder::open) it.
     pub fn consumer(&self, queue: &str) -> ConsumerBuilder {
         ConsumerBuilder { inner: self.inner.consumer(queue), runtime: self.runtime.clone() }
+    }
+
+    /// See [`crate::Client::topics`].
+    pub fn topics(&self) -> Result<Publisher> {
+        Ok(Publisher { inner: self.inner.topics()?, runtime: self.runtime.clone() })
+    }
+
+    /// See [`crate::Client::topics_on`].
+    pub fn topics_on(&self, manager: &str) -> Result<Publisher> {
+        Ok(Publisher { inner: self.inner.topics_on(manager)?, runtime: self.runtime.clone() })
+    }
+
+    /// See [`crate::Client::subscribe`]. Set any options, then [`open`](SessionBuilder::open) it.
+    pub fn subscribe(&self, subscription: impl Into<Subscription>) -> SessionBuilder {
+        SessionBuilder { inner: self.inner.subscribe(subscription), runtime: self.runtime.clone() }
+    }
+
+    /// See [`crate::Client::session`]. Set any options, then [`open`](SessionBuilder::open) it.
+    pub fn session(&self, name: &str) -> SessionBuilder {
+        SessionBuilder { inner: self.inner.session(name), runtime: self.runtime.clone() }
+    }
+
+    /// See [`crate::Client::end_session`].
+    pub fn end_session(&self, name: &str) -> Result<()> {
+        self.runtime.block_on(self.inner.end_session(name))
+    }
+
+    /// See [`crate::Client::sessions`].
+    pub fn sessions(&self, query: &SessionsQuery) -> Result<SessionPage> {
+        self.runtime.block_on(self.inner.sessions(query))
     }
 
     /// See [`crate::Client::requester`].

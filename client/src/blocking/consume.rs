@@ -50,8 +50,7 @@ impl Consumer {
 
     /// As [`recv`](Self::recv), but it also gives `None` when this long has passed.
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Option<Delivery>> {
-        self.runtime
-            .block_on(async { tokio::time::timeout(timeout, self.inner.recv()).await.unwrap_or(Ok(None)) })
+        self.runtime.block_on_for(timeout, self.inner.recv()).unwrap_or(Ok(None))
     }
 
     /// See [`crate::Consumer::try_recv`].

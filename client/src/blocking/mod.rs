@@ -16,7 +16,9 @@ mod client;
 mod consume;
 mod publish;
 mod runtime;
+mod session;
 
 pub use client::Client;
 pub use consume::{Consumer, ConsumerBuilder};
 pub use publish::{PendingReceipt, Publisher, Requester};
+pub use session::{Session, SessionBuilder};

@@ -23,6 +23,11 @@ impl Publisher {
         self.runtime.block_on(self.inner.publish(message))
     }
 
+    /// See [`crate::Publisher::publish_to`].
+    pub fn publish_to(&self, topic: impl Into<String>, message: impl Into<Message>) -> Result<Receipt> {
+        self.runtime.block_on(self.inner.publish_to(topic, message))
+    }
+
     /// See [`crate::Publisher::send`].
     pub fn send(&self, message: impl Into<Message>) -> Result<PendingReceipt> {
         let inner = self.runtime.block_on(self.inner.send(message))?;

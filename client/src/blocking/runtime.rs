@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::mpsc;
@@ -43,5 +44,11 @@ impl Runtime {
 
     pub(super) fn block_on<T>(&self, future: impl IntoFuture<Output = T>) -> T {
         self.handle.block_on(future.into_future())
+    }
+
+    /// Gives `None` if the future takes longer than this.
+    pub(super) fn block_on_for<T>(&self, timeout: Duration, future: impl Future<Output = T>) -> Option<T> {
+        // A timer can be made only inside the runtime.
+        self.block_on(async { tokio::time::timeout(timeout, future).await.ok() })
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::BytesMut;
-use mq_protocol::frame::{BrokerFrame, ClientFrame, Frame, Handle};
+use mq_protocol::frame::{BrokerFrame, ClientFrame, Frame, Handle, Subscription};
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
@@ -221,7 +221,12 @@ impl Hub {
 }
 
 fn rough_bytes(frame: &ClientFrame) -> usize {
+    let with = |subscriptions: &[Subscription]| {
+        64 + subscriptions.iter().map(Subscription::text_bytes).sum::<usize>()
+    };
     match frame {
+        ClientFrame::OpenSession(open) => with(&open.subscriptions),
+        ClientFrame::Subscribe(subscribe) => with(&subscribe.add),
         ClientFrame::Publish(publish) => publish.messages.iter().map(|sent| sent.message.len() + 4).sum(),
         _ => 64,
     }

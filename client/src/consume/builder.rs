@@ -4,7 +4,7 @@ use std::pin::Pin;
 
 use super::Consumer;
 use crate::client::parse_queue;
-use crate::state::Subscription;
+use crate::state::{Feed, SessionState};
 use crate::{Client, Error, Result};
 
 /// A consumer that is not yet attached. Awaiting it attaches it.
@@ -18,14 +18,14 @@ use crate::{Client, Error, Result};
 #[must_use = "the consumer is attached only when this is awaited"]
 pub struct ConsumerBuilder {
     client: Client,
-    queue: String,
+    pub(crate) address: String,
     prefetch: u32,
     limit: Option<u64>,
 }
 
 impl ConsumerBuilder {
-    pub(crate) fn new(client: Client, queue: &str) -> Self {
-        Self { client, queue: queue.into(), prefetch: 1024, limit: None }
+    pub(crate) fn new(client: Client, address: &str) -> Self {
+        Self { client, address: address.into(), prefetch: 1024, limit: None }
     }
 
     /// The most deliveries that may be unsettled at once, waiting here or held by the application. The
@@ -40,12 +40,19 @@ impl ConsumerBuilder {
     }
 
     async fn open(self) -> Result<Consumer> {
-        parse_queue(&self.queue)?;
+        if parse_queue(&self.address)?.is_topics() {
+            return Err(Error::Invalid(format!("{} has no consumers; subscribe to a filter", self.address)));
+        }
+        self.attach(None).await
+    }
+
+    /// Attaches to the session at the address if given its state, and else to the queue there.
+    pub(crate) async fn attach(self, session: Option<SessionState>) -> Result<Consumer> {
         if self.prefetch == 0 {
             return Err(Error::Invalid("the consumer's prefetch: use 1 delivery or more".into()));
         }
-        let subscription = Subscription::new(self.queue.clone(), self.prefetch, self.limit);
-        let consumer = Consumer::new(self.queue, self.client.hub().attach(subscription)?);
+        let feed = Feed::new(self.address.clone(), session, self.prefetch, self.limit);
+        let consumer = Consumer::new(self.address, self.client.hub().attach(feed)?);
         consumer.opened().await?;
         Ok(consumer)
     }

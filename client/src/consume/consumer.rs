@@ -1,4 +1,4 @@
-//! The application's end of a subscription.
+//! The application's end of a feed.
 
 use std::fmt;
 use std::future::poll_fn;
@@ -11,7 +11,7 @@ use futures_core::Stream;
 use super::Delivery;
 use crate::Result;
 use crate::connection::Slot;
-use crate::state::{Machine, Subscription, Taken};
+use crate::state::{Feed, Machine, Taken};
 
 /// Takes messages from a queue, in competition with its other consumers. It is a [`Stream`].
 ///
@@ -19,21 +19,25 @@ use crate::state::{Machine, Subscription, Taken};
 /// never saw, and stays attached until the deliveries that it handed out are settled.
 pub struct Consumer {
     queue: String,
-    subscription: Arc<Slot<Subscription>>,
+    feed: Arc<Slot<Feed>>,
     /// Whether the error that ended the consumer has been reported.
     ended: bool,
 }
 
 impl Consumer {
-    pub(super) fn new(queue: String, subscription: Arc<Slot<Subscription>>) -> Self {
-        Self { queue, subscription, ended: false }
+    pub(super) fn new(queue: String, feed: Arc<Slot<Feed>>) -> Self {
+        Self { queue, feed, ended: false }
     }
 
     pub(super) async fn opened(&self) -> Result<()> {
-        self.subscription.wait(|subscription| subscription.opening()).await
+        self.feed.wait(|feed| feed.opening()).await
     }
 
-    /// The queue, as it was named.
+    pub(crate) fn feed(&self) -> &Slot<Feed> {
+        &self.feed
+    }
+
+    /// The queue or session, as it was named.
     pub fn queue(&self) -> &str {
         &self.queue
     }
@@ -47,7 +51,7 @@ impl Consumer {
 
     /// The next delivery, if one is here already.
     pub fn try_recv(&mut self) -> Result<Option<Delivery>> {
-        self.subscription.with(Subscription::take).map_or(Ok(None), |next| self.hand_over(next))
+        self.feed.with(Feed::take).map_or(Ok(None), |next| self.hand_over(next))
     }
 
     /// Gives back what the application never saw, and waits until the broker has made every settlement since
@@ -56,21 +60,21 @@ impl Consumer {
     /// A delivery that is still unsettled counts as a failed attempt. Without a connection this does not
     /// wait, and fails with [`Error::Interrupted`](crate::Error::Interrupted) if anything was ever settled.
     pub async fn close(self) -> Result<()> {
-        self.subscription.update(Subscription::close);
-        self.subscription.wait(|subscription| subscription.ending()).await
+        self.feed.update(Feed::close);
+        self.feed.wait(|feed| feed.ending()).await
     }
 
     fn poll_recv(&mut self, context: &mut Context<'_>) -> Poll<Result<Option<Delivery>>> {
         // Gives the driver its turn on a busy thread, or verdicts would wait until the buffer ran dry.
         let turn = ready!(tokio::task::coop::poll_proceed(context));
-        let next = ready!(self.subscription.poll(context, Subscription::take));
+        let next = ready!(self.feed.poll(context, Feed::take));
         turn.made_progress();
         Poll::Ready(self.hand_over(next))
     }
 
     fn hand_over(&mut self, next: Result<Option<Taken>>) -> Result<Option<Delivery>> {
         match next {
-            Ok(Some(taken)) => Delivery::decode(Arc::clone(&self.subscription), taken).map(Some),
+            Ok(Some(taken)) => Delivery::decode(Arc::clone(&self.feed), taken).map(Some),
             Err(error) if !std::mem::replace(&mut self.ended, true) => Err(error),
             _ => Ok(None),
         }
@@ -87,7 +91,7 @@ impl Stream for Consumer {
 
 impl Drop for Consumer {
     fn drop(&mut self) {
-        self.subscription.update(Subscription::drain);
+        self.feed.update(Feed::drain);
     }
 }
 

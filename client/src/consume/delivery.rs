@@ -8,7 +8,7 @@ use bytes::Bytes;
 use mq_protocol::frame::Verdict;
 
 use crate::connection::Slot;
-use crate::state::{Subscription, Tag, Taken};
+use crate::state::{Feed, Tag, Taken};
 use crate::{Error, Message, Result};
 
 const MAX_REASON_BYTES: usize = 1024;
@@ -28,7 +28,7 @@ pub struct Delivery {
 
 /// Settles a delivery exactly once, as it is dropped.
 struct Debt {
-    subscription: Arc<Slot<Subscription>>,
+    feed: Arc<Slot<Feed>>,
     tag: Tag,
     verdict: Verdict,
 }
@@ -36,13 +36,13 @@ struct Debt {
 impl Drop for Debt {
     fn drop(&mut self) {
         let verdict = std::mem::replace(&mut self.verdict, Verdict::Ack);
-        self.subscription.update(|subscription| subscription.settle(self.tag, verdict));
+        self.feed.update(|feed| feed.settle(self.tag, verdict));
     }
 }
 
 impl Delivery {
-    pub(super) fn decode(subscription: Arc<Slot<Subscription>>, taken: Taken) -> Result<Self> {
-        let debt = Debt { subscription, tag: taken.tag, verdict: Verdict::Retry(None) };
+    pub(super) fn decode(feed: Arc<Slot<Feed>>, taken: Taken) -> Result<Self> {
+        let debt = Debt { feed, tag: taken.tag, verdict: Verdict::Retry(None) };
         let message = Message::decode(taken.message)
             .map_err(|error| Error::Protocol(format!("the broker delivered a malformed message: {error}")))?;
         Ok(Self { message, attempt: taken.attempt, debt })

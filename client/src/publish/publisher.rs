@@ -13,7 +13,7 @@ use crate::connection::{CloseOnDrop, Hub, Slot};
 use crate::state::{Stream, Window};
 use crate::{Error, ErrorCode, Fault, MAX_BATCH, Message, Receipt, Result, random};
 
-/// Sends messages to one queue, in order, batching whatever is ready at the same time.
+/// Sends messages to one queue or to a manager's topics, in order, batching whatever is ready at the same time.
 ///
 /// After a lost connection it resends what is unanswered, and the broker stores that once. Clones share one
 /// order and one window. When the last is dropped, what was sent still goes out.
@@ -65,6 +65,12 @@ impl Publisher {
     /// Sends a message and waits for its receipt. Its `id` and `created` are filled in if they are unset.
     pub async fn publish(&self, message: impl Into<Message>) -> Result<Receipt> {
         self.send(message).await?.await
+    }
+
+    /// As [`publish`](Self::publish), under this topic. Only a publisher to [topics](crate::Client::topics)
+    /// routes by it. For the other calls, use [`Message::with_topic`].
+    pub async fn publish_to(&self, topic: impl Into<String>, message: impl Into<Message>) -> Result<Receipt> {
+        self.publish(message.into().with_topic(topic)).await
     }
 
     /// Sends a message, waiting only for room in the window, so that many can be on their way at once.

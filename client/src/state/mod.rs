@@ -1,19 +1,24 @@
 //! The logic of each kind of handle: frames go in and out, and there is no socket or clock.
 
+mod ending;
+mod feed;
+mod flow;
 mod ledger;
 mod query;
+mod session;
 mod stream;
-mod subscription;
 mod window;
 
 use mq_protocol::frame::{BrokerFrame, ClientFrame, Handle};
 use mq_protocol::{ErrorCode, Fault};
 
 use crate::Error;
+pub(crate) use ending::Ending;
+pub(crate) use feed::{Feed, Tag, Taken};
 pub(crate) use ledger::Entry;
 pub(crate) use query::Query;
+pub(crate) use session::{Change, SessionState};
 pub(crate) use stream::Stream;
-pub(crate) use subscription::{Subscription, Tag, Taken};
 pub(crate) use window::Window;
 
 /// What a machine must know of the present connection.
@@ -44,9 +49,15 @@ impl Break {
             _ => Ok(fault),
         }
     }
+
+    /// As [`unless_final`](Self::unless_final), but a takeover is final: two consumers that each opened the
+    /// session again would take it from one another for ever.
+    fn unless_final_for_session(fault: Fault) -> Result<Fault, Self> {
+        if fault.code == ErrorCode::TakenOver { Ok(fault) } else { Self::unless_final(fault) }
+    }
 }
 
-/// A stream, a subscription or a query, across any number of connections.
+/// A stream, a feed or a request, across any number of connections.
 pub(crate) trait Machine: Send + 'static {
     /// The next frame to send. Called only while connected.
     fn poll_frame(&mut self, link: Link) -> Option<ClientFrame>;

@@ -11,14 +11,15 @@ const MAX_ANSWER_BYTES: usize = 256 << 20;
 
 pub(crate) struct Query {
     name: &'static str,
+    arguments: Bytes,
     phase: Phase,
     json: Vec<u8>,
     failure: Option<Error>,
 }
 
 impl Query {
-    pub(crate) fn new(name: &'static str) -> Self {
-        Self { name, phase: Phase::Unopened, json: Vec::new(), failure: None }
+    pub(crate) fn new(name: &'static str, arguments: Bytes) -> Self {
+        Self { name, arguments, phase: Phase::Unopened, json: Vec::new(), failure: None }
     }
 
     /// The whole answer, once it is there.
@@ -39,7 +40,7 @@ impl Machine for Query {
     fn poll_frame(&mut self, link: Link) -> Option<ClientFrame> {
         (self.phase == Phase::Unopened).then(|| {
             self.phase = Phase::Open;
-            frame::Query::new(link.handle, self.name.into(), Bytes::new()).into()
+            frame::Query::new(link.handle, self.name.into(), self.arguments.clone()).into()
         })
     }
 
@@ -70,7 +71,7 @@ impl Machine for Query {
 
     fn handle_disconnect(&mut self) {
         if !self.is_finished() {
-            *self = Self::new(self.name);
+            *self = Self::new(self.name, self.arguments.clone());
         }
     }
 
