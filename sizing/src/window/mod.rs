@@ -3,7 +3,8 @@
 //! An object unused for longer than the *window* moves to a store. A use that finds it still in RAM is a
 //! *hit*; any other must load it. With hit rate h, the mean delay is h × memory delay + (1 − h) × load delay.
 //! [`Delays`] solves that for the hit rate a target needs, and the window is the smallest that reaches it in
-//! the gaps between uses. [`WindowTuner`] keeps finding it on live traffic.
+//! the gaps between uses. [`Replay`] finds it in a recording, and [`WindowTuner`] keeps
+//! finding it on live traffic.
 //!
 //! ```
 //! use std::time::Duration;
@@ -18,11 +19,16 @@
 mod decay;
 mod delays;
 mod estimate;
+mod gaps;
 mod histogram;
+mod hours;
+mod replay;
 mod tuner;
 
 pub use delays::{Delays, Requirement, Unreachable};
 pub use estimate::{Estimate, Outlook};
+pub use gaps::{Choice, Gaps};
+pub use replay::{Replay, Residence, Use};
 pub use tuner::WindowTuner;
 
 /// The share of the reachable hits to settle for when the target cannot be met. The last few come from

@@ -7,6 +7,7 @@ mod reference;
 mod simulation;
 mod tuner;
 mod units;
+mod window;
 
 use std::fmt::Debug;
 use std::time::Duration;
