@@ -3,6 +3,8 @@
 mod bad_input;
 mod buffer;
 mod output;
+mod traces;
+mod window;
 
 use std::process::Command;
 

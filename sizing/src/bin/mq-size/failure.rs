@@ -1,7 +1,12 @@
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use mq_sizing::SizingError;
+use mq_sizing::units::format_duration;
+use mq_sizing::window::Delays;
+
+use crate::trace::TraceError;
 
 /// Why a well-formed command line gave no result.
 #[derive(Debug, thiserror::Error)]
@@ -10,6 +15,18 @@ pub(crate) enum Failure {
     Sizing(#[from] SizingError),
     #[error("{flag}: the result exceeds 16 EiB, the most that can be counted; give a smaller value")]
     TooLarge { flag: &'static str },
+    #[error(
+        "--load-delay: {} is below the {} of --memory-delay; swap them, or give the whole delay of a use that loads",
+        format_duration(.0.load),
+        format_duration(.0.memory)
+    )]
+    LoadFasterThanMemory(Delays),
+    #[error(transparent)]
+    Trace(#[from] TraceError),
+    #[error("{place}: every row has the same time; give a longer trace, or check --time-column")]
+    NoTimePasses { place: String },
+    #[error("--plot: cannot write {}: {error}; choose another place", .path.display())]
+    Plot { path: PathBuf, error: io::Error },
     #[error("cannot write to standard output: {0}; send it somewhere else, or make room there")]
     Output(#[from] io::Error),
 }
@@ -23,8 +40,9 @@ impl Failure {
             let _ = writeln!(io::stderr(), "error: {self}");
         }
         match self {
-            Self::Sizing(_) | Self::TooLarge { .. } => ExitCode::from(2),
-            Self::Output(_) => ExitCode::FAILURE,
+            Self::Output(_) | Self::Plot { .. } => ExitCode::FAILURE,
+            Self::Trace(error) if !error.is_bad_input() => ExitCode::FAILURE,
+            _ => ExitCode::from(2),
         }
     }
 }

@@ -3,11 +3,16 @@
 mod arguments;
 mod buffer;
 mod failure;
+mod section;
+mod trace;
+mod window;
 
+use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use serde::Serialize;
 
 use failure::Failure;
 
@@ -26,6 +31,8 @@ struct Cli {
 enum Command {
     /// Size a queue for its traffic and for an outage of its consumer
     Buffer(buffer::Flags),
+    /// Find how long idle objects must stay in RAM to meet a target delay
+    Window(window::Flags),
 }
 
 fn main() -> ExitCode {
@@ -39,12 +46,16 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: &Cli) -> Result<(), Failure> {
-    let report = match &cli.command {
-        Command::Buffer(flags) => buffer::Report::new(flags)?,
-    };
+    match &cli.command {
+        Command::Buffer(flags) => print(&buffer::Report::new(flags)?, cli.json),
+        Command::Window(flags) => print(&window::Report::new(flags)?, cli.json),
+    }
+}
+
+fn print(report: &(impl Display + Serialize), json: bool) -> Result<(), Failure> {
     let mut stdout = io::stdout().lock();
-    if cli.json {
-        serde_json::to_writer_pretty(&mut stdout, &report).map_err(io::Error::from)?;
+    if json {
+        serde_json::to_writer_pretty(&mut stdout, report).map_err(io::Error::from)?;
         writeln!(stdout)?;
     } else {
         write!(stdout, "{report}")?;

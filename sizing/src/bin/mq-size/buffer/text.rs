@@ -8,6 +8,7 @@ use mq_sizing::units::{format_bytes, format_count, format_duration, format_numbe
 use mq_sizing::{BufferSize, Plan};
 
 use super::Report;
+use crate::section::section;
 
 impl Display for Report {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
@@ -21,11 +22,6 @@ impl Display for Report {
         }
         self.warnings.iter().try_for_each(|warning| writeln!(out, "warning: {warning}"))
     }
-}
-
-fn section(out: &mut Formatter<'_>, title: &str, lines: impl IntoIterator<Item = String>) -> fmt::Result {
-    writeln!(out, "{title}")?;
-    lines.into_iter().try_for_each(|line| writeln!(out, "  {}", line.trim_end()))
 }
 
 fn model_name(cv: f64) -> String {

@@ -1,0 +1,81 @@
+use std::fmt::{self, Display, Formatter};
+use std::io;
+
+use super::columns::Column;
+use super::ids::MAX_ID_BYTES;
+use super::records::MAX_RECORD_BYTES;
+use super::time::TimeError;
+
+/// Why a trace cannot be used, and where.
+#[derive(Debug, thiserror::Error)]
+#[error("{file}{}: {cause}", Place(*.line, .column))]
+pub(crate) struct TraceError {
+    file: String,
+    line: Option<u64>,
+    column: Option<String>,
+    cause: Box<Cause>,
+}
+
+impl TraceError {
+    pub(super) fn new(file: &str, line: Option<u64>, column: Option<&Column>, cause: Cause) -> Self {
+        Self { file: file.into(), line, column: column.map(Column::to_string), cause: cause.into() }
+    }
+
+    /// Whether the file or the flags are at fault, and not the device.
+    pub(crate) fn is_bad_input(&self) -> bool {
+        !matches!(&*self.cause, Cause::Read(error) if error.kind() != io::ErrorKind::IsADirectory)
+    }
+}
+
+struct Place<'a>(Option<u64>, &'a Option<String>);
+
+impl Display for Place<'_> {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|line| write!(out, ", line {line}"))?;
+        self.1.iter().try_for_each(|column| write!(out, ", {column}"))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Cause {
+    #[error("cannot open it: {0}; check the path given to --trace")]
+    Open(io::Error),
+    #[error("cannot read it: {0}")]
+    Read(#[from] io::Error),
+    #[error("it is {kind}, not a table in plain text; {fix}")]
+    NotText { kind: &'static str, fix: &'static str },
+    #[error("it has no rows of data; give a table with a row for each event")]
+    NoRows,
+    #[error("a quote opens in this row and never closes; close it or remove it")]
+    OpenQuote,
+    #[error("the row is longer than {} KiB; look for a quote that does not close", MAX_RECORD_BYTES / 1024)]
+    LongRow,
+    #[error("the row has {found} fields and the table {expected}; quote any value that holds the separator")]
+    ExtraFields { found: usize, expected: usize },
+    #[error("the value is missing; fill it in or remove the row")]
+    Missing,
+    #[error("{flag} {name:?} matches no column; choose from {choices}")]
+    UnknownColumn { flag: &'static str, name: String, choices: String },
+    #[error("{flag} {name:?} matches several columns; give the number of one, counting from 1")]
+    RepeatedColumn { flag: &'static str, name: String },
+    #[error("cannot tell which column holds the {holds}; give {flag} with one of {choices}")]
+    UnclearColumn { flag: &'static str, holds: &'static str, choices: String },
+    #[error("it has a column of times and no other; add one that says which object each row is about")]
+    NoIds,
+    #[error("it cannot hold both the times and the ids; change --time-column or --id-column")]
+    SameColumn,
+    #[error("{value:?} {error}")]
+    Time { value: String, error: TimeError },
+    #[error("the id is longer than {MAX_ID_BYTES} bytes; check --id-column")]
+    LongId,
+    #[error("there are more than {} different ids; use a part of the trace", u32::MAX)]
+    TooManyIds,
+}
+
+/// The start of a value, to quote in a message.
+pub(super) fn excerpt(value: &str) -> String {
+    match value.char_indices().nth(60) {
+        Some((end, _)) => format!("{}…", &value[..end]),
+        None => value.into(),
+    }
+}
