@@ -62,3 +62,23 @@ fn an_absent_broker_is_an_error() {
     let vacancy = Vacancy::new();
     assert!(matches!(Client::connect(vacancy.address()), Err(Error::Unreachable { .. })));
 }
+
+#[tokio::test]
+async fn a_session_works_without_a_runtime() {
+    let address = Broker::start().address();
+    on_plain_thread(move || {
+        let client = Client::connect(address)?;
+        let mut session = client.session("van").subscribe("a").open()?;
+        session.subscribe("b")?;
+        session.unsubscribe("a")?;
+        assert_eq!((session.resumed(), session.subscriptions()), (false, vec!["b".into()]));
+        assert!(session.recv_timeout(ms(1))?.is_none());
+        assert_eq!(client.topics()?.publish_to("b", "m")?, Receipt::Stored);
+        session.next().unwrap()?.ack();
+        session.close()?;
+        assert_eq!(client.sessions(&Default::default())?.sessions[0].name, "van");
+        client.end_session("van")?;
+        client.close()
+    })
+    .await;
+}

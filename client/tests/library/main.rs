@@ -8,6 +8,7 @@ mod mock;
 mod publish;
 mod request;
 mod resend;
+mod session;
 
 use std::time::Duration;
 

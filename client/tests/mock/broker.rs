@@ -6,11 +6,13 @@ use std::sync::{Arc, Mutex};
 use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
 use mq_protocol::frame::*;
-use mq_protocol::{MAX_BATCH, Message, VERSION};
+use mq_protocol::status::SESSIONS_QUERY;
+use mq_protocol::{ErrorCode, Fault, MAX_BATCH, Message, TOPICS, VERSION};
 use serde_json::json;
 use tokio::sync::mpsc;
 
-use super::{FULL, Listener, MAX_FRAME_BYTES, Peer, STORED};
+use super::sessions::Sessions;
+use super::{FULL, Listener, MAX_FRAME_BYTES, Peer, SHED, STORED};
 
 /// A connection's number and a handle on it.
 type Key = (u64, Handle);
@@ -30,6 +32,7 @@ struct State {
     /// By epoch, the first message that is not yet decided.
     positions: HashMap<u64, u64>,
     consumers: HashMap<Key, Consumer>,
+    sessions: Sessions,
     publishes: u64,
     cut_every: Option<u64>,
 }
@@ -78,6 +81,10 @@ impl Broker {
         let mut state = self.state.lock().unwrap();
         state.queues.entry(queue.into()).or_default().extend(messages.into_iter().map(Into::into).map(first));
         state.deliver();
+    }
+
+    pub(crate) fn add_sessions(&self, names: impl IntoIterator<Item = String>) {
+        self.state.lock().unwrap().sessions.0.extend(names.into_iter().map(|name| (name, Vec::new())));
     }
 
     /// What waits in a queue.
@@ -133,10 +140,17 @@ impl State {
                 Some(receipts.into())
             }
             ClientFrame::OpenConsumer(OpenConsumer { handle, queue, credit, .. }) => {
-                let (sender, credit) = (sender.clone(), credit as usize);
-                let consumer = Consumer { queue, sender, credit, next_tag: 0, unsettled: BTreeMap::new() };
-                self.consumers.insert((connection, handle), consumer);
+                self.attach((connection, handle), queue, credit, sender);
                 Some(ConsumerOpened::new(handle).into())
+            }
+            ClientFrame::OpenSession(open) => Some(self.open_session(connection, open, sender)),
+            ClientFrame::Subscribe(Subscribe { handle, add, remove, .. }) => {
+                let fault = self.sessions.change(&self.consumers[&(connection, handle)].queue, add, &remove);
+                Some(Subscribed::new(handle, fault).into())
+            }
+            ClientFrame::EndSession(end) => {
+                let missing = Fault::new(ErrorCode::NoSuchSession, end.session.clone());
+                Some(Closed::new(end.handle, (!self.end_session(&end.session)).then_some(missing)).into())
             }
             ClientFrame::Settle(settle) => {
                 let key = (connection, settle.handle);
@@ -148,6 +162,9 @@ impl State {
                 self.detach((connection, close.handle));
                 Some(Closed::new(close.handle, None).into())
             }
+            ClientFrame::Query(query) if query.name == SESSIONS_QUERY => {
+                Some(Answer::new(query.handle, false, self.sessions.page(&query.arguments)).into())
+            }
             ClientFrame::Query(query) => Some(Answer::new(query.handle, false, self.status()).into()),
             _ => None,
         };
@@ -156,20 +173,53 @@ impl State {
         true
     }
 
+    fn attach(&mut self, key: Key, queue: String, credit: u32, sender: &Sender) {
+        let (sender, credit) = (sender.clone(), credit as usize);
+        self.consumers
+            .insert(key, Consumer { queue, sender, credit, next_tag: 0, unsettled: BTreeMap::new() });
+    }
+
+    fn open_session(&mut self, connection: u64, open: OpenSession, sender: &Sender) -> BrokerFrame {
+        let OpenSession { handle, session, credit, fresh, subscriptions, .. } = open;
+        if fresh {
+            self.end_session(&session);
+        }
+        let resumed = self.sessions.0.contains_key(&session);
+        if let Some(fault) = self.sessions.change(&session, subscriptions, &[]) {
+            return Closed::new(handle, Some(fault)).into();
+        }
+        let opened = SessionOpened::new(handle, resumed, self.sessions.0[&session].clone());
+        self.attach((connection, handle), session, credit, sender);
+        opened.into()
+    }
+
+    /// Returns whether there was one.
+    fn end_session(&mut self, name: &str) -> bool {
+        self.queues.remove(name);
+        self.sessions.0.remove(name).is_some()
+    }
+
     fn store(&mut self, connection: u64, publish: Publish) -> Receipts {
         let (queue, epoch) = &self.streams[&(connection, publish.handle)];
-        let (queue, next) =
-            (self.queues.entry(queue.clone()).or_default(), self.positions.entry(*epoch).or_default());
+        let next = self.positions.entry(*epoch).or_default();
         assert!(publish.first <= *next, "the client skipped a message");
         let is_bad = |sent: &Envelope| sent.message.ends_with(b"refuse");
         let all_bad = publish.atomic && publish.messages.iter().any(is_bad);
         let mut runs = Vec::new();
         for (number, sent) in (publish.first..).zip(publish.messages) {
             let refused = all_bad || is_bad(&sent);
-            runs.push(OutcomeRun::new(1, if refused { FULL } else { STORED }));
+            let targets =
+                if queue == TOPICS { self.sessions.route(&sent.message) } else { vec![queue.clone()] };
+            let accepted = if targets.is_empty() { SHED } else { STORED };
+            runs.push(OutcomeRun::new(1, if refused { FULL } else { accepted }));
             if number == *next {
                 *next += 1;
-                queue.extend((!refused).then(|| Delivery::new(1, sent)));
+                for target in targets {
+                    self.queues
+                        .entry(target)
+                        .or_default()
+                        .extend((!refused).then(|| Delivery::new(1, sent.clone())));
+                }
             }
         }
         Receipts::new(publish.handle, publish.first, runs, "no room".into(), None)

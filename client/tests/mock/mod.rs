@@ -6,6 +6,7 @@
 
 mod broker;
 mod peer;
+mod sessions;
 
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use mq_protocol::{ErrorCode, Outcome, Receipt};
 pub(crate) use peer::{Listener, Peer, Vacancy, receive};
 
 pub(crate) const STORED: Outcome = Outcome::Accepted(Receipt::Stored);
+pub(crate) const SHED: Outcome = Outcome::Accepted(Receipt::Shed);
 pub(crate) const FULL: Outcome = Outcome::Refused(ErrorCode::QueueFull);
 pub(crate) const MAX_FRAME_BYTES: u32 = 2 << 20;
 

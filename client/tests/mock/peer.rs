@@ -123,6 +123,13 @@ impl Peer {
         open
     }
 
+    /// Confirms the next `OpenSession`, with just the subscriptions that it names.
+    pub(crate) async fn open_session(&mut self, resumed: bool) -> OpenSession {
+        let open = receive!(self, OpenSession);
+        self.send(SessionOpened::new(open.handle, resumed, open.subscriptions.clone())).await;
+        open
+    }
+
     pub(crate) async fn deliver(&mut self, handle: Handle, first: u64, payloads: &[&str]) {
         let encode = |payload: &&str| Message::from(*payload).encode().unwrap();
         self.deliver_encoded(handle, first, payloads.iter().map(encode).collect()).await;

@@ -6,5 +6,7 @@ mod get;
 mod mock;
 mod put;
 mod run;
+mod sessions;
 mod status;
+mod topics;
 mod usage;

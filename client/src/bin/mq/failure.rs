@@ -39,7 +39,8 @@ impl Failure {
         match self {
             Self::BadLine { .. } | Self::Input(_) | Self::Client(Error::Invalid(_)) => true,
             Self::Client(error) | Self::Unaccepted { error, .. } => {
-                matches!(error.code(), Some(ErrorCode::TooLarge | ErrorCode::BadMessage | ErrorCode::BadName))
+                use ErrorCode::{BadMessage, BadName, BadSelector, BadTopic, TooLarge};
+                matches!(error.code(), Some(TooLarge | BadMessage | BadName | BadTopic | BadSelector))
             }
             Self::Bench(_) | Self::Output(_) | Self::System(_) => false,
         }

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use mq_protocol::{Address, NameError};
+use mq_client::Error;
+use mq_protocol::{Address, NameError, check_name};
 use mq_sizing::units::parse_duration;
 
 /// The most that any broker's `max_message_size` can be.
@@ -10,6 +11,32 @@ pub(crate) const MAX_PAYLOAD_BYTES: usize = 16 << 20;
 
 pub(crate) fn queue(text: &str) -> Result<String, NameError> {
     Address::parse(text).map(|_| text.into())
+}
+
+pub(crate) fn session(text: &str) -> Result<String, String> {
+    match Address::parse(text) {
+        Err(NameError::Empty) => Err("the name is empty; write NAME or NAME@MANAGER".into()),
+        other => other.map(|_| text.into()).map_err(|error| error.to_string()),
+    }
+}
+
+pub(crate) fn manager(text: &str) -> Result<String, String> {
+    match check_name(text) {
+        Err(NameError::Empty) => Err("the name is empty; leave the flag out for the first manager".into()),
+        other => other.map(|()| text.into()).map_err(|error| error.to_string()),
+    }
+}
+
+/// Joins a session's address and `--manager`, which may both name the manager if they agree.
+pub(crate) fn locate<'a>(
+    session: &'a str,
+    flag: Option<&'a str>,
+) -> Result<(&'a str, Option<&'a str>), Error> {
+    match session.split_once('@') {
+        None => Ok((session, flag)),
+        Some((name, manager)) if flag.is_none_or(|flag| flag == manager) => Ok((name, Some(manager))),
+        Some(_) => Err(Error::Invalid(format!("{session} and --manager name different managers; name one"))),
+    }
 }
 
 pub(crate) fn positive_duration(text: &str) -> Result<Duration, String> {

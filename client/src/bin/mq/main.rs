@@ -7,8 +7,11 @@ mod get;
 mod output;
 mod put;
 mod server;
+mod sessions;
 mod status;
 mod stop;
+mod sub;
+mod take;
 
 use std::process::ExitCode;
 
@@ -19,7 +22,7 @@ use failure::Failure;
 use output::Format;
 use server::Server;
 
-/// Puts messages on WeirMQ queues, gets them, and shows how a broker is doing.
+/// Sends messages to WeirMQ queues and topics, takes them, and shows how a broker is doing.
 #[derive(Parser)]
 #[command(name = "mq", version)]
 struct Cli {
@@ -35,9 +38,15 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Publish a message for each line of standard input
-    Put(put::Flags),
+    Put(put::PutFlags),
     /// Print a payload per line, and acknowledge each after printing it
     Get(get::Flags),
+    /// Publish a message to a topic for each line of standard input
+    Pub(put::PubFlags),
+    /// Subscribe to topics, print a payload per line, and acknowledge each after printing it
+    Sub(sub::Flags),
+    /// List a manager's sessions, or end one
+    Sessions(sessions::Flags),
     /// Show the broker's queues and their books
     Status,
     /// Measure throughput and latency from a publisher to an acknowledging consumer
@@ -51,14 +60,19 @@ fn main() -> ExitCode {
 fn run(Cli { command, server, json }: Cli) -> Result<(), Failure> {
     let format = if json { Format::Json } else { Format::Text };
     let runtime = match command {
-        // `get` may block on its output for any time, while the connection needs its heartbeats.
-        Command::Get(_) => Builder::new_multi_thread().worker_threads(1).enable_all().build(),
+        // These may block on their output for any time, while the connection needs its heartbeats.
+        Command::Get(_) | Command::Sub(_) | Command::Sessions(_) => {
+            Builder::new_multi_thread().worker_threads(1).enable_all().build()
+        }
         _ => Builder::new_current_thread().enable_all().build(),
     };
     let runtime = runtime.map_err(Failure::System)?;
     let outcome = runtime.block_on(async {
         match command {
-            Command::Put(flags) => put::run(flags, &server, format).await,
+            Command::Put(flags) => put::run(flags.into(), &server, format).await,
+            Command::Pub(flags) => put::run(flags.into(), &server, format).await,
+            Command::Sub(flags) => sub::run(&flags, &server, format).await,
+            Command::Sessions(flags) => sessions::run(&flags, &server, format).await,
             Command::Get(flags) => get::run(&flags, &server, format).await,
             Command::Status => status::run(&server, format).await,
             Command::Bench(flags) => bench::run(&flags, &server, format).await,

@@ -2,7 +2,10 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::ops::Range;
 
+use comfy_table::{CellAlignment, Table, presets};
+use mq_sizing::units::format_count;
 use serde::Serialize;
 
 use crate::failure::Failure;
@@ -29,6 +32,33 @@ impl Format {
 pub(crate) fn write_out(bytes: &[u8]) -> Result<(), Failure> {
     let mut stdout = io::stdout().lock();
     stdout.write_all(bytes).and_then(|()| stdout.flush()).map_err(Failure::Output)
+}
+
+/// Text from the broker or its users, which must not steer the terminal or break a line.
+pub(crate) fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+/// Lays out a table without borders. The columns in `numbers` are aligned to the right.
+pub(crate) fn table(header: Vec<&str>, rows: Vec<Vec<String>>, numbers: Range<usize>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
+    for (index, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((0, 2));
+        if numbers.contains(&index) {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table.trim_fmt()
+}
+
+/// Writes counts as `5 accepted, 0 acked, 1 shed`. A rare one is left out while it is 0.
+pub(crate) fn tally<'a>(
+    usual: impl IntoIterator<Item = (&'a str, u64)>,
+    rare: impl IntoIterator<Item = (&'a str, u64)>,
+) -> String {
+    let counts = usual.into_iter().chain(rare.into_iter().filter(|(_, count)| *count > 0));
+    counts.map(|(name, count)| format!("{} {name}", format_count(count))).collect::<Vec<_>>().join(", ")
 }
 
 /// Writes a line to standard error. If that is gone, the exit status is all that is left.

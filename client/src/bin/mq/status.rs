@@ -1,16 +1,16 @@
-//! `mq status`: the broker's managers and queues.
+//! `mq status`: the broker's managers, with their queues, topics and sessions.
 
 use std::fmt;
 use std::time::Duration;
 
-use comfy_table::{CellAlignment, Table, presets};
-use mq_client::status::{ManagerStatus, QueueStatus, Status};
+use mq_client::status::{ManagerStatus, QueueStatus, Status, TopicsStatus};
 use mq_sizing::units::{format_bytes, format_count, format_duration};
 use serde::Serialize;
 
 use crate::failure::Failure;
-use crate::output::Format;
+use crate::output::{self, Format, printable};
 use crate::server::Server;
+use crate::sessions::Totals;
 
 type Count = (&'static str, fn(&QueueStatus) -> u64);
 
@@ -22,7 +22,8 @@ const USUAL_COUNTS: [Count; 4] = [
 ];
 
 /// Shown only where some queue has one, to keep the table narrow.
-const RARE_COUNTS: [Count; 9] = [
+const RARE_COUNTS: [Count; 10] = [
+    ("routes", |queue| queue.routes),
     ("delayed", |queue| queue.delayed),
     ("parked", |queue| queue.parked),
     ("expired", |queue| queue.books.expired),
@@ -58,7 +59,13 @@ impl fmt::Display for Report {
             for queue in queues.iter().filter(|queue| !queue.books.balance()) {
                 write!(f, "\nALARM the books of {} do not balance", printable(&queue.name))?;
             }
-            write!(f, "\n{}", table(&queues).trim_fmt())?;
+            write!(f, "\n{}", table(&queues))?;
+            if manager.topics != TopicsStatus::default() {
+                write!(f, "\n{}", topics_line(manager.topics))?;
+            }
+            if manager.sessions.count > 0 || manager.sessions.books.accepted > 0 {
+                write!(f, "\n{}", Totals(&manager.sessions))?;
+            }
         }
         Ok(())
     }
@@ -75,31 +82,23 @@ fn heading(manager: &ManagerStatus) -> String {
     )
 }
 
-fn table(queues: &[&QueueStatus]) -> Table {
+fn table(queues: &[&QueueStatus]) -> String {
     let rare = RARE_COUNTS.into_iter().filter(|(_, count)| queues.iter().any(|queue| count(queue) > 0));
     let counts: Vec<_> = USUAL_COUNTS.into_iter().chain(rare).collect();
-    let mut table = Table::new();
     let header =
         ["queue", "storage", "depth", "limit"].into_iter().chain(counts.iter().map(|(name, _)| *name));
-    table.load_style(presets::NOTHING).set_header(header.collect::<Vec<_>>());
-    for queue in queues {
+    let row = |queue: &&QueueStatus| {
         let limit = queue.limit_messages.map(format_count).or(queue.limit_bytes.map(format_bytes));
         let mut row =
             vec![printable(&queue.name), printable(&queue.storage), format_count(queue.books.depth)];
         row.push(limit.unwrap_or("-".into()));
         row.extend(counts.iter().map(|(_, count)| format_count(count(queue))));
-        table.add_row(row);
-    }
-    for (index, column) in table.column_iter_mut().enumerate() {
-        column.set_padding((0, 2));
-        if index >= 2 {
-            column.set_cell_alignment(CellAlignment::Right);
-        }
-    }
-    table
+        row
+    };
+    output::table(header.collect(), queues.iter().map(row).collect(), 2..usize::MAX)
 }
 
-/// The text comes from the broker, and must not steer the terminal.
-fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
+fn topics_line(topics: TopicsStatus) -> String {
+    let rare = [("unrouted", topics.unrouted), ("refused", topics.refused), ("waiting", topics.waiting)];
+    format!("topics: {}", output::tally([("published", topics.published)], rare))
 }

@@ -1,18 +1,82 @@
-//! The flags of `mq put`.
+//! The flags of `mq put` and `mq pub`.
 
 use std::time::Duration;
 
 use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
 use mq_client::{Message, Priority, Value};
-use mq_protocol::json;
+use mq_protocol::{TOPICS, json};
+use serde::Serialize;
 
 use crate::flags;
 
 #[derive(Args)]
-pub(crate) struct Flags {
+pub(crate) struct PutFlags {
     /// QUEUE or QUEUE@MANAGER
     #[arg(value_parser = flags::queue)]
-    pub(super) queue: String,
+    queue: String,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+#[derive(Args)]
+pub(crate) struct PubFlags {
+    /// Such as toll/17/passage. With --jsonl, a line's "topic" overrides it
+    #[arg(required_unless_present = "jsonl", value_parser = NonEmptyStringValueParser::new())]
+    topic: Option<String>,
+    /// The manager whose routes to use [default: the broker's first]
+    #[arg(long, value_name = "NAME", value_parser = flags::manager)]
+    manager: Option<String>,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+/// What either command is asked to do.
+pub(crate) struct Job {
+    pub(super) target: Target,
+    /// Where the stream leads.
+    pub(super) address: String,
+    pub(super) flags: Flags,
+}
+
+/// Where the lines go, as the user named it.
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Target {
+    Queue(String),
+    Topic(Option<String>),
+}
+
+impl From<PutFlags> for Job {
+    fn from(PutFlags { queue, flags }: PutFlags) -> Self {
+        Self { target: Target::Queue(queue.clone()), address: queue, flags }
+    }
+}
+
+impl From<PubFlags> for Job {
+    fn from(PubFlags { topic, manager, flags }: PubFlags) -> Self {
+        let address = manager.map_or(TOPICS.into(), |manager| format!("{TOPICS}@{manager}"));
+        Self { target: Target::Topic(topic), address, flags }
+    }
+}
+
+impl Job {
+    pub(super) fn is_to_topics(&self) -> bool {
+        matches!(self.target, Target::Topic(_))
+    }
+
+    /// The descriptor that every line starts from.
+    pub(super) fn template(&self) -> Message {
+        let mut message = self.flags.template();
+        if let Target::Topic(topic) = &self.target {
+            message.topic.clone_from(topic);
+        }
+        message
+    }
+}
+
+#[derive(Args)]
+pub(super) struct Flags {
     /// Let a hybrid queue hold the messages in RAM alone
     #[arg(long)]
     transient: bool,
@@ -49,8 +113,7 @@ pub(crate) struct Flags {
 }
 
 impl Flags {
-    /// The descriptor that every line starts from.
-    pub(super) fn template(&self) -> Message {
+    fn template(&self) -> Message {
         let mut message = Message::default();
         message.transient = self.transient;
         message.priority = self.priority.unwrap_or_default();

@@ -7,7 +7,7 @@ use mq_protocol::MAX_FRAME_BYTES;
 use mq_protocol::json;
 use tokio::sync::mpsc;
 
-use super::Flags;
+use super::Job;
 use super::lines::Lines;
 use crate::failure::Failure;
 use crate::flags::MAX_PAYLOAD_BYTES;
@@ -24,12 +24,11 @@ pub(super) struct Input {
 }
 
 impl Input {
-    pub(super) fn start(flags: &Flags) -> Result<Self, Failure> {
+    pub(super) fn start(job: &Job) -> Result<Self, Failure> {
         let (sender, chunks) = mpsc::channel(1);
-        let (template, jsonl) = (flags.template(), flags.jsonl);
-        std::thread::Builder::new()
-            .spawn(move || read(&template, jsonl, &sender))
-            .map_err(Failure::System)?;
+        let reading =
+            Reading { template: job.template(), jsonl: job.flags.jsonl, needs_topic: job.is_to_topics() };
+        std::thread::Builder::new().spawn(move || read(&reading, &sender)).map_err(Failure::System)?;
         Ok(Self { chunks, chunk: Vec::new().into_iter() })
     }
 
@@ -42,13 +41,21 @@ impl Input {
     }
 }
 
-fn read(template: &Message, jsonl: bool, sender: &mpsc::Sender<Vec<Item>>) {
+/// How a line becomes a message.
+struct Reading {
+    template: Message,
+    jsonl: bool,
+    needs_topic: bool,
+}
+
+fn read(reading: &Reading, sender: &mpsc::Sender<Vec<Item>>) {
     // JSON takes more room than the payload that it spells out.
-    let mut lines = Lines::new(io::stdin(), if jsonl { MAX_FRAME_BYTES as usize } else { MAX_PAYLOAD_BYTES });
+    let mut lines =
+        Lines::new(io::stdin(), if reading.jsonl { MAX_FRAME_BYTES as usize } else { MAX_PAYLOAD_BYTES });
     let mut chunk = Vec::new();
     loop {
         let Some(line) = lines.read().transpose() else { return };
-        chunk.extend(line.and_then(|(number, bytes)| parse(number, bytes, template, jsonl)).transpose());
+        chunk.extend(line.and_then(|(number, bytes)| parse(number, bytes, reading)).transpose());
         let failed = matches!(chunk.last(), Some(Err(_)));
         let is_due = failed || chunk.len() == CHUNK_LINES || !lines.has_line_ready();
         if (is_due && sender.blocking_send(std::mem::take(&mut chunk)).is_err()) || failed {
@@ -58,12 +65,8 @@ fn read(template: &Message, jsonl: bool, sender: &mpsc::Sender<Vec<Item>>) {
 }
 
 /// An empty line is an empty message, but no JSON.
-fn parse(
-    line: u64,
-    bytes: Vec<u8>,
-    template: &Message,
-    jsonl: bool,
-) -> Result<Option<(u64, Message)>, Failure> {
+fn parse(line: u64, bytes: Vec<u8>, reading: &Reading) -> Result<Option<(u64, Message)>, Failure> {
+    let Reading { template, jsonl, needs_topic } = reading;
     if !jsonl {
         let mut message = template.clone();
         message.payload = bytes.into();
@@ -74,5 +77,9 @@ fn parse(
     }
     let message =
         json::read(&bytes, template).map_err(|error| Failure::BadLine { line, cause: error.to_string() })?;
+    if *needs_topic && message.topic.is_none() {
+        let cause = r#"it has no topic; add "topic": "...", or give `mq pub` a TOPIC"#.into();
+        return Err(Failure::BadLine { line, cause });
+    }
     Ok(Some((line, message)))
 }

@@ -1,4 +1,4 @@
-//! `mq put`: publishes lines, and accounts for each one.
+//! `mq put` and `mq pub`: publish lines, and account for each one.
 
 mod flags;
 mod input;
@@ -9,18 +9,18 @@ use std::collections::VecDeque;
 
 use mq_client::{Error, MAX_BATCH, PendingReceipt, Publisher, Receipt};
 use mq_protocol::MAX_FRAME_BYTES;
-use mq_sizing::units::format_bytes;
+use mq_sizing::units::{format_bytes, format_count};
 
 use crate::failure::Failure;
 use crate::output::{Format, note};
 use crate::server::Server;
-pub(crate) use flags::Flags;
+pub(crate) use flags::{Job, PubFlags, PutFlags};
 use input::Input;
 use report::Report;
 
-pub(crate) async fn run(flags: Flags, server: &Server, format: Format) -> Result<(), Failure> {
-    let mut report = Report::new(&flags.queue);
-    if let Err(failure) = put(&flags, server, &mut report).await {
+pub(crate) async fn run(job: Job, server: &Server, format: Format) -> Result<(), Failure> {
+    let mut report = Report::new(job.target.clone());
+    if let Err(failure) = put(&job, server, &mut report).await {
         report.fail(failure);
     }
     if report.has_failed() && format == Format::Text {
@@ -29,14 +29,20 @@ pub(crate) async fn run(flags: Flags, server: &Server, format: Format) -> Result
         // The exit status is about the messages: a failure here would invite sending them twice.
         note(format_args!("warning: {failure}"));
     }
+    if job.is_to_topics() && report.shed() > 0 {
+        let shed = format_count(report.shed());
+        note(format_args!(
+            "note: {shed} shed for want of a subscriber: no queue or session matched, or none had room"
+        ));
+    }
     report.into_outcome()
 }
 
-async fn put(flags: &Flags, server: &Server, report: &mut Report) -> Result<(), Failure> {
-    let window = flags.window as usize;
-    let client = server.wait_for(server.builder("put").window(window)).await?;
-    let (publisher, input) = (client.publisher(&flags.queue)?, Input::start(flags)?);
-    let outcome = match flags.atomic {
+async fn put(job: &Job, server: &Server, report: &mut Report) -> Result<(), Failure> {
+    let (window, command) = (job.flags.window as usize, if job.is_to_topics() { "pub" } else { "put" });
+    let client = server.wait_for(server.builder(command).window(window)).await?;
+    let (publisher, input) = (client.publisher(&job.address)?, Input::start(job)?);
+    let outcome = match job.flags.atomic {
         true => put_together(&publisher, input, report).await,
         false => put_each(&publisher, input, window, report).await,
     };

@@ -7,7 +7,9 @@ use mq_client::{Error, Receipt};
 use mq_sizing::units::format_count;
 use serde::Serialize;
 
+use super::flags::Target;
 use crate::failure::Failure;
+use crate::output::printable;
 
 /// The text names no more ranges than this of each fate. The JSON has them all.
 const RANGES_SHOWN: usize = 20;
@@ -24,7 +26,8 @@ enum Fate {
 
 #[derive(Default, Serialize)]
 pub(super) struct Report {
-    queue: String,
+    #[serde(flatten)]
+    target: Option<Target>,
     accepted: u64,
     refused: u64,
     unknown: u64,
@@ -40,8 +43,8 @@ pub(super) struct Report {
 }
 
 impl Report {
-    pub(super) fn new(queue: &str) -> Self {
-        Self { queue: queue.into(), ..Self::default() }
+    pub(super) fn new(target: Target) -> Self {
+        Self { target: Some(target), ..Self::default() }
     }
 
     /// Lines must be recorded in order.
@@ -73,6 +76,10 @@ impl Report {
         }
     }
 
+    pub(super) fn shed(&self) -> u64 {
+        self.receipts.get(Receipt::Shed.name()).copied().unwrap_or(0)
+    }
+
     pub(super) fn has_failed(&self) -> bool {
         self.failure.is_some()
     }
@@ -86,7 +93,11 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let receipts = self.receipts.iter().map(|(name, count)| format!("{} {name}", format_count(*count)));
         let receipts = receipts.collect::<Vec<_>>().join(", ");
-        write!(f, "{}: {}", self.queue, if receipts.is_empty() { "nothing accepted" } else { &receipts })?;
+        let target = match &self.target {
+            Some(Target::Queue(name) | Target::Topic(Some(name))) => printable(name),
+            _ => "topics".into(),
+        };
+        write!(f, "{target}: {}", if receipts.is_empty() { "nothing accepted" } else { &receipts })?;
         let Some((last_line, _)) = self.last.filter(|_| self.has_failed()) else { return Ok(()) };
         write_ranges(f, "accepted", &self.accepted_lines)?;
         write_ranges(f, "not accepted", &self.refused_lines)?;
