@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
-use futures_util::{FutureExt, StreamExt};
+use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use mq_client::status::SessionsQuery;
 use mq_client::{Error, ErrorCode, Fault, Overflow, Receipt, Session, SessionBuilder, Subscription};
 use mq_protocol::frame::{Closed, Continuity, OpenSession, SessionOpened, Subscribed, Terms};
@@ -183,4 +183,16 @@ async fn openings_do_not_wait_for_one_another() {
         }
     };
     assert_eq!(tokio::join!(soon(try_join_all(openings)), broker).0.unwrap().len(), 500);
+}
+
+#[tokio::test]
+async fn many_sessions_are_made_on_one_connection() {
+    let client = eager().connect(Broker::start().address()).await.unwrap();
+    let plates = (0..5000).map(|n| format!("van-{n:04}"));
+    let making = stream::iter(plates).map(Ok).try_for_each_concurrent(500, async |plate| {
+        client.session(&plate).subscribe(format!("fence/{plate}")).limit(0).await?.close().await
+    });
+    soon(making).await.unwrap();
+    let page = client.sessions(&SessionsQuery::default().with_after("van-4998")).await.unwrap();
+    assert_eq!((page.sessions.len(), page.next), (1, None));
 }
