@@ -12,6 +12,8 @@ mod embedded;
 mod publish;
 #[path = "../client/request_reply.rs"]
 mod request_reply;
+#[path = "../client/subscribe.rs"]
+mod subscribe;
 
 use std::net::Ipv4Addr;
 
@@ -53,6 +55,16 @@ async fn consume_takes_what_publish_left_and_rejects_what_is_not_text() {
     consume::run(&site.server).await.unwrap();
     let books = site.finish("tolls").await;
     assert_eq!((books.accepted, books.acked, books.dead_lettered), (2, 1, 1));
+}
+
+#[tokio::test]
+async fn subscribe_gets_only_what_its_selector_wants() {
+    let site = Site::start().await;
+    subscribe::run(&site.server).await.unwrap();
+    let manager = site.broker.status().await.managers.remove(0);
+    assert_eq!((manager.topics.published, manager.topics.unrouted), (2, 1));
+    assert_eq!((manager.sessions.count, manager.sessions.books.acked), (0, 1));
+    site.broker.stop().await.unwrap();
 }
 
 #[tokio::test]
