@@ -14,6 +14,12 @@ pub struct Policy {
     pub window: Window,
 }
 
+impl Policy {
+    pub(crate) fn allows(&self, objects: u64, bytes: u64) -> bool {
+        self.max_objects.is_none_or(|most| objects <= most) && self.max_bytes.is_none_or(|most| bytes <= most)
+    }
+}
+
 /// How long an unused object stays in RAM.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
