@@ -11,6 +11,8 @@ use mq_sizing::units::format_count;
 use serde::Serialize;
 
 use crate::config::ManagerSettings;
+use crate::format::session_name;
+use crate::manager::ALL_SESSIONS;
 use crate::manager::io::DiskFault;
 use crate::runtime::{Access, DataDir};
 use crate::storage::{Recovered, STATE_IN_STORE, recover};
@@ -76,8 +78,11 @@ pub fn dump(config: &Config, queue: Option<&str>, out: &mut dyn Write) -> Result
                 return ControlFlow::Continue(());
             }
             line.clear();
-            let (mut message, address) =
-                (Message::decode(body).unwrap_or_default(), format!("{queue}@{}", settings.name));
+            let mut message = Message::decode(body).unwrap_or_default();
+            let address = match session_name(queue) {
+                Some(session) => format!("{ALL_SESSIONS}/{session}@{}", settings.name),
+                None => format!("{queue}@{}", settings.name),
+            };
             message.expiry = message.expiry.map(|_| held.row.expires.since(now));
             json::write(&mut line, message, held.attempts.saturating_add(1), Some(&address));
             line.push(b'\n');

@@ -12,6 +12,15 @@ pub(crate) struct Time(pub(crate) u64);
 impl Time {
     pub(crate) const NEVER: Self = Self(u64::MAX);
 
+    /// The time since the clock's zero.
+    pub(crate) fn elapsed(self) -> Duration {
+        self.since(Self::default())
+    }
+
+    pub(crate) fn at(elapsed: Duration) -> Self {
+        Self(micros(elapsed))
+    }
+
     pub(crate) fn since(self, earlier: Self) -> Duration {
         Duration::from_micros(self.0.saturating_sub(earlier.0))
     }

@@ -7,8 +7,10 @@ use indexmap::IndexMap;
 use mq_sizing::Storage;
 use serde::Deserialize;
 
+use super::routes::Topic;
 use super::values::{Any, Limit, Percentile, Positive, Size};
 use super::{ConfigError, WhenFull};
+use crate::format::Overflow;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
@@ -37,7 +39,26 @@ pub(super) struct Manager {
     pub(super) auto_create: Option<bool>,
     pub(super) max_queues: Option<Limit<u64>>,
     pub(super) resends: Resends,
+    pub(super) sessions: Sessions,
     pub(super) queues: IndexMap<String, Queue>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table such as { idle_after = \"30s\" }")]
+pub(super) struct Sessions {
+    pub(super) idle_after: Option<Limit<Duration>>,
+    pub(super) target_delay: Option<Positive<Duration>>,
+    pub(super) memory: Option<Positive<Size>>,
+    pub(super) max_ready: Option<Limit<u64>>,
+    pub(super) max_sessions: Option<Limit<u64>>,
+    pub(super) expiry: Option<Limit<Duration>>,
+    pub(super) max_messages: Option<Limit<u64>>,
+    pub(super) max_bytes: Option<Limit<Size>>,
+    pub(super) when_full: Option<Overflow>,
+    pub(super) in_flight: Option<Positive<u64>>,
+    pub(super) max_attempts: Option<Limit<u64>>,
+    pub(super) backoff: Backoff,
+    pub(super) lease: Option<Limit<Duration>>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -51,6 +72,7 @@ pub(super) struct Resends {
 #[serde(default, deny_unknown_fields, expecting = "a table such as [managers.centre.queues.tolls]")]
 pub(super) struct Queue {
     pub(super) storage: Storage,
+    pub(super) topics: Vec<Topic>,
     pub(super) sizing: Option<Sizing>,
     pub(super) max_messages: Option<Limit<u64>>,
     pub(super) max_bytes: Option<Limit<Size>>,
@@ -77,7 +99,7 @@ pub(super) struct Sizing {
     pub(super) outage: Option<Any<Duration>>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table such as { first = \"100ms\", max = \"1m\" }")]
 pub(super) struct Backoff {
     pub(super) first: Option<Any<Duration>>,

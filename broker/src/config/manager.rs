@@ -8,7 +8,7 @@ use mq_sizing::units::format_bytes;
 use mq_sizing::{QueueShape, Storage};
 
 use super::settings::{ManagerSettings, MemoryShares, Resends, SPARE_SEGMENTS};
-use super::{ConfigError, file, queue};
+use super::{ConfigError, file, queue, routes, sessions};
 
 const DEFAULT_MEMORY: u64 = 256 << 20;
 const MIN_MEMORY: u64 = 4 << 20;
@@ -66,6 +66,8 @@ pub(super) fn resolve(
         },
         strict,
         queues: queues(table, segment_bytes)?,
+        routes: routes::resolve(table)?.into(),
+        sessions: sessions::resolve(&table.sessions, memory).map_err(|error| error.within("sessions"))?,
     };
     for (name, (size, _)) in
         settings.queues.iter().filter_map(|(name, queue)| Some((name, queue.sizing.as_deref()?)))
@@ -135,10 +137,14 @@ fn check_reservations(settings: &ManagerSettings) -> Result<(), ConfigError> {
         );
         Err(ConfigError::at(key, cause))
     };
-    let left = MemoryShares::of(settings.memory).messages;
+    let left = settings.shares().messages;
     if reserved.memory > left {
         let most_working = u64::MAX - MemoryShares::of(u64::MAX).messages;
-        let enough = reserved.memory.saturating_add(most_working.min(reserved.memory));
+        let most_working =
+            most_working.saturating_add(settings.sessions.memory.max(sessions::DEFAULT_MEMORY));
+        let least_working =
+            (reserved.memory / 2).saturating_mul(3).saturating_add(2 * settings.sessions.memory);
+        let enough = reserved.memory.saturating_add(most_working.min(least_working));
         return overdrawn("memory", reserved.memory, left, enough);
     }
     if reserved.disk > settings.message_disk() || reserved.disk == u64::MAX {

@@ -5,6 +5,8 @@ mod file;
 mod manager;
 mod queue;
 mod report;
+mod routes;
+mod sessions;
 mod settings;
 mod values;
 
@@ -17,6 +19,7 @@ use std::time::Duration;
 pub use error::ConfigError;
 use mq_protocol::DEFAULT_SERVER;
 pub use report::Report;
+pub(crate) use sessions::{SessionSettings, TEMPORARY_GRACE};
 pub(crate) use settings::{ManagerSettings, MemoryShares, QueueSettings, Resends, WhenFull};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;

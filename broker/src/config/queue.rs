@@ -28,6 +28,7 @@ pub(super) fn resolve(table: &file::Queue, segment_bytes: u32) -> Result<QueueSe
         expiry: table.expiry.and_then(|expiry| expiry.0),
         low_priority_share: table.low_priority_share,
         limit_bytes: table.max_bytes.and_then(|limit| limit.0).map(|size| size.0),
+        routes: table.topics.len() as u64,
         ..defaults
     };
     if let Some(sizing) = &table.sizing {

@@ -7,7 +7,7 @@ use mq_sizing::Storage;
 use mq_sizing::units::{format_bytes, format_count};
 use serde::Serialize;
 
-use super::{Config, ManagerSettings, MemoryShares, QueueSettings};
+use super::{Config, ManagerSettings, QueueSettings};
 
 /// What a configuration reserves and enforces. Display it for people, or serialize it for programs.
 #[derive(Clone, Debug, Serialize)]
@@ -23,6 +23,7 @@ struct ManagerReport {
     name: String,
     memory_budget_bytes: u64,
     message_memory_bytes: u64,
+    session_memory_bytes: u64,
     reserved_memory_bytes: u64,
     disk_budget_bytes: Option<u64>,
     reserved_disk_bytes: u64,
@@ -39,6 +40,7 @@ struct QueueReport {
     ram_messages: u64,
     limit_messages: Option<u64>,
     limit_bytes: Option<u64>,
+    routes: u64,
     plan: Option<mq_protocol::status::PlanStatus>,
     #[serde(skip)]
     arithmetic: Vec<String>,
@@ -63,7 +65,8 @@ impl ManagerReport {
         Self {
             name: manager.name.clone(),
             memory_budget_bytes: manager.memory,
-            message_memory_bytes: MemoryShares::of(manager.memory).messages,
+            message_memory_bytes: manager.shares().messages,
+            session_memory_bytes: manager.sessions.memory,
             reserved_memory_bytes: manager.reserved().memory,
             disk_budget_bytes: manager.disk,
             reserved_disk_bytes: manager.reserved().disk,
@@ -83,6 +86,7 @@ impl QueueReport {
             ram_messages: queue.ram_messages,
             limit_messages: queue.limit_messages,
             limit_bytes: queue.limit_bytes,
+            routes: queue.routes,
             plan: queue.plan_status(),
             arithmetic: queue.sizing.as_ref().map(|sizing| sizing.1.arithmetic()).unwrap_or_default(),
         }
@@ -117,7 +121,11 @@ impl fmt::Display for ManagerReport {
         .map(format_bytes);
         let disk_budget = self.disk_budget_bytes.map_or_else(|| "unlimited".to_owned(), format_bytes);
         writeln!(f, "manager {}", self.name)?;
-        writeln!(f, "  memory {budget}: {messages} for messages, {memory} of it reserved")?;
+        writeln!(
+            f,
+            "  memory {budget}: {messages} for messages, {memory} of it reserved; {} for sessions",
+            format_bytes(self.session_memory_bytes)
+        )?;
         write!(
             f,
             "  disk {disk_budget}: {disk} reserved, in segments of {}",
@@ -140,6 +148,9 @@ impl fmt::Display for QueueReport {
             (messages, bytes) => messages.or(bytes).unwrap_or_else(|| "the manager's budget".to_owned()),
         };
         write!(f, "  queue {}: {}, full at {limit}", self.name, self.storage)?;
+        if self.routes > 0 {
+            write!(f, ", fed by {} route(s)", format_count(self.routes))?;
+        }
         self.arithmetic.iter().try_for_each(|line| write!(f, "\n    {line}"))
     }
 }

@@ -1,11 +1,15 @@
 //! What a configuration means for one manager and its queues, with every default filled in.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::IndexMap;
 use mq_protocol::status::PlanStatus;
+use mq_routing::Index;
 use mq_sizing::{BufferSize, Plan, QueueShape, Storage};
 use serde::Deserialize;
+
+use super::SessionSettings;
 
 const MIB: u64 = 1 << 20;
 
@@ -26,9 +30,17 @@ pub(crate) struct ManagerSettings {
     pub(crate) strict: bool,
     /// The declared queues, the dead-letter queue among them.
     pub(crate) queues: IndexMap<String, QueueSettings>,
+    /// Each leads to a queue's place among those.
+    pub(crate) routes: Arc<Index<usize>>,
+    pub(crate) sessions: SessionSettings,
 }
 
 impl ManagerSettings {
+    pub(crate) fn shares(&self) -> MemoryShares {
+        let shares = MemoryShares::of(self.memory);
+        MemoryShares { messages: shares.messages.saturating_sub(self.sessions.memory), ..shares }
+    }
+
     /// What the declared queues have reserved.
     pub(crate) fn reserved(&self) -> Reservation {
         self.queues.values().fold(Reservation::default(), |sum, queue| Reservation {
@@ -71,7 +83,7 @@ pub(crate) struct MemoryShares {
 }
 
 impl MemoryShares {
-    pub(crate) fn of(budget: u64) -> Self {
+    pub(super) fn of(budget: u64) -> Self {
         let share = |divisor: u64, most_mib: u64| (budget / divisor).min(most_mib * MIB);
         let (index, store_cache, journal) = (share(8, 12), share(32, 4), share(32, 2));
         let (waiting, intake, deliveries) = (share(32, 8), share(32, 2), share(32, 8));
@@ -97,6 +109,8 @@ pub(crate) struct QueueSettings {
     pub(crate) lease: Option<Duration>,
     pub(crate) expiry: Option<Duration>,
     pub(crate) low_priority_share: f64,
+    /// How many routes lead to it.
+    pub(crate) routes: u64,
     pub(crate) sizing: Option<Box<(BufferSize, Plan)>>,
     pub(crate) reserved: Reservation,
 }
@@ -133,6 +147,7 @@ impl Default for QueueSettings {
             lease: None,
             expiry: None,
             low_priority_share: 0.0,
+            routes: 0,
             sizing: None,
             reserved: Reservation::default(),
         }

@@ -7,14 +7,20 @@
 mod entry;
 mod record;
 mod saved;
+mod session;
 mod stream;
 
 pub(crate) use entry::{BANDS, Change, EntryId, Fate, Row, State};
 pub(crate) use record::{IdRun, MessageHeader, Record, Target};
 pub(crate) use saved::{
     Checkpoint, Counters, Meta, PageSummary, QueueChanges, SavedHeld, SavedPage, SavedQueue, SegmentUse,
+    Share,
 };
-pub(crate) use stream::{StreamKey, StreamPosition};
+pub(crate) use session::{
+    ListedPage, Overflow, SavedSession, SavedSubscription, SessionChange, SessionChanges, SessionTotals,
+    Terms, session_key, session_name, shares_records,
+};
+pub(crate) use stream::{StreamKey, StreamMark, StreamPosition};
 
 /// The version of these formats, which the store states. A release that raises it must save a checkpoint before
 /// it logs anything new, or an older one would take those records for damage instead of refusing to start.

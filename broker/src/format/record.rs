@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{Change, EntryId, Extensions, StreamKey, StreamPosition};
+use super::{Change, EntryId, Extensions, SessionChange, StreamKey, StreamMark};
 use crate::time::Time;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -20,7 +20,7 @@ pub(crate) enum Record<'a> {
         /// How many `Message` records the queue has ever had, so that recovery can count missing ones.
         logged: u64,
         /// The stream that brought them, and how far it has now come.
-        stream: Option<(Cow<'a, StreamKey>, Cow<'a, StreamPosition>)>,
+        stream: Option<StreamMark<'a>>,
     },
     Changed {
         queue: &'a str,
@@ -29,6 +29,16 @@ pub(crate) enum Record<'a> {
     },
     /// A stream was closed with every message confirmed.
     Retired(Cow<'a, StreamKey>),
+    /// A message in the topics' queue was offered to these sessions, which know it by this id.
+    Posted {
+        id: EntryId,
+        kept: SmallVec<[&'a str; 1]>,
+        shed: SmallVec<[&'a str; 1]>,
+    },
+    Session {
+        key: &'a str,
+        change: SessionChange<'a>,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use mq_log::Position;
+use mq_protocol::status::Books;
 use serde::{Deserialize, Serialize};
 
-use super::{BANDS, EntryId, Extensions, Row, State, StreamKey, StreamPosition};
+use super::{
+    BANDS, EntryId, Extensions, Row, SessionChanges, SessionTotals, State, StreamKey, StreamPosition,
+};
 use crate::time::Time;
 
 /// All that changed since the last checkpoint. `None` removes a value.
@@ -16,6 +19,18 @@ pub(crate) struct Checkpoint {
     pub(crate) queues: Vec<QueueChanges>,
     pub(crate) segments: Vec<(u32, Option<SegmentUse>)>,
     pub(crate) positions: BTreeMap<Arc<StreamKey>, Option<StreamPosition>>,
+    pub(crate) sessions: Vec<SessionChanges>,
+    pub(crate) session_totals: SessionTotals,
+    pub(crate) shares: BTreeMap<Position, Share>,
+    /// Whether the manager wants a new sieve of the stored routes.
+    pub(crate) wants_sieve: bool,
+}
+
+/// How many hold a record that sessions share, or in a checkpoint, how many more do.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Share {
+    pub(crate) holders: i64,
+    pub(crate) log_bytes: u32,
 }
 
 #[derive(Debug)]
@@ -30,6 +45,8 @@ pub(crate) struct QueueChanges {
 pub(crate) struct Meta {
     /// Drawn at random when the store is made.
     pub(crate) store_id: u64,
+    /// Counts the checkpoints, so that one which is tried again adds its shares only once.
+    pub(crate) number: u64,
     /// The store holds the effect of every record before this. Zero marks a rebuild that is not finished.
     #[serde(with = "super::position")]
     pub(crate) position: Position,
@@ -63,6 +80,36 @@ pub(crate) struct Counters {
     pub(crate) refused: u64,
     /// The `Message` records written for it.
     pub(crate) logged: u64,
+}
+
+impl Counters {
+    /// Replaces one term of a sum.
+    pub(crate) fn replace(&mut self, mut before: Self, mut after: Self) {
+        for ((sum, before), after) in self.each().into_iter().zip(before.each()).zip(after.each()) {
+            *sum = (*sum + *after).saturating_sub(*before);
+        }
+    }
+
+    pub(crate) fn books(&self, depth: u64) -> Books {
+        let mut books = Books::default();
+        (books.accepted, books.acked, books.depth, books.expired) =
+            (self.accepted, self.acked, depth, self.expired);
+        (books.shed, books.dead_lettered, books.moved) = (self.shed, self.dead_lettered, self.moved);
+        (books.purged, books.lost) = (self.purged, self.lost);
+        books
+    }
+
+    /// The accepted messages that have met no fate.
+    pub(crate) fn unsettled(&self) -> u64 {
+        let Self { accepted, acked, expired, shed, dead_lettered, moved, purged, lost, .. } = *self;
+        accepted.saturating_sub(acked + expired + shed + dead_lettered + moved + purged + lost)
+    }
+
+    fn each(&mut self) -> [&mut u64; 10] {
+        let Self { accepted, acked, expired, shed, dead_lettered, moved, purged, lost, refused, logged } =
+            self;
+        [accepted, acked, expired, shed, dead_lettered, moved, purged, lost, refused, logged]
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

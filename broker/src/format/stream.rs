@@ -1,5 +1,6 @@
 //! What a manager remembers of a stream, so that a resend gets its original answer.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 
 use mq_protocol::{ErrorCode, Outcome};
@@ -8,6 +9,9 @@ use siphasher::sip128::SipHasher24;
 
 use super::{Extensions, encode_into};
 use crate::time::Time;
+
+/// A stream, and how far it has come.
+pub(crate) type StreamMark<'a> = (Cow<'a, StreamKey>, Cow<'a, StreamPosition>);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct StreamKey {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use mq_protocol::status::Status;
+use mq_protocol::status::{self, SessionsQuery, Status};
 use mq_protocol::{Address, ErrorCode, Fault, MAX_DESCRIPTOR_BYTES, MAX_FRAME_BYTES};
 
 use self::buffers::Buffers;
@@ -79,14 +79,45 @@ impl Hub {
                 format!("{:?}: {error}", &address[..address.floor_char_boundary(160)]),
             )
         })?;
-        let Some(name) = parsed.manager else { return Ok(0) };
+        self.manager(parsed.manager, address)
+    }
+
+    /// The manager of this name, or the first. `place` is where the name was found.
+    fn manager(&self, name: Option<&str>, place: &str) -> Result<usize, Fault> {
+        let Some(name) = name else { return Ok(0) };
         self.managers.iter().position(|manager| manager.name == name).ok_or_else(|| {
             let names: Vec<_> = self.managers.iter().take(16).map(|manager| manager.name.as_str()).collect();
             Fault::new(
                 ErrorCode::NoSuchManager,
-                format!("{address}: there is no such manager; use one of: {}", names.join(", ")),
+                format!("{place}: there is no such manager; use one of: {}", names.join(", ")),
             )
         })
+    }
+
+    /// The JSON text that answers a query.
+    async fn answer(&self, name: &str, arguments: &[u8]) -> Result<Vec<u8>, Fault> {
+        let json = match name {
+            status::QUERY => serde_json::to_vec(&self.status().await),
+            status::SESSIONS_QUERY => {
+                let arguments = if arguments.is_empty() { b"{}" } else { arguments };
+                let query: SessionsQuery = serde_json::from_slice(arguments).map_err(|error| {
+                    let text =
+                        format!("the arguments of \"sessions\" are wrong at column {}", error.column());
+                    Fault::new(ErrorCode::BadFrame, text)
+                })?;
+                let name = query.manager.as_deref();
+                let place = name.map_or("", |name| &name[..name.floor_char_boundary(160)]);
+                let page = self.managers[self.manager(name, &format!("{place:?}"))?].sessions(query).await;
+                let stopped = || Fault::new(ErrorCode::ShuttingDown, "the manager has stopped".to_owned());
+                serde_json::to_vec(&page.ok_or_else(stopped)??)
+            }
+            _ => {
+                let name = &name[..name.floor_char_boundary(64)];
+                let text = format!("there is no query {name:?}; ask for \"status\" or \"sessions\"");
+                return Err(Fault::new(ErrorCode::NoSuchQuery, text));
+            }
+        };
+        Ok(json.unwrap_or_default())
     }
 
     pub(crate) async fn status(&self) -> Status {

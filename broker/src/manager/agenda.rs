@@ -68,6 +68,16 @@ impl Agenda {
         self.timers.insert((time, queue));
     }
 
+    /// Takes a queue that is gone off every list.
+    pub(super) fn forget(&mut self, queue: usize) {
+        [&mut self.active, &mut self.awaiting_sync, &mut self.starved]
+            .into_iter()
+            .for_each(|list| _ = list.remove(&queue));
+        if let Some(time) = self.timer_of.remove(&queue) {
+            self.timers.remove(&(time, queue));
+        }
+    }
+
     pub(super) fn wake_at(&self) -> Option<Time> {
         self.timers.first().map(|&(time, _)| time)
     }

@@ -7,8 +7,9 @@ use std::time::Duration;
 use mq_log::Position;
 
 use super::Manager;
-use super::io::{DiskFault, Job, StoreJob};
+use super::io::{DiskFault, Job, Saved, StoreJob};
 use super::queue::Keep;
+use super::sessions::Urge;
 use crate::format::{Checkpoint, Meta, StreamKey, StreamPosition};
 use crate::time::Time;
 
@@ -29,6 +30,8 @@ pub(super) struct Checkpoints {
     pub(super) changed_queues: BTreeSet<usize>,
     /// Whether something changed that no queue knows of.
     pub(super) meta_changed: bool,
+    /// That of the last one taken.
+    pub(super) number: u64,
     last_time: Time,
     last_segment: u32,
     due: Option<Time>,
@@ -53,7 +56,11 @@ impl Manager {
     /// Whether the store has everything.
     pub(super) fn is_saved(&self) -> bool {
         let Checkpoints { pending, changed_queues, meta_changed, .. } = &self.checkpoints;
-        pending.is_none() && changed_queues.is_empty() && !meta_changed && self.commons.positions.bytes() == 0
+        pending.is_none()
+            && changed_queues.is_empty()
+            && !meta_changed
+            && self.commons.positions.bytes() == 0
+            && self.sessions_are_saved()
     }
 
     pub(super) fn advance_checkpoint(&mut self) {
@@ -79,13 +86,19 @@ impl Manager {
     fn checkpoint_due(&self) -> Option<Time> {
         let (commons, last) = (&self.commons, self.checkpoints.last_time);
         let current = commons.journal.end().segment();
+        let urge = self.session_urge();
         if current >= self.checkpoints.last_segment + SEGMENTS_APART
             || commons.budget.index.wants_checkpoint()
+            || urge == Urge::Now
             || (self.is_spilled() && !self.is_saved())
         {
             Some(last)
+        } else if urge == Urge::Tight {
+            Some(last + WHEN_TIGHT)
         } else if commons.segments.would_gain(current) {
             Some(last + if commons.segments.is_tight(current) { WHEN_TIGHT } else { WHEN_USEFUL })
+        } else if let Urge::From(time) = urge {
+            Some(time.clamp(last + WHEN_USEFUL, last + WHEN_CHANGED))
         } else {
             (!self.is_saved()).then_some(last + WHEN_CHANGED)
         }
@@ -100,7 +113,10 @@ impl Manager {
             .collect();
         self.checkpoints.meta_changed = false;
         self.commons.budget.index.replace(self.commons.positions.bytes(), 0);
+        self.checkpoints.number += 1;
+        let (sessions, session_totals, wants_sieve) = self.save_sessions();
         let meta = Meta {
+            number: self.checkpoints.number,
             store_id: self.store_id,
             position,
             next_sequence: self.commons.next_sequence,
@@ -113,16 +129,20 @@ impl Manager {
             queues,
             segments: self.commons.segments.save(),
             positions: self.commons.positions.save(),
+            sessions,
+            session_totals,
+            shares: self.commons.save_shares(),
+            wants_sieve,
         };
         self.checkpoints.pending.insert(Arc::new(checkpoint)).clone()
     }
 
-    pub(crate) fn checkpoint_done(&mut self, result: Result<u64, DiskFault>) {
+    pub(crate) fn checkpoint_done(&mut self, result: Result<Saved, DiskFault>) {
         self.checkpoints.saving = false;
         match result {
-            Ok(store_bytes) => {
+            Ok(saved) => {
                 if let Some(checkpoint) = self.checkpoints.pending.take() {
-                    self.checkpoint_saved(&checkpoint, store_bytes);
+                    self.checkpoint_saved(&checkpoint, saved);
                 }
             }
             Err(DiskFault::Fatal(why) | DiskFault::Damaged(why)) => self.fail(&why),
@@ -137,11 +157,12 @@ impl Manager {
     }
 
     /// Frees the RAM and disk that a saved checkpoint makes needless.
-    fn checkpoint_saved(&mut self, checkpoint: &Checkpoint, store_bytes: u64) {
+    fn checkpoint_saved(&mut self, checkpoint: &Checkpoint, saved: Saved) {
         let segment = checkpoint.meta.position.segment();
         (self.checkpoints.last_time, self.checkpoints.last_segment) = (self.commons.now, segment);
         self.commons.store_fault = None;
-        self.commons.segments.saved(&checkpoint.segments, segment, store_bytes);
+        self.commons.segments.saved(&checkpoint.segments, &saved.shared, segment, saved.store_bytes);
+        self.sessions_saved(&saved.shrunk_groups, saved.sieve);
         self.evict(Keep::Useful);
         if self.commons.budget.index.is_crowded() {
             self.evict(Keep::Nothing);
@@ -150,9 +171,13 @@ impl Manager {
     }
 
     fn evict(&mut self, keep: Keep) {
-        for (_, queue) in &mut self.queues {
+        let mut lighter = Vec::new();
+        for (slot, queue) in &mut self.queues {
+            let before = queue.contents.index_bytes();
             queue.contents.evict(keep);
             queue.charge(&mut self.commons);
+            lighter.extend((queue.contents.index_bytes() < before).then_some(slot));
         }
+        lighter.into_iter().for_each(|slot| self.note_session(slot, false));
     }
 }

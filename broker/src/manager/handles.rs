@@ -3,21 +3,25 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use mq_protocol::frame::{ClientFrame, ConsumerOpened, Handle, OpenConsumer, OpenStream};
-use mq_protocol::{Address, ErrorCode, Fault};
+use mq_protocol::frame::{
+    ClientFrame, Close, ConsumerOpened, EndSession, Handle, OpenConsumer, OpenSession, OpenStream, Publish,
+    Settle, Subscribe,
+};
+use mq_protocol::{Address, ErrorCode, Fault, TOPICS};
 use mq_sizing::Storage;
 
 use super::Manager;
+use super::intake::Stream;
 use super::io::{ConnectionId, DiskFault, Input, Lookup, Peer, ReadJob};
-use super::queue::{Failure, Needs, Queue, Stream};
-use crate::config::QueueSettings;
+use super::queue::{Failure, Needs, Queue};
+use crate::config::{QueueSettings, TEMPORARY_GRACE};
 use crate::format::StreamKey;
 
 const MAX_ORIGIN_BYTES: usize = 128;
 /// A manager takes one stream, consumer or queue for so many bytes of its memory budget.
 const BUDGET_PER_HANDLE: u64 = 4096;
-/// How long a temporary queue waits for a consumer that lost its connection.
-const TEMPORARY_GRACE: Duration = Duration::from_secs(30);
+/// Past so many messages that wait to be offered to sessions, publishers wait too.
+const MAX_UNPOSTED: u64 = 1 << 20;
 
 impl Manager {
     pub(crate) fn handle(&mut self, input: Input) {
@@ -27,12 +31,18 @@ impl Manager {
         match input {
             Input::Frame(connection, frame) => self.frame(connection, frame),
             Input::Flushed(peer, cost) => {
-                if let Some(slot) = self.wake(peer) {
+                let session = self.sessions.peers.get(&peer).cloned();
+                if let Some(slot) = self.wake(peer).or_else(|| self.wake_named(&session?)) {
                     self.queues[slot].flushed(peer, cost, &mut self.commons);
                 }
             }
             Input::Disconnected(connection) => {
                 let handles = Peer { connection, handle: 0 }..=Peer { connection, handle: Handle::MAX };
+                for peer in
+                    self.sessions.peers.range(handles.clone()).map(|(&peer, _)| peer).collect::<Vec<_>>()
+                {
+                    self.session_disconnected(peer);
+                }
                 for peer in self.peers.range(handles).map(|(&peer, _)| peer).collect::<Vec<_>>() {
                     self.remove(peer, Failure::Abandoned, TEMPORARY_GRACE);
                 }
@@ -43,6 +53,22 @@ impl Manager {
     fn frame(&mut self, connection: ConnectionId, frame: ClientFrame) {
         let peer = |handle| Peer { connection, handle };
         let (peer, result) = match frame {
+            ClientFrame::OpenSession(OpenSession { handle, .. })
+            | ClientFrame::EndSession(EndSession { handle, .. }) => {
+                (peer(handle), self.approach_session(peer(handle), frame))
+            }
+            ClientFrame::Settle(Settle { handle, .. })
+            | ClientFrame::Subscribe(Subscribe { handle, .. })
+            | ClientFrame::Publish(Publish { handle, .. })
+            | ClientFrame::Close(Close { handle, .. })
+                if self.sessions.peers.contains_key(&peer(handle)) =>
+            {
+                return self.session_frame(peer(handle), frame);
+            }
+            ClientFrame::Subscribe(Subscribe { handle, .. }) if self.peers.contains_key(&peer(handle)) => {
+                let text = "Subscribe is for a session's handle; open one with OpenSession".to_owned();
+                (peer(handle), Err(Fault::new(ErrorCode::BadFrame, text)))
+            }
             ClientFrame::OpenStream(open) => (peer(open.handle), self.open_stream(peer(open.handle), open)),
             ClientFrame::OpenConsumer(open) => {
                 (peer(open.handle), self.open_consumer(peer(open.handle), &open))
@@ -50,7 +76,7 @@ impl Manager {
             ClientFrame::Publish(publish) => {
                 let peer = peer(publish.handle);
                 let Some(slot) = self.wake(peer) else { return };
-                let result = self.queues[slot].publish(peer, publish, self.commons.now);
+                let result = self.queues[slot].intake.publish(peer, publish, self.commons.now);
                 (peer, result.map_err(|breach| Fault::new(ErrorCode::BadFrame, breach.to_string())))
             }
             ClientFrame::Settle(settle) => {
@@ -83,9 +109,9 @@ impl Manager {
             self.take_over(key, peer)?;
         }
         self.peers.insert(peer, slot);
-        self.queues[slot].add_stream(Stream::new(peer, key.clone(), request));
+        self.queues[slot].intake.add(Stream::new(peer, key.clone(), request));
         let Some(key) = key else {
-            self.queues[slot].stream_found(peer, Lookup::default(), self.store_id, &mut self.commons);
+            self.queues[slot].intake.found(peer, Lookup::default(), self.store_id, &mut self.commons);
             return Ok(());
         };
         match self.commons.positions.unsaved(&key).or_else(|| self.checkpoints.position(&key)).cloned() {
@@ -116,12 +142,16 @@ impl Manager {
         let Some(slot) = self.wake(peer) else { return };
         let queue = &mut self.queues[slot];
         // The handle may have been closed and opened again since the question was asked.
-        if !queue.stream(peer).and_then(|stream| stream.key.as_ref()).is_some_and(|own| Arc::ptr_eq(own, key))
+        if !queue
+            .intake
+            .stream(peer)
+            .and_then(|stream| stream.key.as_ref())
+            .is_some_and(|own| Arc::ptr_eq(own, key))
         {
             return;
         }
         match found {
-            Ok(found) => queue.stream_found(peer, found, self.store_id, &mut self.commons),
+            Ok(found) => queue.intake.found(peer, found, self.store_id, &mut self.commons),
             Err(fault) => self.dismiss(peer, Fault::new(ErrorCode::StorageFailed, fault.to_string())),
         }
     }
@@ -144,13 +174,8 @@ impl Manager {
         let refuse = |code, cause: &str| {
             Err(Fault::new(code, format!("{}@{}: {cause}", address.queue, settings.name)))
         };
-        if (self.peers.len() + self.queues.len()) as u64
-            >= settings.memory / BUDGET_PER_HANDLE + settings.queues.len() as u64
-        {
-            return refuse(
-                ErrorCode::LimitReached,
-                "the manager has all the streams, consumers and queues that its memory allows; close some, or raise it",
-            );
+        if let Some(cause) = self.lacks_handles() {
+            return refuse(ErrorCode::LimitReached, cause);
         }
         if self.commons.positions.bytes() > self.commons.budget.shares.index {
             return refuse(
@@ -160,13 +185,16 @@ impl Manager {
         }
         let found = self.names.get(address.queue).copied();
         let welcome = match found {
+            _ if address.is_topics() => !to_consume,
             _ if address.is_temporary() => found.is_some() || to_consume,
             // A queue that has left the configuration can still be drained.
             Some(slot) if to_consume => self.is_listed(&self.queues[slot]),
             _ => settings.auto_create || settings.queues.contains_key(address.queue),
         };
         if !welcome {
-            let fix = if address.is_temporary() {
+            let fix = if address.is_topics() {
+                "open a session to subscribe to topics"
+            } else if address.is_temporary() {
                 "its consumer must create it first"
             } else {
                 "check the name, or declare it in the configuration"
@@ -178,13 +206,27 @@ impl Manager {
         {
             return refuse(ErrorCode::StorageFailed, failure);
         }
-        if found.is_none() && settings.max_queues.is_some_and(|max| self.queues.len() as u64 >= max) {
+        if found.is_none() && settings.max_queues.is_some_and(|max| self.named_queues() >= max) {
             return refuse(
                 ErrorCode::LimitReached,
                 "the manager has max_queues queues; use one of them, or raise that",
             );
         }
         Ok(self.host(address.queue))
+    }
+
+    /// How many queues there are that clients can name.
+    fn named_queues(&self) -> u64 {
+        (self.queues.len() - self.sessions.residents.len() - 1) as u64
+    }
+
+    /// Why the manager takes no more handles, if it does not.
+    pub(super) fn lacks_handles(&self) -> Option<&'static str> {
+        let settings = &self.commons.settings;
+        let handles = self.peers.len() as u64 + self.sessions.handles() + self.named_queues();
+        (handles >= settings.memory / BUDGET_PER_HANDLE + settings.queues.len() as u64).then_some(
+            "the manager has all the streams, consumers and queues that its memory allows; close some, or raise it",
+        )
     }
 
     /// The queue of this name, created with its settings if it is new.
@@ -194,9 +236,10 @@ impl Manager {
         }
         let settings = self.commons.settings.queues.get(name).cloned().unwrap_or_else(|| {
             let storage = if name.starts_with('~') { Storage::Memory } else { Storage::Hybrid };
-            QueueSettings { storage, ..QueueSettings::default() }
+            let limit_messages = (name == TOPICS).then_some(MAX_UNPOSTED);
+            QueueSettings { storage, limit_messages, ..QueueSettings::default() }
         });
-        let queue = Queue::new(name, settings);
+        let queue = Queue::new(name.into(), settings);
         self.names.insert(queue.name.clone(), self.queues.vacant_key());
         self.queues.insert(queue)
     }
@@ -204,7 +247,7 @@ impl Manager {
     fn close(&mut self, peer: Peer, confirmed: u64) {
         let Some(slot) = self.wake(peer) else { return };
         if !self.queues[slot].has_consumer(peer) {
-            return self.queues[slot].close_stream(peer, confirmed);
+            return self.queues[slot].intake.close(peer, confirmed);
         }
         let durable = self.queues[slot].is_durable();
         self.remove(peer, Failure::Abandoned, Duration::ZERO);
@@ -243,10 +286,17 @@ impl Manager {
             self.dismiss(peer, Fault::new(ErrorCode::NoSuchQueue, text.clone()));
         }
         self.doomed.remove(&slot);
-        let mut queue = self.queues.remove(slot);
-        self.names.remove(&queue.name);
-        queue.contents = Default::default();
-        queue.charge(&mut self.commons);
+        self.unhost(slot);
         true
+    }
+
+    /// Takes a queue out of RAM.
+    pub(super) fn unhost(&mut self, slot: usize) {
+        let queue = self.queues.remove(slot);
+        self.names.remove(&queue.name);
+        self.agenda.forget(slot);
+        self.parking.remove(&slot);
+        self.checkpoints.changed_queues.remove(&slot);
+        queue.discharge(&mut self.commons);
     }
 }

@@ -1,12 +1,16 @@
 //! All that goes into a manager and comes out of it.
 
+use std::ops::Bound;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use mq_log::{Batch, Position};
+use mq_protocol::Fault;
 use mq_protocol::frame::{BrokerFrame, ClientFrame, Handle};
+use mq_protocol::status::SessionPage;
+use mq_routing::{Key, Sieve};
 
-use crate::format::{Checkpoint, EntryId, Row, StreamKey, StreamPosition};
+use crate::format::{Checkpoint, EntryId, Row, SavedSession, SegmentUse, StreamKey, StreamPosition};
 use crate::time::Time;
 
 /// A later connection has a greater number.
@@ -37,6 +41,7 @@ pub(crate) fn delivery_cost(message_bytes: usize) -> u64 {
 pub(crate) struct Effects {
     pub(crate) frames: Vec<(ConnectionId, BrokerFrame)>,
     pub(crate) jobs: Vec<Job>,
+    pub(crate) listings: Vec<Result<SessionPage, Fault>>,
 }
 
 /// Disk work. Jobs of one kind are done in order, and the three kinds run side by side.
@@ -65,7 +70,7 @@ pub(crate) enum Upkeep {
 
 #[derive(Debug)]
 pub(crate) enum ReadJob {
-    /// For a consumer, or else for the dead-letter queue.
+    /// For a consumer, or else for the dead-letter queue or the sessions.
     Bodies {
         queue: Arc<str>,
         consumer: Option<Peer>,
@@ -79,6 +84,29 @@ pub(crate) enum ReadJob {
         stream: Peer,
         key: Arc<StreamKey>,
     },
+    Sessions(SessionRead),
+}
+
+#[derive(Debug)]
+pub(crate) enum SessionRead {
+    Sessions(Vec<Arc<str>>),
+    Routes(Vec<RouteCursor>),
+    Due { after: Option<(Time, Arc<str>)>, now: Time },
+    Listing(KeyRange),
+}
+
+/// A place in a group of routes: its start, or after this order and session.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct RouteCursor {
+    pub(crate) group: u64,
+    pub(crate) after: Option<(u64, Arc<str>)>,
+}
+
+#[derive(Debug)]
+pub(crate) struct KeyRange {
+    pub(crate) start: Bound<Arc<str>>,
+    pub(crate) last: Option<Arc<str>>,
+    pub(crate) limit: usize,
 }
 
 #[derive(Debug)]
@@ -112,10 +140,58 @@ pub(crate) enum Done {
         key: Arc<StreamKey>,
         found: Result<Lookup, DiskFault>,
     },
-    /// With the store's size.
-    Checkpoint(Result<u64, DiskFault>),
+    Sessions(SessionNews),
+    Checkpoint(Result<Saved, DiskFault>),
     /// With the segment's new size.
     Pack(u32, Result<u64, DiskFault>),
+}
+
+/// What the store has learnt in saving a checkpoint.
+#[derive(Debug, Default)]
+pub(crate) struct Saved {
+    pub(crate) store_bytes: u64,
+    /// What sessions now hold of the segments in which that changed.
+    pub(crate) shared: Vec<(u32, SegmentUse)>,
+    /// The groups that lost a route.
+    pub(crate) shrunk_groups: Vec<u64>,
+    pub(crate) sieve: Option<Sieve>,
+}
+
+/// The answers to [`SessionRead`]. To stay small, a read may answer only the first things that it was asked for.
+#[derive(Debug)]
+pub(crate) enum SessionNews {
+    Sessions { keys: Vec<Arc<str>>, found: Result<Vec<Option<SavedSession>>, DiskFault> },
+    Routes(Result<Vec<RoutePage>, DiskFault>),
+    Due(Result<Due, DiskFault>),
+    Listing { range: KeyRange, found: Result<Listing, DiskFault> },
+}
+
+#[derive(Debug)]
+pub(crate) struct RoutePage {
+    pub(crate) from: RouteCursor,
+    /// Order and session, in order.
+    pub(crate) routes: Vec<(u64, Arc<str>)>,
+    pub(crate) has_more: bool,
+}
+
+impl RoutePage {
+    /// The sessions that a probe of this group finds.
+    pub(crate) fn find(&self, probe: Key) -> impl Iterator<Item = &Arc<str>> {
+        self.routes.iter().take_while(move |(order, _)| *order <= probe.order).map(|(_, session)| session)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Due {
+    pub(crate) sessions: Vec<(Time, Arc<str>)>,
+    /// When the next is due, unless more are due already.
+    pub(crate) next: Option<Time>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Listing {
+    pub(crate) sessions: Vec<(Arc<str>, SavedSession)>,
+    pub(crate) has_more: bool,
 }
 
 pub(crate) type Body = (EntryId, Result<Bytes, DiskFault>);

@@ -8,27 +8,33 @@ mod agenda;
 mod checkpoint;
 mod commons;
 mod handles;
+mod intake;
 pub(crate) mod io;
 mod queue;
 mod replay;
+mod sessions;
 mod status;
 mod stop;
+mod topics;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use mq_log::{Appender, SegmentFile};
-use mq_protocol::DEAD_LETTER;
-pub(crate) use replay::Replay;
+use mq_protocol::{DEAD_LETTER, TOPICS};
+pub(crate) use replay::{Replay, Source};
 use slab::Slab;
+pub(crate) use status::ALL_SESSIONS;
 
 use self::agenda::Agenda;
 use self::checkpoint::Checkpoints;
 use self::commons::{Commons, Journal, Pressure, Segments};
 use self::io::{DiskFault, Done, Effects, Job, Peer, StoreJob, WriteJob};
-use self::queue::{Needs, Queue};
+use self::queue::{Needs, Queue, Role};
+use self::sessions::Sessions;
 use self::stop::Stopping;
-use crate::config::{ManagerSettings, MemoryShares};
+use self::topics::Topics;
+use crate::config::ManagerSettings;
 use crate::time::{Time, WallTime};
 
 /// A smaller change of the wall clock is the drift that its synchronisation causes.
@@ -39,9 +45,12 @@ const SCARCE: u64 = 75;
 #[derive(Debug)]
 pub(crate) struct Manager {
     commons: Commons,
+    /// The declared ones come first, in the order that routes go by.
     queues: Slab<Queue>,
     names: BTreeMap<Arc<str>, usize>,
     peers: BTreeMap<Peer, usize>,
+    topics: Topics,
+    sessions: Sessions,
     agenda: Agenda,
     dead_letter: usize,
     /// The queues that have messages for it.
@@ -66,13 +75,15 @@ impl Manager {
         files: &[SegmentFile],
         last: u32,
     ) -> Self {
-        let journal = Journal::new(appender, MemoryShares::of(settings.memory).journal);
+        let journal = Journal::new(appender, settings.shares().journal);
         let segments = Segments::new(files, last, settings.segment_bytes, settings.disk);
         let mut manager = Self {
             commons: Commons::new(settings.clone(), journal, segments),
             queues: Slab::new(),
             names: BTreeMap::new(),
             peers: BTreeMap::new(),
+            topics: Topics::default(),
+            sessions: Sessions::new(&settings.sessions),
             agenda: Agenda::default(),
             dead_letter: 0,
             parking: BTreeSet::new(),
@@ -89,6 +100,7 @@ impl Manager {
             manager.host(name);
         }
         manager.dead_letter = manager.host(DEAD_LETTER);
+        manager.topics.slot = manager.host(TOPICS);
         manager
     }
 
@@ -109,7 +121,8 @@ impl Manager {
 
     /// Whether the driver should hold back input until more disk work is done.
     pub(crate) fn is_congested(&self) -> bool {
-        self.commons.failure.is_none() && self.commons.journal.is_congested()
+        let Commons { failure, journal, budget, .. } = &self.commons;
+        failure.is_none() && (journal.is_congested() || self.sessions.errand_bytes() > budget.shares.intake)
     }
 
     pub(crate) fn complete(&mut self, done: Done) {
@@ -134,6 +147,8 @@ impl Manager {
                 let Some(slot) = self.wake_named(&queue) else { return };
                 if let Some(peer) = consumer {
                     self.queues[slot].fetched(peer, bodies, &mut self.commons);
+                } else if slot == self.topics.slot {
+                    self.topics.tray.fetched(bodies, &mut self.queues[slot], &mut self.commons);
                 } else if let Some((source, letters)) = self.queues.get2_mut(slot, self.dead_letter) {
                     source.move_fetched(bodies, letters, &mut self.commons);
                     self.agenda.activate(self.dead_letter);
@@ -149,6 +164,7 @@ impl Manager {
                 }
             }
             Done::Position { stream, key, found } => self.position_found(stream, &key, found),
+            Done::Sessions(news) => self.sessions_read(news),
             Done::Checkpoint(result) => self.checkpoint_done(result),
             Done::Pack(_, Err(DiskFault::Fatal(why))) => self.fail(&why),
             Done::Pack(segment, result) => {
@@ -182,6 +198,7 @@ impl Manager {
         }
         if self.commons.failure.is_none() {
             self.advance_stop();
+            self.advance_sessions();
             self.advance_checkpoint();
             self.watch_disk();
             self.advance_log();
@@ -195,13 +212,33 @@ impl Manager {
         if !self.queues.contains(slot) || self.reap(slot) {
             return;
         }
-        let queue = &mut self.queues[slot];
-        let needs = queue.turn(&mut self.commons);
+        let needs = match self.queues[slot].role {
+            Role::Queue => self.queues[slot].turn(&mut self.commons),
+            Role::Topics => self.topics_turn(),
+            Role::Session => {
+                let mut needs = self.session_turn(slot);
+                needs.merge(self.queues[slot].turn(&mut self.commons));
+                needs
+            }
+        };
         self.agenda.plan(slot, needs, self.commons.now);
-        self.checkpoints.changed_queues.extend(queue.contents.is_changed().then_some(slot));
-        self.parking.extend(queue.has_parked().then_some(slot));
+        self.note_change(slot);
+        self.parking.extend(self.queues[slot].has_parked().then_some(slot));
         for peer in self.commons.departed.drain(..) {
             self.peers.remove(&peer);
+        }
+        // It may have made the room that a topic's publisher waits for.
+        if self.queues[slot].settings.routes > 0 && self.queues[self.topics.slot].intake.has_undecided() {
+            self.agenda.activate(self.topics.slot);
+        }
+        self.reap_session(slot);
+    }
+
+    /// Sees to it that the next checkpoint has a queue's changes, if there are any.
+    fn note_change(&mut self, slot: usize) {
+        match &self.queues[slot] {
+            queue if queue.role == Role::Session => self.note_session(slot, false),
+            queue => self.checkpoints.changed_queues.extend(queue.contents.is_changed().then_some(slot)),
         }
     }
 
@@ -274,7 +311,8 @@ impl Manager {
             .segments
             .deadlines()
             .into_iter()
-            .chain([commons.journal.wake_at(), self.checkpoints.wake_at()]);
+            .chain([commons.journal.wake_at(), self.checkpoints.wake_at()])
+            .chain(self.session_deadlines());
         // Disk work that is due and not started waits for other disk work, whose end will wake the manager.
         disk.flatten().filter(|&time| commons.now < time).chain(self.agenda.wake_at()).min()
     }

@@ -1,11 +1,15 @@
 //! What a manager tells an operator.
 
-use mq_protocol::status::{Alarm, ManagerStatus, QueueStatus};
+use mq_protocol::TOPICS;
+use mq_protocol::status::{Alarm, ManagerStatus, QueueStatus, TopicsStatus};
 
 use super::Manager;
 use super::commons::{Damage, Room};
 use super::io::DiskFault;
-use super::queue::Queue;
+use super::queue::{Queue, Role};
+
+/// What reports call all the sessions together.
+pub(crate) const ALL_SESSIONS: &str = "$sessions";
 
 /// How full the unreserved part of the disk budget is, in percent, when its alarm is raised and cleared.
 const RAISE_AT: u64 = 95;
@@ -19,17 +23,37 @@ impl Manager {
         let mut status = ManagerStatus::default();
         status.name = settings.name.clone();
         status.memory_budget_bytes = settings.memory;
-        status.memory_bytes =
-            queues.iter().map(|queue| queue.memory_bytes).sum::<u64>() + commons.budget.index.used();
+        (status.topics, status.sessions) = (self.topics_status(), self.sessions_status());
+        status.memory_bytes = queues.iter().map(|queue| queue.memory_bytes).sum::<u64>()
+            + self.queues[self.topics.slot].contents.tally().memory_bytes()
+            + status.sessions.memory_bytes
+            + commons.budget.index.used();
         status.disk_budget_bytes = settings.disk;
         status.disk_bytes = commons.segments.disk_bytes();
         status.alarms = self.alarms();
         (status, queues)
     }
 
-    /// Every queue, listed or not.
+    fn topics_status(&self) -> TopicsStatus {
+        let (contents, mut status) = (&self.queues[self.topics.slot].contents, TopicsStatus::default());
+        (status.published, status.unrouted) = (contents.counters().accepted, contents.counters().shed);
+        (status.refused, status.waiting) = (contents.counters().refused, contents.tally().depth);
+        status
+    }
+
+    /// Every queue, listed or not, and then the topics' queue and all the sessions as one, once they are used.
     pub(crate) fn depths(&self) -> impl Iterator<Item = (&str, u64)> {
-        self.names.iter().map(|(name, &slot)| (&**name, self.queues[slot].contents.tally().depth))
+        let queues =
+            self.names.values().map(|&slot| &self.queues[slot]).filter(|queue| queue.role == Role::Queue);
+        let behind = [
+            (TOPICS, self.queues[self.topics.slot].contents.books()),
+            (ALL_SESSIONS, self.sessions_status().books),
+        ];
+        let used = behind
+            .into_iter()
+            .filter(|(_, books)| books.accepted > 0)
+            .map(|(name, books)| (name, books.depth));
+        queues.map(|queue| (&*queue.name, queue.contents.tally().depth)).chain(used)
     }
 
     pub(crate) fn damage(&self) -> &Damage {
@@ -44,10 +68,11 @@ impl Manager {
     /// A queue that has left the configuration shows until it is drained.
     pub(super) fn is_listed(&self, queue: &Queue) -> bool {
         let settings = &self.commons.settings;
-        settings.auto_create
-            || settings.queues.contains_key(&*queue.name)
-            || queue.is_temporary()
-            || queue.contents.tally().depth > 0
+        queue.role == Role::Queue
+            && (settings.auto_create
+                || settings.queues.contains_key(&*queue.name)
+                || queue.is_temporary()
+                || queue.contents.tally().depth > 0)
     }
 
     fn alarms(&self) -> Vec<Alarm> {
@@ -81,7 +106,7 @@ impl Manager {
                 format!("a message stays parked in {}: {why}", queue.address(commons)),
             ))
         });
-        [failed, full, damage, stuck].into_iter().flatten().collect()
+        [failed, full, damage, stuck, self.target_alarm()].into_iter().flatten().collect()
     }
 
     /// Raises the disk alarm when the log turns messages away, and clears it once there is room to spare.

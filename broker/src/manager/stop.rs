@@ -31,10 +31,11 @@ impl Manager {
 
     pub(super) fn advance_stop(&mut self) {
         if self.stopping == Some(Stopping::Spilling) {
-            for (slot, queue) in &mut self.queues {
-                let result = queue.spill(&mut self.commons);
-                queue.charge(&mut self.commons);
-                self.checkpoints.changed_queues.extend(queue.contents.is_changed().then_some(slot));
+            for slot in self.queues.iter().map(|(slot, _)| slot).collect::<Vec<_>>() {
+                let result = self.queues[slot].spill(&mut self.commons);
+                self.queues[slot].charge(&mut self.commons);
+                self.note_change(slot);
+                let queue = &self.queues[slot];
                 match result {
                     Err(Obstacle::Busy) => return,
                     Err(Obstacle::Full(code)) => {
@@ -85,6 +86,7 @@ impl Manager {
         tracing::error!("{failure}");
         let fault = Fault::new(ErrorCode::StorageFailed, failure.clone());
         self.commons.failure = Some(failure);
+        self.fail_sessions(&fault);
         let durable = self.queues.iter().filter(|(_, queue)| queue.is_durable());
         let mut peers: Vec<_> = durable.flat_map(|(_, queue)| queue.peers()).collect();
         peers.extend(self.commons.farewells.drain(..).map(|(_, peer)| peer));

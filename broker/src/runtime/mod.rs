@@ -9,8 +9,9 @@ mod threads;
 use std::sync::Arc;
 
 pub(crate) use data_dir::{Access, DataDir};
+use mq_protocol::Fault;
 use mq_protocol::frame::ClientFrame;
-use mq_protocol::status::{ManagerStatus, QueueStatus};
+use mq_protocol::status::{ManagerStatus, QueueStatus, SessionPage, SessionsQuery};
 pub(crate) use outlet::{Outflow, Outlet, outlet};
 pub(crate) use task::start;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
@@ -30,6 +31,7 @@ enum Traffic {
 enum Control {
     Done(Done),
     Status(oneshot::Sender<(ManagerStatus, Vec<QueueStatus>)>),
+    Sessions(SessionsQuery, oneshot::Sender<Result<SessionPage, Fault>>, OwnedSemaphorePermit),
     /// A worker has panicked, and its job will never be done.
     WorkerLost,
 }
@@ -43,6 +45,8 @@ pub(crate) struct ManagerHandle {
     /// Bounds the bytes of the frames in `traffic`.
     intake: Arc<Semaphore>,
     intake_bytes: usize,
+    /// Lists of sessions are read one at a time, so that they cannot crowd out other reads.
+    listing: Arc<Semaphore>,
 }
 
 impl ManagerHandle {
@@ -72,5 +76,11 @@ impl ManagerHandle {
         let (reply, status) = oneshot::channel();
         self.control.send(Control::Status(reply)).ok()?;
         status.await.ok()
+    }
+
+    pub(crate) async fn sessions(&self, query: SessionsQuery) -> Option<Result<SessionPage, Fault>> {
+        let ((reply, page), turn) = (oneshot::channel(), self.listing.clone().acquire_owned().await.ok()?);
+        self.control.send(Control::Sessions(query, reply, turn)).ok()?;
+        page.await.ok()
     }
 }

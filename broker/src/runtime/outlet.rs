@@ -45,6 +45,9 @@ impl Outlet {
                 }
                 BrokerFrame::Receipts(frame) => size_of_val(&*frame.runs),
                 BrokerFrame::Answer(frame) => frame.json.len(),
+                BrokerFrame::SessionOpened(frame) => {
+                    frame.subscriptions.iter().map(|one| size_of_val(one) + one.text_bytes()).sum()
+                }
                 _ => 0,
             };
         self.level.bytes.fetch_add(bytes, Ordering::Relaxed);

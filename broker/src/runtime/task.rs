@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use mq_protocol::Fault;
+use mq_protocol::status::SessionPage;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -12,7 +14,7 @@ use super::clock::Clock;
 use super::threads::Threads;
 use super::{Control, DataDir, ManagerHandle, Outlet, Traffic};
 use crate::Error;
-use crate::config::{ManagerSettings, MemoryShares};
+use crate::config::ManagerSettings;
 use crate::manager::Manager;
 use crate::manager::io::{ConnectionId, Input};
 use crate::offline::insist_on_sound;
@@ -28,7 +30,7 @@ pub(crate) async fn start(
     data_dir: Arc<DataDir>,
     stop: CancellationToken,
 ) -> Result<(ManagerHandle, JoinHandle<Result<(), Error>>), Error> {
-    let (name, intake_bytes) = (settings.name.clone(), MemoryShares::of(settings.memory).intake as usize);
+    let (name, intake_bytes) = (settings.name.clone(), settings.shares().intake as usize);
     let span = tracing::info_span!("manager", name);
     let (control, controls) = mpsc::unbounded_channel();
     let (traffic, inputs) = mpsc::unbounded_channel();
@@ -38,8 +40,16 @@ pub(crate) async fn start(
         tokio::task::spawn_blocking(move || opening.0.in_scope(|| open(settings, &data_dir, &opening.1)));
     let (manager, threads) = opened.await.map_err(|panic| storage_error(&name, &panic))??;
     let clock = Clock::starting_at(manager.now());
-    let task =
-        Task { manager, threads, clock, controls, inputs, outlets: HashMap::new(), permits: Vec::new() };
+    let task = Task {
+        manager,
+        threads,
+        clock,
+        controls,
+        inputs,
+        outlets: HashMap::new(),
+        permits: Vec::new(),
+        listing: None,
+    };
 
     let manager = name.clone();
     let running = async move { task.run(stop).await.map_err(|cause| Error::Storage { manager, cause }) };
@@ -49,6 +59,7 @@ pub(crate) async fn start(
         control,
         intake: Arc::new(Semaphore::new(intake_bytes)),
         intake_bytes,
+        listing: Arc::new(Semaphore::new(1)),
     };
     Ok((handle, tokio::spawn(running.instrument(span))))
 }
@@ -87,6 +98,8 @@ struct Task {
     outlets: HashMap<ConnectionId, Outlet>,
     /// Held until the manager has acted on the frames that they stand for.
     permits: Vec<OwnedSemaphorePermit>,
+    /// Who waits for a list of sessions, with their turn.
+    listing: Option<(oneshot::Sender<Result<SessionPage, Fault>>, OwnedSemaphorePermit)>,
 }
 
 impl Task {
@@ -132,6 +145,10 @@ impl Task {
             match control {
                 Control::Done(done) => self.manager.complete(done),
                 Control::Status(reply) => drop(reply.send(self.manager.status())),
+                Control::Sessions(query, reply, turn) => {
+                    self.listing = Some((reply, turn));
+                    self.manager.list_sessions(&query);
+                }
                 Control::WorkerLost => {
                     return Err("a disk thread has panicked; restart the broker".to_owned());
                 }
@@ -160,6 +177,11 @@ impl Task {
         for (connection, frame) in effects.frames {
             if let Some(outlet) = self.outlets.get(&connection) {
                 outlet.send(frame);
+            }
+        }
+        for page in effects.listings {
+            if let Some((reply, _turn)) = self.listing.take() {
+                drop(reply.send(page));
             }
         }
         self.permits.clear();

@@ -58,7 +58,7 @@ impl Node {
                 Job::Store(_) => 2,
             };
             if self.early_checkpoints && matches!(job, Job::Store(StoreJob::Checkpoint(_))) {
-                self.done[0].push_back(Done::Checkpoint(Ok(0)));
+                self.done[0].push_back(Done::Checkpoint(Ok(Default::default())));
             }
             self.jobs[worker].push_back(job);
         }

@@ -7,7 +7,8 @@ use bytes::Bytes;
 use mq_log::{Found, Position, Reader, Writer};
 
 use super::store::Store;
-use crate::format::{EntryId, Record};
+use crate::format::{EntryId, Record, shares_records};
+use crate::manager::Source;
 use crate::manager::io::{Body, DiskFault, Done, ReadJob, StoreJob, Upkeep, WriteJob};
 
 /// One worker for each kind of job, so that a sync never waits behind a read or a checkpoint.
@@ -77,6 +78,7 @@ impl ReadWorker {
                 Done::Bodies { queue, consumer, bodies: self.bodies(&rows) }
             }
             ReadJob::Page { queue, key } => Done::Page { rows: self.store.page(&queue, key), queue, key },
+            ReadJob::Sessions(read) => Done::Sessions(self.store.read_sessions(read)),
             ReadJob::Position { stream, key } => {
                 Done::Position { found: self.store.position(&key), stream, key }
             }
@@ -99,7 +101,9 @@ pub(super) fn read_body(
     record.clear();
     reader.read(position, record)?;
     match Record::decode_message(record) {
-        Some((header, message)) if header.id == id => Ok(Bytes::copy_from_slice(message)),
+        Some((header, message)) if header.id.sequence() == id.sequence() => {
+            Ok(Bytes::copy_from_slice(message))
+        }
         _ => Err(DiskFault::Damaged(format!("the record at {position} is not the one that the index names"))),
     }
 }
@@ -123,12 +127,13 @@ impl StoreWorker {
 pub(super) fn pack(reader: &Reader, store: &Store, segment: u32) -> Result<u64, DiskFault> {
     const IDS_AT_ONCE: usize = 16_384;
     let mut scan = reader.scan(Position::new(segment, 0), Position::new(segment, u32::MAX))?;
-    let (mut wanted, mut count, mut offsets) = (BTreeMap::<String, Vec<_>>::new(), 0, Vec::new());
+    let (mut wanted, mut count, mut offsets) =
+        (BTreeMap::<String, Vec<_>>::new(), 0, store.shared_offsets(segment)?);
     while let Some(found) = scan.advance()? {
         match found {
             Found::Record(position, body) => {
                 let Some((header, _)) = Record::decode_message(body) else { continue };
-                for target in &header.targets {
+                for target in header.targets.iter().filter(|target| !shares_records(target.queue)) {
                     wanted.entry(target.queue.to_owned()).or_default().push((header.id, position.offset()));
                     count += 1;
                 }

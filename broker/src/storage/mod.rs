@@ -5,6 +5,8 @@ mod inspect;
 mod jobs;
 mod positions;
 mod recovery;
+mod sessions;
+mod shares;
 mod store;
 
 use mq_log::LogError;

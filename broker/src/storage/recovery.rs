@@ -1,5 +1,6 @@
 //! Opens a manager's directory, whatever state it was left in.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use mq_log::disk::Directory;
@@ -18,9 +19,10 @@ use crate::time::WallTime;
 const PROGRESS_SEGMENTS: u32 = 32;
 
 /// What only the store knows, and a rebuild cannot bring back.
-pub(crate) const STATE_IN_STORE: [&str; 5] = [
+pub(crate) const STATE_IN_STORE: [&str; 6] = [
     "counters, which start again from the messages in the log",
     "attempt counts and back-offs",
+    "sessions, with their subscriptions and messages, apart from what the log still has of them",
     "stream positions, so a resend may be stored twice",
     "some acknowledgements, so those messages are delivered again",
     "which messages the log should hold, so any in missing or damaged segments go uncounted",
@@ -78,9 +80,9 @@ impl Recovered {
         if log.torn_bytes > 0 {
             tracing::info!(bytes = log.torn_bytes, "dropped an incomplete last write, as a crash leaves");
         }
-        let (replayed, pages) = (meta.position..log.appender.end(), store.clone());
+        let replayed = meta.position..log.appender.end();
         let manager = Manager::new(settings.clone(), log.appender, &log.segments, log.writer.last_segment());
-        let replay = Replay::new(manager, &meta, Box::new(move |queue, key| pages.page(queue, key)));
+        let replay = Replay::new(manager, &meta, store.clone());
         let (writer, reader, torn_bytes) = (log.writer, log.reader, log.torn_bytes);
         let mut recovered = Self { replay, writer, reader, store, replayed, torn_bytes, rebuilt: false };
 
@@ -99,9 +101,11 @@ impl Recovered {
 
     fn restore(&mut self, checkpointed: Position) -> Result<(), DiskFault> {
         self.store.each_queue(|name, saved, pages| self.replay.restore_queue(name, saved, pages))?;
-        let uses = self.store.segments()?;
-        self.replay.restore_segments(&uses, checkpointed, self.store.file_bytes());
-        for &(segment, _) in uses.iter().filter(|(segment, _)| *segment < checkpointed.segment()) {
+        let (uses, shared) = (self.store.segments()?, self.store.shared_segments()?);
+        self.replay.restore_segments(&uses, &shared, checkpointed, self.store.file_bytes());
+        self.replay.restore_sessions(self.store.session_totals()?, self.store.sieve()?);
+        let needed: BTreeSet<_> = uses.iter().chain(&shared).map(|&(segment, _)| segment).collect();
+        for &segment in needed.range(..checkpointed.segment()) {
             match self.reader.check(segment) {
                 Err(LogError::Damaged(damage)) => self.note(&damage),
                 checked => checked.map_err(log_fault)?,
@@ -156,10 +160,11 @@ impl Recovered {
         }
         let checkpoint = self.replay.manager.begin_checkpoint(position);
         let result = self.store.save(&checkpoint);
-        self.replay.manager.checkpoint_done(result.clone());
-        match result {
-            Err(DiskFault::Full(_)) if self.replayed.start != Position::ZERO => Ok(()),
-            result => result.map(drop),
+        let fault = result.as_ref().err().cloned();
+        self.replay.manager.checkpoint_done(result);
+        match fault {
+            Some(DiskFault::Full(_)) if self.replayed.start != Position::ZERO => Ok(()),
+            fault => fault.map_or(Ok(()), Err),
         }
     }
 }

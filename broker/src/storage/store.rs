@@ -4,20 +4,23 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use mq_log::disk::Directory;
+use mq_routing::Sieve;
 use parking_lot::Mutex;
 use redb::{
     ReadTransaction, ReadableTable, ReadableTableMetadata, TableDefinition, TableError, WriteTransaction,
 };
 
 use super::engine::{Engine, Stored, seal, unseal};
-use super::positions;
-use crate::config::{ManagerSettings, MemoryShares, Resends};
+use super::{positions, sessions, shares};
+use crate::config::{ManagerSettings, Resends, SessionSettings};
 use crate::format::{
-    Checkpoint, EntryId, Meta, PageSummary, Row, SavedQueue, SegmentUse, StreamKey, VERSION,
+    Checkpoint, EntryId, ListedPage, Meta, Row, SavedQueue, SavedSession, SegmentUse, SessionTotals,
+    StreamKey, VERSION,
 };
-use crate::manager::io::{DiskFault, Lookup};
+use crate::manager::Source;
+use crate::manager::io::{DiskFault, KeyRange, Listing, Lookup, Saved, SessionNews, SessionRead};
 
-/// Holds `version` and `meta`.
+/// Holds `version`, `meta` and `sessions`.
 const HEAD: TableDefinition<&str, &[u8]> = TableDefinition::new("head");
 const QUEUES: TableDefinition<&str, &[u8]> = TableDefinition::new("queues");
 const SUMMARIES: TableDefinition<(&str, u64), &[u8]> = TableDefinition::new("page-summaries");
@@ -27,12 +30,15 @@ const SEGMENTS: TableDefinition<u32, &[u8]> = TableDefinition::new("segments");
 /// About what a page, and a queue or a position, takes in the file.
 const PAGE_BYTES: u64 = 32 << 10;
 const ITEM_BYTES: u64 = 256;
+/// The same for a row of the tables of sessions and their records.
+const ROW_BYTES: u64 = 128;
 const MIN_COMPACTED_BYTES: u64 = 256 << 10;
 
 #[derive(Debug)]
 pub(super) struct Store {
     engine: Engine,
     resends: Resends,
+    sessions: SessionSettings,
     /// The size of the contents and of the file when it was last compacted.
     compacted: Mutex<(u64, u64)>,
 }
@@ -43,8 +49,13 @@ impl Store {
         settings: &ManagerSettings,
         afresh: bool,
     ) -> Result<Self, DiskFault> {
-        let engine = Engine::open(directory, MemoryShares::of(settings.memory).store_cache, afresh)?;
-        Ok(Self { engine, resends: settings.resends, compacted: Mutex::default() })
+        let engine = Engine::open(directory, settings.shares().store_cache, afresh)?;
+        Ok(Self {
+            engine,
+            resends: settings.resends,
+            sessions: settings.sessions.clone(),
+            compacted: Mutex::default(),
+        })
     }
 
     pub(super) fn place(&self) -> &str {
@@ -77,7 +88,7 @@ impl Store {
 
     pub(super) fn each_queue(
         &self,
-        mut visit: impl FnMut(&str, SavedQueue, Vec<(EntryId, PageSummary)>),
+        mut visit: impl FnMut(&str, SavedQueue, Vec<(EntryId, ListedPage)>),
     ) -> Result<(), DiskFault> {
         self.engine.read(|transaction| {
             let summaries = transaction.open_table(SUMMARIES)?;
@@ -85,7 +96,7 @@ impl Store {
                 let (name, queue) = found?;
                 let pages = summaries.range((name.value(), 0)..=(name.value(), u64::MAX))?.map(|found| {
                     let (key, summary) = found?;
-                    Ok((EntryId(key.value().1), unseal(summary.value())?))
+                    Ok((EntryId(key.value().1), ListedPage::Apart(unseal(summary.value())?)))
                 });
                 visit(name.value(), unseal(queue.value())?, pages.collect::<Stored<_>>()?);
             }
@@ -104,9 +115,37 @@ impl Store {
         })
     }
 
-    pub(super) fn page(&self, queue: &str, key: EntryId) -> Result<Vec<Row>, DiskFault> {
+    /// What sessions hold of each segment.
+    pub(super) fn shared_segments(&self) -> Result<Vec<(u32, SegmentUse)>, DiskFault> {
+        self.engine.read(shares::segments)
+    }
+
+    pub(super) fn shared_offsets(&self, segment: u32) -> Result<Vec<u32>, DiskFault> {
+        self.engine.read(|transaction| shares::offsets(transaction, segment))
+    }
+
+    pub(super) fn session_totals(&self) -> Result<SessionTotals, DiskFault> {
         self.engine
-            .read(|transaction| unseal(present(transaction.open_table(PAGES)?.get((queue, key.0))?)?.value()))
+            .read(|transaction| unseal(present(transaction.open_table(HEAD)?.get("sessions")?)?.value()))
+    }
+
+    pub(super) fn sieve(&self) -> Result<Sieve, DiskFault> {
+        self.engine.read(|transaction| sessions::sieve(transaction, &self.sessions))
+    }
+
+    pub(super) fn read_sessions(&self, read: SessionRead) -> SessionNews {
+        match read {
+            SessionRead::Sessions(keys) => {
+                SessionNews::Sessions { found: self.engine.read(|store| sessions::load(store, &keys)), keys }
+            }
+            SessionRead::Routes(cursors) => {
+                SessionNews::Routes(self.engine.read(|store| sessions::routes(store, cursors)))
+            }
+            SessionRead::Due { after, now } => {
+                SessionNews::Due(self.engine.read(|store| sessions::due(store, after.as_ref(), now)))
+            }
+            SessionRead::Listing(range) => SessionNews::Listing { found: self.list_sessions(&range), range },
+        }
     }
 
     pub(super) fn position(&self, key: &StreamKey) -> Result<Lookup, DiskFault> {
@@ -123,12 +162,15 @@ impl Store {
         })
     }
 
-    /// Saves a checkpoint, and gives the file's size.
-    pub(super) fn save(&self, checkpoint: &Checkpoint) -> Result<u64, DiskFault> {
-        let live_bytes = self.engine.write(|transaction| {
+    pub(super) fn save(&self, checkpoint: &Checkpoint) -> Result<Saved, DiskFault> {
+        let (live_bytes, mut saved) = self.engine.write(|transaction| {
             let mut head = transaction.open_table(HEAD)?;
             head.insert("version", &*seal(&VERSION))?;
-            head.insert("meta", &*seal(&checkpoint.meta))?;
+            let last =
+                head.insert("meta", &*seal(&checkpoint.meta))?.map(|last| unseal::<Meta>(last.value()));
+            // A commit can fail after it has taken effect.
+            let is_repeat = last.transpose()?.is_some_and(|last| last.number == checkpoint.meta.number);
+            head.insert("sessions", &*seal(&checkpoint.session_totals))?;
             let mut segments = transaction.open_table(SEGMENTS)?;
             for (number, saved) in &checkpoint.segments {
                 match saved {
@@ -138,7 +180,13 @@ impl Store {
             }
             let positions =
                 positions::save(transaction, &checkpoint.positions, self.resends, checkpoint.meta.time)?;
-            Ok(save_queues(transaction, checkpoint)? + positions * ITEM_BYTES)
+            let (shrunk_groups, session_rows) = sessions::save(transaction, &checkpoint.sessions)?;
+            let (shared, records) = shares::save(transaction, &checkpoint.shares, is_repeat)?;
+            let items = positions * ITEM_BYTES + (session_rows + records) * ROW_BYTES;
+            Ok((
+                save_queues(transaction, checkpoint)? + items,
+                Saved { shared, shrunk_groups, ..Saved::default() },
+            ))
         })?;
         // Compacting at most once for each halving of the contents or doubling of the file keeps it cheap.
         let (live_then, file_then) = *self.compacted.lock();
@@ -149,7 +197,28 @@ impl Store {
             }
             *self.compacted.lock() = (live_bytes, self.file_bytes());
         }
-        Ok(self.file_bytes())
+        // The old sieve lets more through than a new one would, and is otherwise as good.
+        saved.sieve = checkpoint.wants_sieve.then(|| self.sieve().ok()).flatten();
+        Ok(Saved { store_bytes: self.file_bytes(), ..saved })
+    }
+}
+
+impl Source for Store {
+    fn page(&self, queue: &str, key: EntryId) -> Result<Vec<Row>, DiskFault> {
+        self.engine
+            .read(|transaction| unseal(present(transaction.open_table(PAGES)?.get((queue, key.0))?)?.value()))
+    }
+
+    fn session(&self, key: &Arc<str>) -> Result<Option<SavedSession>, DiskFault> {
+        self.engine.read(|store| match sessions::load(store, std::slice::from_ref(key)) {
+            // A rebuild reads before its first checkpoint has made the tables.
+            Err(redb::Error::TableDoesNotExist(_)) => Ok(None),
+            found => Ok(found?.pop().flatten()),
+        })
+    }
+
+    fn list_sessions(&self, range: &KeyRange) -> Result<Listing, DiskFault> {
+        self.engine.read(|store| sessions::list(store, range))
     }
 }
 
@@ -168,6 +237,15 @@ fn save_queues(transaction: &WriteTransaction, checkpoint: &Checkpoint) -> Store
                 summaries.remove(key)?;
                 pages.remove(key)?;
             }
+        }
+    }
+    // A session keeps the summaries of its pages itself.
+    for changes in &checkpoint.sessions {
+        for (key, page) in &changes.pages {
+            match page {
+                Some(page) => pages.insert((&*changes.key, key.0), &*seal(&page.rows))?,
+                None => pages.remove((&*changes.key, key.0))?,
+            };
         }
     }
     Ok(pages.len()? * PAGE_BYTES + queues.len()? * ITEM_BYTES)

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use bytes::Bytes;
 use mq_protocol::frame::{Answer, ClientFrame, Closed, Handle, Query};
-use mq_protocol::{ErrorCode, Fault, status};
+use mq_protocol::{ErrorCode, Fault};
 use parking_lot::Mutex;
 
 use super::End;
@@ -43,6 +43,13 @@ impl<'a> Router<'a> {
             ClientFrame::Heartbeat(_) => return Ok(()),
             ClientFrame::OpenStream(open) => (self.open(open.handle, &open.destination)?, 0),
             ClientFrame::OpenConsumer(open) => (self.open(open.handle, &open.queue)?, 0),
+            ClientFrame::OpenSession(open) => {
+                (self.open(open.handle, &open.session)?, open.subscriptions.len())
+            }
+            ClientFrame::EndSession(end) => (self.open(end.handle, &end.session)?, 0),
+            ClientFrame::Subscribe(change) => {
+                (self.manager_of(change.handle), change.add.len() + change.remove.len())
+            }
             ClientFrame::Publish(publish) => (self.manager_of(publish.handle), publish.messages.len()),
             ClientFrame::Settle(settle) => (self.manager_of(settle.handle), settle.runs.len()),
             ClientFrame::Close(close) => (self.manager_of(close.handle), 0),
@@ -98,14 +105,13 @@ impl<'a> Router<'a> {
 
     async fn answer(&self, query: &Query) -> Result<(), End> {
         self.check_free(query.handle)?;
-        if query.name != status::QUERY {
-            let name = &query.name[..query.name.floor_char_boundary(64)];
-            let fault =
-                Fault::new(ErrorCode::NoSuchQuery, format!("there is no query {name:?}; ask for \"status\""));
-            self.outlet.send(Closed::new(query.handle, Some(fault)));
-            return Ok(());
-        }
-        let mut json = Bytes::from(serde_json::to_vec(&self.hub.status().await).unwrap_or_default());
+        let mut json = match self.hub.answer(&query.name, &query.arguments).await {
+            Ok(json) => Bytes::from(json),
+            Err(fault) => {
+                self.outlet.send(Closed::new(query.handle, Some(fault)));
+                return Ok(());
+            }
+        };
         while !json.is_empty() {
             let piece = json.split_to(json.len().min(ANSWER_BYTES));
             self.outlet.send(Answer::new(query.handle, !json.is_empty(), piece));

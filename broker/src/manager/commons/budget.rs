@@ -113,7 +113,7 @@ pub(crate) struct Budget {
 
 impl Budget {
     pub(crate) fn new(settings: &ManagerSettings) -> Self {
-        let (shares, reserved) = (MemoryShares::of(settings.memory), settings.reserved());
+        let (shares, reserved) = (settings.shares(), settings.reserved());
         Self {
             shares,
             memory: Pool { capacity: shares.messages.saturating_sub(reserved.memory), lent: 0 },

@@ -6,10 +6,11 @@ mod journal;
 mod positions;
 mod segments;
 
-use std::collections::VecDeque;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-pub(crate) use budget::{Account, Budget};
+pub(crate) use budget::{Account, Budget, Pool};
 pub(crate) use damage::Damage;
 pub(crate) use journal::Journal;
 use mq_log::Position;
@@ -20,8 +21,11 @@ pub(crate) use segments::{Pressure, Room, Segments};
 
 use super::io::{DiskFault, Effects, Job, Peer, ReadJob, WriteJob};
 use crate::config::ManagerSettings;
-use crate::format::{StreamKey, StreamPosition};
+use crate::format::{Row, Share, StreamKey, StreamPosition, session_name};
 use crate::time::Time;
+
+/// What an unsaved change to a record's holders takes.
+const SHARE_BYTES: u64 = 48;
 
 /// Why a queue cannot take messages now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +44,8 @@ pub(crate) struct Commons {
     pub(crate) segments: Segments,
     pub(crate) budget: Budget,
     pub(crate) positions: Positions,
+    /// How the holders of shared records have changed since the last checkpoint. The store has the totals.
+    shares: BTreeMap<Position, Share>,
     pub(crate) effects: Effects,
     /// Consumers that have closed, and hear so once their verdicts are durable.
     pub(crate) farewells: VecDeque<(Position, Peer)>,
@@ -66,6 +72,7 @@ impl Commons {
             journal,
             segments,
             positions: Positions::default(),
+            shares: BTreeMap::new(),
             effects: Effects::default(),
             farewells: VecDeque::new(),
             departed: Vec::new(),
@@ -87,6 +94,35 @@ impl Commons {
 
     pub(crate) fn read(&mut self, job: ReadJob) {
         self.effects.jobs.push(Job::Read(job));
+    }
+
+    pub(crate) fn take_sequence(&mut self) -> u64 {
+        self.next_sequence += 1;
+        self.next_sequence - 1
+    }
+
+    /// Counts so many more holders of a record that sessions share. If they let go before the next checkpoint,
+    /// the store never hears of it.
+    pub(crate) fn share(&mut self, row: &Row, holders: i64) {
+        match self.shares.entry(row.position) {
+            Entry::Vacant(vacant) => {
+                vacant.insert(Share { holders, log_bytes: row.log_bytes() as u32 });
+                self.budget.index.replace(0, SHARE_BYTES);
+                if holders < 0 {
+                    self.segments.unshared(row, self.now);
+                }
+            }
+            Entry::Occupied(share) if share.get().holders + holders == 0 => {
+                share.remove();
+                self.budget.index.replace(SHARE_BYTES, 0);
+            }
+            Entry::Occupied(mut share) => share.get_mut().holders += holders,
+        }
+    }
+
+    pub(crate) fn save_shares(&mut self) -> BTreeMap<Position, Share> {
+        self.budget.index.replace(self.shares.len() as u64 * SHARE_BYTES, 0);
+        std::mem::take(&mut self.shares)
     }
 
     /// Keeps a stream's position for the next checkpoint, or with `None` retires it.
@@ -124,6 +160,7 @@ impl Commons {
 
     /// As [`Self::report_damage`], when it has cost a queue so many messages.
     pub(crate) fn report_loss(&mut self, queue: &str, count: u64, segment: Option<u32>, what: &str) {
+        let queue = session_name(queue).map_or(queue, |_| super::ALL_SESSIONS);
         *self.damage.lost.entry(queue.to_owned()).or_default() += count;
         self.report_damage(segment, what);
     }

@@ -29,6 +29,8 @@ struct Segment {
     live: SegmentUse,
     /// As the last checkpoint had it.
     saved: SegmentUse,
+    /// The records that sessions held then, which only the store can count.
+    shared: SegmentUse,
     changed_at: Time,
     /// Spares every message a search of [`Segments::changed`].
     changed: bool,
@@ -57,6 +59,9 @@ pub(crate) struct Segments {
     all: BTreeMap<u32, Segment>,
     /// Those whose use differs from what the last checkpoint took.
     changed: BTreeSet<u32>,
+    /// The first in which sessions have let go of a record since then.
+    first_unshared: Option<u32>,
+    shared_bytes: u64,
     /// Those that nothing needs, now or after a crash.
     dead: BTreeSet<u32>,
     /// Those that may be worth packing.
@@ -84,6 +89,8 @@ impl Segments {
         Self {
             all: files.iter().map(segment).collect(),
             changed: BTreeSet::new(),
+            first_unshared: None,
+            shared_bytes: 0,
             dead: BTreeSet::new(),
             sparse: BTreeSet::new(),
             last,
@@ -114,7 +121,19 @@ impl Segments {
     }
 
     pub(crate) fn is_in_use(&self, number: u32) -> bool {
-        self.all.get(&number).is_some_and(|segment| segment.live.entries > 0)
+        self.all.get(&number).is_some_and(|segment| segment.live.entries + segment.shared.entries > 0)
+    }
+
+    /// The bytes of the records that sessions held at the last checkpoint.
+    pub(crate) fn shared_bytes(&self) -> u64 {
+        self.shared_bytes
+    }
+
+    /// A session has let go of a record that the store knows it to hold.
+    pub(crate) fn unshared(&mut self, row: &Row, now: Time) {
+        let number = row.position.segment();
+        self.all.entry(number).and_modify(|segment| segment.changed_at = now);
+        self.first_unshared = Some(self.first_unshared.map_or(number, |first| first.min(number)));
     }
 
     pub(crate) fn retain(&mut self, row: &Row, now: Time) {
@@ -170,10 +189,13 @@ impl Segments {
     pub(crate) fn would_gain(&self, current: u32) -> bool {
         let shrunk =
             |number| self.all.get(number).is_some_and(|segment| segment.live.bytes < segment.saved.bytes);
-        self.checkpointed < current || self.changed.range(..current).any(shrunk)
+        self.checkpointed < current
+            || self.first_unshared.is_some_and(|first| first < current)
+            || self.changed.range(..current).any(shrunk)
     }
 
     pub(crate) fn save(&mut self) -> Vec<(u32, Option<SegmentUse>)> {
+        self.first_unshared = None;
         let mut live = |number| {
             let segment = self.all.get_mut(&number)?;
             segment.changed = false;
@@ -183,16 +205,27 @@ impl Segments {
     }
 
     /// A checkpoint with these uses, whose position lies in this segment, is now in the store.
-    pub(crate) fn saved(&mut self, uses: &[(u32, Option<SegmentUse>)], checkpointed: u32, store_bytes: u64) {
+    pub(crate) fn saved(
+        &mut self,
+        uses: &[(u32, Option<SegmentUse>)],
+        shared: &[(u32, SegmentUse)],
+        checkpointed: u32,
+        store_bytes: u64,
+    ) {
+        for &(number, now) in shared {
+            let before = std::mem::replace(&mut self.all.entry(number).or_default().shared, now);
+            self.shared_bytes = self.shared_bytes - before.bytes + now.bytes;
+        }
         for (number, saved) in uses {
             self.all.entry(*number).and_modify(|segment| segment.saved = saved.unwrap_or_default());
         }
         let passed =
             self.all.range(self.checkpointed.min(checkpointed)..checkpointed).map(|(&number, _)| number);
-        let news: Vec<u32> = passed.chain(uses.iter().map(|(number, _)| *number)).collect();
+        let changed = uses.iter().map(|(number, _)| *number).chain(shared.iter().map(|(number, _)| *number));
+        let news: Vec<u32> = passed.chain(changed).collect();
         for number in news.into_iter().filter(|&number| number < checkpointed) {
             match self.all.get(&number) {
-                Some(segment) if segment.saved.entries == 0 => {
+                Some(segment) if segment.saved.entries + segment.shared.entries == 0 => {
                     self.sparse.remove(&number);
                     self.dead.insert(number);
                 }
@@ -298,7 +331,7 @@ impl Segments {
 impl Segment {
     /// Whether it is less than so many eighths full, and packing would free enough to be worth a file.
     fn is_emptier_than(&self, eighths: u64) -> bool {
-        self.saved.bytes * 8 < self.file_bytes * eighths
-            && self.saved.bytes + MIN_PACK_GAIN <= self.file_bytes
+        let bytes = self.saved.bytes + self.shared.bytes;
+        bytes * 8 < self.file_bytes * eighths && bytes + MIN_PACK_GAIN <= self.file_bytes
     }
 }

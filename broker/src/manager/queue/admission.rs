@@ -6,20 +6,18 @@ use mq_protocol::frame::Envelope;
 use mq_protocol::{DecodeError, ErrorCode, Summary};
 use mq_sizing::Storage;
 use mq_sizing::units::{format_bytes, format_count};
-use smallvec::smallvec;
 
-use super::Queue;
 use super::backlog::Entry;
 use super::contents::{BODY_OVERHEAD, INDEX_DISK_BYTES, Tally};
+use super::{Queue, Role};
 use crate::config::WhenFull;
-use crate::format::{Change, EntryId, Fate, MessageHeader, Record, Row, StreamPosition, Target};
-use crate::manager::commons::{Commons, Obstacle};
+use crate::format::{Change, EntryId, Fate, Row, Target};
+use crate::manager::commons::{Commons, Obstacle, Pool};
+use crate::manager::intake::{Hitch, max_trailer_bytes};
 use crate::time::Time;
 
 /// The most that a message's record adds to the message and its queue's name.
 const RECORD_OVERHEAD: u64 = 64;
-/// The most that the records which follow a group's messages take, apart from a stream's outcomes.
-const TRAILER_BYTES: usize = 1024;
 
 /// What a message, or an atomic batch, asks of a queue.
 #[derive(Clone, Copy, Debug, Default)]
@@ -27,21 +25,21 @@ pub(crate) struct Need {
     messages: u64,
     bytes: u64,
     payload_bytes: u64,
-    pub(super) largest_payload: usize,
+    largest_payload: usize,
     persistent: bool,
     /// Whether it frees as much disk elsewhere.
     moving: bool,
 }
 
 impl Need {
-    pub(super) fn of<'a>(messages: impl IntoIterator<Item = &'a Envelope>) -> Result<Self, DecodeError> {
+    pub(crate) fn of<'a>(messages: impl IntoIterator<Item = &'a Envelope>) -> Result<Self, DecodeError> {
         messages.into_iter().try_fold(Self::default(), |need, envelope| {
             let summary = Summary::of(&envelope.message)?;
             Ok(need.and(envelope.message.len(), summary.payload_bytes, !summary.transient))
         })
     }
 
-    pub(super) fn and(self, bytes: usize, payload_bytes: usize, persistent: bool) -> Self {
+    pub(crate) fn and(self, bytes: usize, payload_bytes: usize, persistent: bool) -> Self {
         Self {
             messages: self.messages + 1,
             bytes: self.bytes + bytes as u64,
@@ -61,28 +59,23 @@ impl Need {
         )
     }
 
-    fn memory_bytes(&self) -> u64 {
+    /// What a message needs that takes no more disk than it has already.
+    pub(super) fn of_row(row: &Row) -> Self {
+        Self::to_move(row, row.bytes as usize)
+    }
+
+    pub(super) fn memory_bytes(&self) -> u64 {
         self.bytes + self.messages * BODY_OVERHEAD
     }
 }
 
 /// Where accepted messages go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Place {
+pub(crate) enum Place {
     Ram,
     Log,
     /// Nowhere: the queue drops its oldest, and dropping all that can go would not make room.
     Shed,
-}
-
-/// The most runs of outcomes that a stream's position keeps, so that it always fits beside its messages.
-pub(super) fn max_outcome_runs(commons: &Commons) -> usize {
-    (commons.settings.segment_bytes as usize / 64).min(8192)
-}
-
-/// The most that the records after a group's messages take, if their stream has so many runs and gains one.
-pub(super) fn trailer_bytes(runs: usize) -> usize {
-    TRAILER_BYTES + (runs + 1) * StreamPosition::RUN_BYTES
 }
 
 impl Queue {
@@ -93,7 +86,7 @@ impl Queue {
 
     /// The same with the records that must share their batch, whatever their stream.
     pub(super) fn group_bytes(&self, need: &Need, commons: &Commons) -> usize {
-        self.record_bytes(need) + trailer_bytes(max_outcome_runs(commons))
+        self.record_bytes(need) + max_trailer_bytes(commons)
     }
 
     /// Why these messages could never be accepted, however long they waited.
@@ -118,12 +111,57 @@ impl Queue {
         ))
     }
 
+    pub(crate) fn malformed(&self, error: &DecodeError, commons: &Commons) -> Hitch {
+        Hitch::Never(
+            ErrorCode::BadMessage,
+            format!("{}: the message is malformed: {error}", self.address(commons)),
+        )
+    }
+
+    pub(crate) fn check_payload(&self, bytes: usize, commons: &Commons) -> Result<(), Hitch> {
+        let limit = commons.settings.max_message_bytes;
+        if bytes <= limit {
+            return Ok(());
+        }
+        let detail = format!(
+            "{}: a payload of {bytes} bytes is over the limit of {}; send less, or raise the broker's max_message_size",
+            self.address(commons),
+            format_bytes(limit as u64)
+        );
+        Err(Hitch::Never(ErrorCode::TooLarge, detail))
+    }
+
+    /// Refuses what no wait would help.
+    pub(crate) fn check_size(&self, need: &Need, commons: &Commons) -> Result<(), Hitch> {
+        self.check_payload(need.largest_payload, commons)?;
+        self.rules_out(need, commons).map_or(Ok(()), |detail| Err(Hitch::Never(ErrorCode::TooLarge, detail)))
+    }
+
     /// Finds messages a place, and drops older ones for them if the queue opted in to that.
     pub(super) fn make_room(&mut self, need: &Need, commons: &mut Commons) -> Result<Place, Obstacle> {
+        self.make_room_at(self.open_place(need, commons)?, need, commons)
+    }
+
+    /// As [`Self::make_room`], but it changes nothing.
+    pub(super) fn has_room(&self, need: &Need, commons: &Commons) -> Result<(), Obstacle> {
+        self.has_room_at(self.open_place(need, commons)?, need, commons)
+    }
+
+    /// The place for these messages, unless that is the log and it cannot take them now.
+    fn open_place(&self, need: &Need, commons: &Commons) -> Result<Place, Obstacle> {
         let place = self.place_for(need, commons);
         if place == Place::Log {
             commons.can_log(self.group_bytes(need, commons), need.moving)?;
         }
+        Ok(place)
+    }
+
+    pub(crate) fn make_room_at(
+        &mut self,
+        place: Place,
+        need: &Need,
+        commons: &mut Commons,
+    ) -> Result<Place, Obstacle> {
         while let Some(code) = self.shortage(self.contents.tally(), need, place, commons) {
             if self.settings.when_full != WhenFull::DropOldest {
                 return Err(Obstacle::Full(code));
@@ -139,19 +177,14 @@ impl Queue {
         Ok(place)
     }
 
-    /// As [`Self::make_room`], but it changes nothing.
-    pub(super) fn has_room(&self, need: &Need, commons: &Commons) -> Result<(), Obstacle> {
-        let place = self.place_for(need, commons);
-        if place == Place::Log {
-            commons.can_log(self.group_bytes(need, commons), need.moving)?;
-        }
+    pub(crate) fn has_room_at(&self, place: Place, need: &Need, commons: &Commons) -> Result<(), Obstacle> {
         let shortage = self.shortage(self.contents.tally(), need, place, commons);
         shortage
             .filter(|_| self.settings.when_full != WhenFull::DropOldest)
             .map_or(Ok(()), |code| Err(Obstacle::Full(code)))
     }
 
-    fn place_for(&self, need: &Need, commons: &Commons) -> Place {
+    pub(crate) fn place_for(&self, need: &Need, commons: &Commons) -> Place {
         match self.settings.storage {
             Storage::Memory => Place::Ram,
             Storage::Hybrid
@@ -163,7 +196,7 @@ impl Queue {
         }
     }
 
-    fn can_spare_ram(&self, messages: u64, bytes: u64, commons: &Commons) -> bool {
+    pub(super) fn can_spare_ram(&self, messages: u64, bytes: u64, commons: &Commons) -> bool {
         let tally = self.contents.tally();
         tally.depth + messages <= self.settings.ram_messages
             && commons.budget.memory.spares(&self.memory, tally.memory_bytes() + bytes)
@@ -178,7 +211,9 @@ impl Queue {
         {
             Some(ErrorCode::QueueFull)
         } else if place == Place::Ram {
-            (!budget.memory.allows(&self.memory, tally.memory_bytes() + need.memory_bytes()))
+            // A slow subscriber must not take the RAM that memory queues count on.
+            let fits = if self.role == Role::Session { Pool::spares } else { Pool::allows };
+            (!fits(&budget.memory, &self.memory, tally.memory_bytes() + need.memory_bytes()))
                 .then_some(ErrorCode::MemoryFull)
         } else {
             (!need.moving && !budget.disk.allows(&self.disk, tally.disk_bytes() + disk_bytes))
@@ -186,49 +221,44 @@ impl Queue {
         }
     }
 
-    /// Queues a message for which [`Self::make_room`] found this place.
-    pub(super) fn admit(&mut self, message: &[u8], place: Place, commons: &mut Commons) {
-        let (Ok(summary), Place::Ram | Place::Log) = (Summary::of(message), place) else {
-            return self.contents.accept_and_settle(1, Fate::Shed);
-        };
+    /// The row of a new message, which is not logged yet.
+    pub(crate) fn row_for(&self, id: EntryId, summary: &Summary, bytes: usize, now: Time) -> Row {
         let lifetime = [summary.expiry, self.settings.expiry].into_iter().flatten().min();
-        let mut row = Row {
-            id: EntryId::new(summary.priority, commons.next_sequence),
+        Row {
+            id: self.own_id(id),
             position: Position::ZERO,
-            accepted: commons.now,
-            expires: lifetime.map_or(Time::NEVER, |lifetime| commons.now + lifetime),
-            bytes: message.len() as u32,
+            accepted: now,
+            expires: lifetime.map_or(Time::NEVER, |lifetime| now + lifetime),
+            bytes: bytes as u32,
             payload_bytes: summary.payload_bytes as u32,
             record_overhead: 0,
             band: 0,
-        };
-        commons.next_sequence += 1;
-        let in_ram =
-            place == Place::Ram || self.can_spare_ram(1, u64::from(row.bytes) + BODY_OVERHEAD, commons);
-        if place == Place::Log {
-            let (position, overhead) = commons.journal.append(&Record::Message(self.header(&row)), message);
-            (row.position, row.record_overhead) = (position, overhead as u16);
-            commons.segments.retain(&row, commons.now);
         }
-        // A copy of its own, or one slow message would keep a socket's whole buffer alive.
-        self.contents.accept(Entry { row, body: in_ram.then(|| Bytes::copy_from_slice(message)) });
     }
 
-    pub(super) fn header(&self, row: &Row) -> MessageHeader<'_> {
-        let target =
-            Target { queue: &self.name, expires: row.expires, band: row.band, extensions: Vec::new() };
-        MessageHeader {
-            id: row.id,
-            accepted: row.accepted,
-            targets: smallvec![target],
-            extensions: Vec::new(),
+    pub(crate) fn target(&self, row: &Row) -> Target<'_> {
+        Target { queue: &self.name, expires: row.expires, band: row.band, extensions: Vec::new() }
+    }
+
+    /// Queues a message for which there is room. One that is logged keeps its body only while RAM is to spare.
+    pub(crate) fn enqueue(&mut self, row: Row, body: impl FnOnce() -> Bytes, commons: &mut Commons) {
+        let is_wanted = self.role != Role::Session || self.has_consumers();
+        let in_ram = !row.is_logged()
+            || (is_wanted && self.can_spare_ram(1, u64::from(row.bytes) + BODY_OVERHEAD, commons));
+        if row.is_logged() {
+            self.retain(&row, commons);
         }
+        self.contents.accept(Entry { row, body: in_ram.then(body) });
     }
 
     /// The place, cause and fix of a refusal for want of room.
-    pub(super) fn explain(&self, code: ErrorCode, commons: &Commons) -> String {
+    pub(super) fn explain_shortage(&self, code: ErrorCode, commons: &Commons) -> String {
         let tally = self.contents.tally();
         let cause = match code {
+            ErrorCode::QueueFull if self.role == Role::Topics => format!(
+                "{} messages wait to be handed to sessions; publish more slowly, or raise sessions.memory",
+                format_count(tally.depth)
+            ),
             ErrorCode::QueueFull => format!(
                 "the queue is full at {} messages ({}); let its consumers catch up, or raise its limit",
                 format_count(tally.depth),

@@ -8,7 +8,7 @@ use std::ops::Bound::{Excluded, Unbounded};
 
 use bytes::Bytes;
 
-use crate::format::{EntryId, PageSummary, Row, SavedPage};
+use crate::format::{EntryId, ListedPage, PageSummary, Row, SavedPage};
 use crate::time::Time;
 
 /// The simulator's pages are small, so that its short queues are paged too.
@@ -42,6 +42,18 @@ struct Page {
 }
 
 impl Page {
+    fn logged_rows(&self) -> Vec<Row> {
+        let Rows::Loaded(entries) = &self.rows else { return Vec::new() };
+        entries.iter().map(|entry| entry.row).filter(Row::is_logged).collect()
+    }
+
+    fn last(&self) -> Option<EntryId> {
+        match &self.rows {
+            Rows::Loaded(entries) => entries.back().map(|entry| entry.row.id),
+            Rows::Stored(summary) => Some(summary.last),
+        }
+    }
+
     fn first(&self) -> Option<EntryId> {
         match &self.rows {
             Rows::Loaded(entries) => entries.front().map(|entry| entry.row.id),
@@ -69,12 +81,21 @@ pub(crate) struct Backlog {
 }
 
 impl Backlog {
-    pub(crate) fn restore(&mut self, key: EntryId, summary: PageSummary) {
-        let earliest_expiry = summary.earliest_expiry;
-        self.pages.insert(
-            key,
-            Page { rows: Rows::Stored(summary), earliest_expiry, in_store: true, changed: false },
-        );
+    /// Takes up a saved page, and sums it up.
+    pub(crate) fn restore(&mut self, key: EntryId, page: ListedPage) -> Option<PageSummary> {
+        let (summary, rows) = match page {
+            ListedPage::Apart(summary) => (summary.clone(), Rows::Stored(summary)),
+            ListedPage::Inline(rows) => (PageSummary::of(&rows)?, self.entries_of(rows)),
+        };
+        let (earliest_expiry, in_store) = (summary.earliest_expiry, matches!(rows, Rows::Stored(_)));
+        self.pages.insert(key, Page { rows, earliest_expiry, in_store, changed: false });
+        Some(summary)
+    }
+
+    fn entries_of(&mut self, rows: Vec<Row>) -> Rows {
+        let entries: VecDeque<Entry> = rows.into_iter().map(|row| Entry { row, body: None }).collect();
+        self.slots += entries.capacity();
+        Rows::Loaded(entries)
     }
 
     /// Its RAM, apart from bodies, if so many of its entries are paid for with theirs.
@@ -98,6 +119,28 @@ impl Backlog {
     pub(crate) fn unloaded_page_after(&self, id: EntryId) -> Option<EntryId> {
         let (&key, page) = self.pages.range((Excluded(id), Unbounded)).next()?;
         matches!(page.rows, Rows::Stored(_)).then_some(key)
+    }
+
+    /// The page of the first entry from this id on.
+    fn page_from(&self, id: EntryId) -> Option<(EntryId, &Page)> {
+        let before = self.pages.range(..=id).next_back().filter(|(_, page)| page.last() >= Some(id));
+        before.or_else(|| self.pages.range(id..).next()).map(|(&key, page)| (key, page))
+    }
+
+    /// That page, if it is not loaded.
+    pub(crate) fn unloaded_page_from(&self, id: EntryId) -> Option<EntryId> {
+        self.page_from(id).filter(|(_, page)| matches!(page.rows, Rows::Stored(_))).map(|(key, _)| key)
+    }
+
+    /// That page's entries from this id on, if it is loaded.
+    pub(crate) fn loaded_from(&self, id: EntryId) -> impl Iterator<Item = &Entry> {
+        let entries = self.page_from(id).and_then(|(_, page)| match &page.rows {
+            Rows::Loaded(entries) => {
+                Some(entries.range(entries.partition_point(|entry| entry.row.id < id)..))
+            }
+            Rows::Stored(_) => None,
+        });
+        entries.into_iter().flatten()
     }
 
     pub(crate) fn insert(&mut self, entry: Entry) {
@@ -190,24 +233,35 @@ impl Backlog {
     }
 
     pub(crate) fn load(&mut self, key: EntryId, rows: Vec<Row>) {
-        if let Some(page) = self.pages.get_mut(&key).filter(|page| matches!(page.rows, Rows::Stored(_))) {
-            let entries: VecDeque<Entry> = rows.into_iter().map(|row| Entry { row, body: None }).collect();
-            self.slots += entries.capacity();
-            page.rows = Rows::Loaded(entries);
+        if self.pages.get(&key).is_some_and(|page| matches!(page.rows, Rows::Stored(_))) {
+            let rows = self.entries_of(rows);
+            self.pages.entry(key).and_modify(|page| page.rows = rows);
         }
     }
 
-    /// The logged rows of each page that changed since the last call.
-    pub(crate) fn save(&mut self) -> Vec<(EntryId, Option<SavedPage>)> {
+    /// The logged rows of each page that changed since the last call, unless it is new and has fewer than `min_rows`.
+    pub(crate) fn save(&mut self, min_rows: usize) -> Vec<(EntryId, Option<SavedPage>)> {
         let mut changes: Vec<_> = self.emptied.drain(..).map(|key| (key, None)).collect();
         for (&key, page) in self.pages.iter_mut().filter(|(_, page)| page.changed) {
-            let Rows::Loaded(entries) = &page.rows else { continue };
-            let rows: Vec<Row> = entries.iter().map(|entry| entry.row).filter(Row::is_logged).collect();
-            let saved = PageSummary::of(&rows).map(|summary| SavedPage { summary, rows });
-            (page.in_store, page.changed) = (saved.is_some(), false);
-            changes.push((key, saved));
+            page.changed = false;
+            let rows = page.logged_rows();
+            if page.in_store || rows.len() >= min_rows {
+                let saved = PageSummary::of(&rows).map(|summary| SavedPage { summary, rows });
+                page.in_store = saved.is_some();
+                changes.push((key, saved));
+            }
         }
         changes
+    }
+
+    /// Every page, as [`Self::save`] has just left it.
+    pub(crate) fn list(&self) -> Vec<(EntryId, ListedPage)> {
+        let listed = |page: &Page| match &page.rows {
+            Rows::Stored(summary) => Some(ListedPage::Apart(summary.clone())),
+            Rows::Loaded(_) if page.in_store => PageSummary::of(&page.logged_rows()).map(ListedPage::Apart),
+            Rows::Loaded(_) => Some(ListedPage::Inline(page.logged_rows())),
+        };
+        self.pages.iter().filter_map(|(&key, page)| Some((key, listed(page)?))).collect()
     }
 
     /// Drops saved pages from RAM, and shows the caller each entry that goes. No checkpoint may be under way.
@@ -221,7 +275,8 @@ impl Backlog {
             place = if is_tail { 0 } else { place + 1 };
             let Rows::Loaded(entries) = &mut page.rows else { continue };
             let useful = || at_an_end || entries.iter().any(|entry| entry.body.is_some());
-            let pinned = || page.changed || entries.iter().any(|entry| !entry.row.is_logged());
+            let pinned =
+                || page.changed || !page.in_store || entries.iter().any(|entry| !entry.row.is_logged());
             self.slots -= entries.capacity();
             if (is_tail && entries.len() < MIN_EVICTED_ROWS) || (keep == Keep::Useful && useful()) || pinned()
             {

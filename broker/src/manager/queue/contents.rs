@@ -7,7 +7,7 @@ use mq_protocol::status::Books;
 use super::backlog::{Backlog, Entry, Keep};
 use super::holding::{Held, Holding, Sums};
 use crate::format::{
-    Change, Counters, EntryId, Fate, PageSummary, Row, SavedHeld, SavedPage, SavedQueue, State,
+    Change, Counters, EntryId, Fate, ListedPage, Row, SavedHeld, SavedPage, SavedQueue, State,
 };
 use crate::time::Time;
 
@@ -15,7 +15,7 @@ use crate::time::Time;
 pub(crate) const BODY_OVERHEAD: u64 = size_of::<Entry>() as u64 + 32;
 
 /// About what a logged message takes in the store, with the room that copying on write needs.
-pub(super) const INDEX_DISK_BYTES: u64 = 96;
+pub(crate) const INDEX_DISK_BYTES: u64 = 96;
 
 /// Sums over all of a queue's messages.
 #[derive(Clone, Copy, Debug, Default)]
@@ -125,14 +125,7 @@ impl Contents {
     }
 
     pub(crate) fn books(&self) -> Books {
-        let Counters { accepted, acked, expired, shed, dead_lettered, moved, purged, lost, .. } =
-            self.counters;
-        let mut books = Books::default();
-        (books.accepted, books.acked, books.depth, books.expired) =
-            (accepted, acked, self.tally.depth, expired);
-        (books.shed, books.dead_lettered, books.moved) = (shed, dead_lettered, moved);
-        (books.purged, books.lost) = (purged, lost);
-        books
+        self.counters.books(self.tally.depth)
     }
 
     pub(crate) fn entry(&self, id: EntryId) -> Option<&Entry> {
@@ -285,17 +278,23 @@ impl Contents {
         logged.map(saved).collect()
     }
 
-    pub(crate) fn save(&mut self) -> (SavedQueue, Vec<(EntryId, Option<SavedPage>)>) {
+    /// What a checkpoint must save. A page of fewer than `min_rows` is left to [`Backlog::list`].
+    pub(crate) fn save(&mut self, min_rows: usize) -> (SavedQueue, Vec<(EntryId, Option<SavedPage>)>) {
         self.changed = false;
         let (counters, unlogged) = (self.counters, self.tally.unlogged);
         (
             SavedQueue { counters, unlogged, held: self.saved_held(), extensions: Vec::new() },
-            self.backlog.save(),
+            self.backlog.save(min_rows),
         )
     }
 
+    /// Opens new books for an empty queue.
+    pub(crate) fn start_over(&mut self) {
+        (self.counters, self.peak_depth, self.next_expiry) = Default::default();
+    }
+
     /// Takes up a checkpoint. What was in RAM alone then is lost now.
-    pub(crate) fn restore(&mut self, saved: SavedQueue, pages: Vec<(EntryId, PageSummary)>) {
+    pub(crate) fn restore(&mut self, saved: SavedQueue, pages: Vec<(EntryId, ListedPage)>) {
         self.counters = Counters { lost: saved.counters.lost + saved.unlogged, ..saved.counters };
         for SavedHeld { row, state, attempts, abandoned, .. } in saved.held {
             let entry = Entry { row, body: None };
@@ -303,12 +302,12 @@ impl Contents {
             self.expect_expiry(row.expires);
             self.holding.insert(Held { entry, state, attempts, abandoned });
         }
-        for (key, summary) in pages {
+        for (key, page) in pages {
+            let Some(summary) = self.backlog.restore(key, page) else { continue };
             self.tally.depth += summary.rows();
             self.tally.payload_bytes += summary.payload_bytes;
             self.tally.log_bytes += summary.log_bytes;
             self.expect_expiry(summary.earliest_expiry);
-            self.backlog.restore(key, summary);
         }
         self.peak_depth = self.tally.depth;
     }

@@ -6,8 +6,9 @@ use mq_protocol::{MAX_BATCH, Message};
 use super::Queue;
 use super::admission::{Need, Place};
 use super::holding::Held;
-use crate::format::{Change, EntryId, Fate, IdRun, Record, State};
+use crate::format::{Change, EntryId, Fate, IdRun, Record, State, session_name};
 use crate::manager::commons::Commons;
+use crate::manager::intake::Destination;
 use crate::manager::io::{Body, ReadJob};
 
 /// The most that is read for one move.
@@ -72,22 +73,21 @@ impl Queue {
         let Some(held) = self.contents.holding().get(id) else { return };
         let (row, letter) = (held.entry.row, self.letter(held, body));
         let need = Need::to_move(&row, letter.len());
-        let Ok(place) = letters.make_room(&need, commons) else { return };
+        let Ok(mut place) = letters.make_room(&need, commons) else { return };
         commons.journal.flush_notes();
         if place == Place::Log {
             commons.journal.group(letters.group_bytes(&need, commons));
         }
-        letters.admit(&letter, place, commons);
+        letters.admit(&letter, &mut place, commons);
         let change = Change::Settled(Fate::DeadLettered);
         if place == Place::Log {
-            let logged = letters.contents.counters().logged;
-            commons.journal.append(&Record::Accepted { queue: &letters.name, logged, stream: None }, &[]);
+            letters.close_group(None, commons);
         }
         self.contents.apply(id, &change);
         if row.is_logged() {
             let ids = vec![IdRun { first: id, count: 1 }];
             commons.journal.append(&Record::Changed { queue: &self.name, change, ids }, &[]);
-            commons.segments.release(&row, commons.now);
+            self.release(&row, commons);
         }
         letters.charge(commons);
     }
@@ -99,7 +99,10 @@ impl Queue {
         };
         message.expiry = None;
         let plain = message.clone();
-        message.attributes.set("dead-letter.queue", &*self.name);
+        match session_name(&self.name) {
+            Some(session) => message.attributes.set("dead-letter.session", session),
+            None => message.attributes.set("dead-letter.queue", &*self.name),
+        }
         message.attributes.set("dead-letter.reason", &**reason);
         message.attributes.set("dead-letter.attempts", held.attempts);
         // A descriptor that is already at its limit has no room for them.

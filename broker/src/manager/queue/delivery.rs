@@ -206,7 +206,7 @@ impl Queue {
     }
 
     /// Counts a damaged message as lost. After any other fault, reading is tried again later.
-    pub(super) fn unreadable(&mut self, id: EntryId, fault: &DiskFault, commons: &mut Commons) {
+    pub(crate) fn unreadable(&mut self, id: EntryId, fault: &DiskFault, commons: &mut Commons) {
         if !matches!(fault, DiskFault::Damaged(_)) {
             return self.postpone_reads(fault, commons);
         }
@@ -220,14 +220,14 @@ impl Queue {
         commons.report_loss(&self.name, 1, Some(row.position.segment()), &what);
     }
 
-    pub(super) fn postpone_reads(&mut self, fault: &DiskFault, commons: &Commons) {
+    pub(crate) fn postpone_reads(&mut self, fault: &DiskFault, commons: &Commons) {
         if self.read_after <= commons.now {
             tracing::warn!(queue = &*self.name, "{fault}; trying again shortly");
             self.read_after = commons.now + READ_RETRY;
         }
     }
 
-    pub(super) fn may_read(&mut self, commons: &Commons) -> bool {
+    pub(crate) fn may_read(&mut self, commons: &Commons) -> bool {
         if commons.now < self.read_after {
             self.needs.wake_by(self.read_after);
         }

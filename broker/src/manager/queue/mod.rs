@@ -17,31 +17,31 @@ mod dead_letter;
 mod delivery;
 mod holding;
 mod publishing;
-mod stream;
+mod session;
 mod turns;
 mod verdicts;
-mod window;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use admission::{Need, Place};
 pub(crate) use backlog::{Entry, Keep};
-use indexmap::{IndexMap, IndexSet};
+pub(crate) use contents::{Contents, INDEX_DISK_BYTES};
+use indexmap::IndexMap;
+use mq_protocol::TOPICS;
 use mq_protocol::status::QueueStatus;
 use mq_sizing::Storage;
-pub(crate) use stream::Stream;
+pub(crate) use session::Dormant;
 pub(crate) use verdicts::Failure;
 
-use self::admission::Need;
 use self::consumer::Consumer;
-use self::contents::Contents;
 use self::holding::HELD_BYTES;
 use self::turns::Turns;
 use super::commons::{Account, Commons, Obstacle};
+use super::intake::Intake;
 use super::io::{DiskFault, Peer, ReadJob};
 use crate::config::QueueSettings;
-use crate::format::{Change, EntryId, Fate, QueueChanges, Record, Row};
+use crate::format::{Change, EntryId, Fate, QueueChanges, Record, Row, session_name};
 use crate::time::Time;
 
 /// The least time between two searches for expired messages. None is ever delivered meanwhile.
@@ -60,20 +60,33 @@ pub(crate) struct Needs {
 }
 
 impl Needs {
-    fn wake_by(&mut self, time: Time) {
+    pub(crate) fn merge(&mut self, other: Self) {
+        other.time.into_iter().for_each(|time| self.wake_by(time));
+        (self.sync, self.resources) = (self.sync || other.sync, self.resources || other.resources);
+    }
+
+    pub(crate) fn wake_by(&mut self, time: Time) {
         self.time = Some(self.time.map_or(time, |earlier| earlier.min(time)));
     }
 }
 
+/// Whose messages a queue holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// Those of whoever names it.
+    Queue,
+    /// Those that sessions have yet to be offered.
+    Topics,
+    Session,
+}
+
 #[derive(Debug)]
 pub(crate) struct Queue {
+    pub(crate) role: Role,
     pub(crate) name: Arc<str>,
     pub(crate) settings: QueueSettings,
     pub(crate) contents: Contents,
-    streams: BTreeMap<Peer, Box<Stream>>,
-    /// The streams that have messages to decide, and those that have answers to send.
-    deciding: IndexSet<Peer>,
-    answering: IndexSet<Peer>,
+    pub(crate) intake: Intake,
     consumers: IndexMap<Peer, Consumer>,
     last_served: usize,
     turns: Turns,
@@ -91,13 +104,17 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
-    pub(crate) fn new(name: &str, settings: QueueSettings) -> Self {
+    pub(crate) fn new(name: Arc<str>, settings: QueueSettings) -> Self {
+        let role = match &*name {
+            TOPICS => Role::Topics,
+            _ if session_name(&name).is_some() => Role::Session,
+            _ => Role::Queue,
+        };
         Self {
-            name: name.into(),
+            role,
+            name,
             contents: Contents::default(),
-            streams: BTreeMap::new(),
-            deciding: IndexSet::new(),
-            answering: IndexSet::new(),
+            intake: Intake::default(),
             consumers: IndexMap::new(),
             last_served: 0,
             turns: Turns::default(),
@@ -119,20 +136,32 @@ impl Queue {
 
     /// Does all that can be done now.
     pub(crate) fn turn(&mut self, commons: &mut Commons) -> Needs {
+        self.begin_turn(commons);
+        let mut intake = std::mem::take(&mut self.intake);
+        loop {
+            let needs = intake.decide(self, commons);
+            self.needs.merge(needs);
+            let depth = self.contents.tally().depth;
+            self.deliver(commons);
+            // Delivery skips expired messages, which makes room.
+            if !intake.has_undecided() || self.contents.tally().depth == depth {
+                break;
+            }
+        }
+        self.intake = intake;
+        self.end_turn(commons)
+    }
+
+    /// Does what the passing of time calls for.
+    pub(crate) fn begin_turn(&mut self, commons: &mut Commons) {
         self.needs = Needs::default();
         self.end_leases(commons);
         self.contents.wake_delayed(commons.now);
         self.sweep(commons);
-        loop {
-            self.decide(commons);
-            let depth = self.contents.tally().depth;
-            self.deliver(commons);
-            // Delivery skips expired messages, which makes room.
-            if self.deciding.is_empty() || self.contents.tally().depth == depth {
-                break;
-            }
-        }
-        self.answer(commons);
+    }
+
+    pub(crate) fn end_turn(&mut self, commons: &mut Commons) -> Needs {
+        self.needs.sync |= self.intake.answer(self.is_durable(), commons);
         commons.journal.flush_notes();
         self.charge(commons);
         self.watch_leases();
@@ -145,15 +174,35 @@ impl Queue {
     }
 
     /// Takes a message through a step, and tells the log if the message is in it.
-    fn change(&mut self, id: EntryId, change: &Change, commons: &mut Commons) -> Option<Row> {
+    pub(crate) fn change(&mut self, id: EntryId, change: &Change, commons: &mut Commons) -> Option<Row> {
         let row = self.contents.apply(id, change)?;
         if row.is_logged() {
             commons.journal.note(&self.name, change, id);
             if let Change::Settled(_) = change {
-                commons.segments.release(&row, commons.now);
+                self.release(&row, commons);
             }
         }
         Some(row)
+    }
+
+    /// Keeps a logged message's record.
+    pub(crate) fn retain(&self, row: &Row, commons: &mut Commons) {
+        match self.role {
+            Role::Queue => commons.segments.retain(row, commons.now),
+            Role::Topics | Role::Session => commons.share(row, 1),
+        }
+    }
+
+    pub(crate) fn release(&self, row: &Row, commons: &mut Commons) {
+        match self.role {
+            Role::Queue => commons.segments.release(row, commons.now),
+            Role::Topics | Role::Session => commons.share(row, -1),
+        }
+    }
+
+    /// The id by which it knows a message. The topics' queue ignores priority, and keeps the order of arrival.
+    pub(crate) fn own_id(&self, id: EntryId) -> EntryId {
+        if self.role == Role::Topics { EntryId(id.sequence()) } else { id }
     }
 
     fn sweep(&mut self, commons: &mut Commons) {
@@ -171,8 +220,13 @@ impl Queue {
     }
 
     /// Whether a message's page is in RAM. If not, it is asked for.
-    fn reach(&mut self, id: EntryId, commons: &mut Commons) -> bool {
+    pub(crate) fn reach(&mut self, id: EntryId, commons: &mut Commons) -> bool {
         self.contents.unloaded_page(id).map(|key| self.load_page(key, commons)).is_none()
+    }
+
+    /// The same for the backlog's first message from this id on.
+    pub(crate) fn reach_from(&mut self, id: EntryId, commons: &mut Commons) -> bool {
+        self.contents.backlog().unloaded_page_from(id).map(|key| self.load_page(key, commons)).is_none()
     }
 
     fn load_page(&mut self, key: EntryId, commons: &mut Commons) {
@@ -206,18 +260,29 @@ impl Queue {
     /// Brings the manager's budgets up to date with what the queue takes.
     pub(crate) fn charge(&mut self, commons: &mut Commons) {
         let (disk_bytes, index_bytes) = (self.contents.tally().disk_bytes(), self.contents.index_bytes());
+        // The sessions pay for their disk together, since they share records and are mostly out of RAM.
+        let disk_bytes = if self.role == Role::Session { 0 } else { disk_bytes };
         commons.freed |= commons.budget.memory.charge(&mut self.memory, self.contents.tally().memory_bytes());
         commons.freed |= commons.budget.disk.charge(&mut self.disk, disk_bytes);
         commons.freed |= commons.budget.holding.charge(&mut self.holding, self.contents.holding().bytes());
         commons.budget.index.replace(std::mem::replace(&mut self.index_bytes, index_bytes), index_bytes);
     }
 
+    /// Gives back all that it takes of the budgets, as it leaves RAM.
+    pub(crate) fn discharge(mut self, commons: &mut Commons) {
+        self.contents = Contents::default();
+        self.charge(commons);
+    }
+
     pub(crate) fn address(&self, commons: &Commons) -> String {
-        format!("{}@{}", self.name, commons.settings.name)
+        match session_name(&self.name) {
+            Some(name) => format!("session {name}@{}", commons.settings.name),
+            None => format!("{}@{}", self.name, commons.settings.name),
+        }
     }
 
     pub(crate) fn is_temporary(&self) -> bool {
-        self.name.starts_with('~')
+        session_name(&self.name).unwrap_or(&self.name).starts_with('~')
     }
 
     /// Whether it needs the log.
@@ -234,18 +299,18 @@ impl Queue {
     }
 
     pub(crate) fn peers(&self) -> Vec<Peer> {
-        self.streams.keys().chain(self.consumers.keys()).copied().collect()
+        self.intake.peers().chain(self.consumers.keys().copied()).collect()
     }
 
     /// Ends a stream or a consumer now. This is how the consumer's unsettled deliveries failed.
     pub(crate) fn remove(&mut self, peer: Peer, failure: Failure, commons: &mut Commons) {
-        self.remove_stream(peer, commons);
+        self.intake.remove(peer, self.is_durable(), commons);
         self.remove_consumer(peer, failure, commons);
     }
 
     /// Lets the consumers go, and decides no more messages.
     pub(crate) fn interrupt(&mut self, commons: &mut Commons) {
-        self.deciding.clear();
+        self.intake.interrupt();
         while let Some((&peer, _)) = self.consumers.last() {
             self.remove_consumer(peer, Failure::Interrupted, commons);
         }
@@ -256,8 +321,8 @@ impl Queue {
         if !self.contents.is_changed() {
             return None;
         }
-        self.stash_positions(commons);
-        let (queue, pages) = self.contents.save();
+        self.intake.stash_positions(commons);
+        let (queue, pages) = self.contents.save(1);
         (!self.is_temporary()).then(|| QueueChanges { name: self.name.clone(), queue, pages })
     }
 
@@ -270,15 +335,20 @@ impl Queue {
             self.contents.holding().iter().map(|held| &held.entry).chain(self.contents.backlog().loaded());
         let unlogged: Vec<_> =
             entries.filter(|entry| !entry.row.is_logged()).map(|entry| entry.row.id).collect();
-        for id in unlogged {
-            let Some(Entry { row, body: Some(body) }) = self.contents.entry(id) else { continue };
-            commons.can_log(self.group_bytes(&Need::default().and(body.len(), 0, true), commons), false)?;
-            let (position, overhead) = commons.journal.append(&Record::Spilled(self.header(row)), body);
-            if let Some(row) = self.contents.spilled(id, position, overhead as u16) {
-                commons.segments.retain(&row, commons.now);
-            }
-        }
-        Ok(())
+        unlogged.into_iter().try_for_each(|id| self.spill_one(id, false, commons).map(drop))
+    }
+
+    /// Logs a message that is in RAM alone, and gives its new row. See [`Commons::can_log`] for `moving`.
+    pub(crate) fn spill_one(
+        &mut self,
+        id: EntryId,
+        moving: bool,
+        commons: &mut Commons,
+    ) -> Result<Option<Row>, Obstacle> {
+        let Some(Entry { row, body: Some(body) }) = self.contents.entry(id) else { return Ok(None) };
+        commons.can_log(self.group_bytes(&Need::of_row(row), commons), moving)?;
+        let (position, overhead) = commons.journal.append(&Record::Spilled(self.header(row)), body);
+        Ok(self.contents.spilled(id, position, overhead as u16).inspect(|row| self.retain(row, commons)))
     }
 
     pub(crate) fn status(&self, manager: &str) -> QueueStatus {
@@ -300,6 +370,7 @@ impl Queue {
         status.ram_messages = self.settings.ram_messages;
         status.limit_messages = self.settings.limit_messages;
         status.limit_bytes = self.settings.limit_bytes;
+        status.routes = self.settings.routes;
         status.plan = self.settings.plan_status();
         status
     }

@@ -21,8 +21,8 @@ pub(crate) enum Failure {
     Retry(Option<Duration>),
     /// The consumer left, or let its lease run out.
     Abandoned,
-    /// The broker went down, perhaps of this message. It comes back at once.
-    Crashed,
+    /// This happened, perhaps because of the message. It comes back at once.
+    Crashed(&'static str),
     /// The broker sent the consumer away, which says nothing against the message. It comes back at once.
     Interrupted,
 }
@@ -73,7 +73,7 @@ impl Queue {
         let (pause, fault) = match failure {
             Failure::Retry(pause) => (pause, Some("the consumer asked for another")),
             Failure::Abandoned => (None, Some("the consumer gave no verdict")),
-            Failure::Crashed => (Some(Duration::ZERO), Some("the broker went down")),
+            Failure::Crashed(what) => (Some(Duration::ZERO), Some(what)),
             Failure::Interrupted => (Some(Duration::ZERO), None),
         };
         let is_last = self.settings.max_attempts.is_some_and(|max| attempts >= max);
@@ -83,7 +83,7 @@ impl Queue {
             }
             None => Change::Delayed {
                 until: commons.now + pause.unwrap_or_else(|| self.settings.backoff.after(attempts)),
-                abandoned: matches!(failure, Failure::Abandoned | Failure::Crashed),
+                abandoned: matches!(failure, Failure::Abandoned | Failure::Crashed(_)),
             },
         }
     }
@@ -146,7 +146,7 @@ impl Queue {
     pub(crate) fn recall(&mut self, commons: &mut Commons) {
         let out = self.contents.holding().iter().filter(|held| held.state == State::Out);
         for id in out.map(|held| held.entry.row.id).collect::<Vec<_>>() {
-            self.fail(id, Failure::Crashed, false, commons);
+            self.fail(id, Failure::Crashed("the broker went down"), false, commons);
         }
     }
 }

@@ -8,11 +8,11 @@ use mq_log::Position;
 use mq_protocol::frame::{Envelope, OpenStream, OutcomeRun, Publish, Receipts};
 use mq_protocol::{MAX_BATCH, Outcome, Receipt};
 
-use super::admission::Need;
 use super::window::Window;
 use crate::format::{StreamKey, StreamPosition};
 use crate::manager::commons::Budget;
 use crate::manager::io::Peer;
+use crate::manager::queue::Need;
 use crate::time::Time;
 
 /// Past so many, frames that were let go share one record and the first one's deadline.
@@ -67,6 +67,8 @@ pub(crate) struct Stream {
     pub(super) waiting_bytes: u64,
     pub(super) window: Window,
     pub(super) admitted_at: Time,
+    /// The queue that last held it up, if its destination has several.
+    pub(super) stalled_at: Option<usize>,
     pub(super) answers: Answers,
     /// What the sender had confirmed when it asked to close.
     pub(super) closing: Option<u64>,
@@ -87,6 +89,7 @@ impl Stream {
             waiting_bytes: 0,
             window: Window::default(),
             admitted_at: Time::default(),
+            stalled_at: None,
             answers: Answers::default(),
             closing: None,
         }
@@ -144,6 +147,19 @@ impl Stream {
             self.waiting.push_back(Waiting { arrived, content, charged: 0 });
         }
         Ok(())
+    }
+
+    /// Decides the next messages. Its position remembers so many runs of outcomes.
+    pub(super) fn answer(
+        &mut self,
+        count: u32,
+        outcome: Outcome,
+        max_runs: usize,
+        detail: impl FnOnce() -> String,
+    ) {
+        self.position.decide(count, outcome, max_runs);
+        self.position_changed = true;
+        self.answers.push(self.peer, count, outcome, detail);
     }
 
     /// Moves the frames that must wait into the waiting room, and lets go of those that do not fit.

@@ -1,26 +1,35 @@
 //! Brings a new manager up to date from its last checkpoint and the log records after it.
 
-use std::ops::ControlFlow;
+mod sifting;
+
 use std::sync::Arc;
 
 use mq_log::{Batch, Position, RECORD_OVERHEAD_BYTES};
 use mq_protocol::Summary;
+use mq_routing::Sieve;
 
 use super::Manager;
-use super::io::DiskFault;
-use super::queue::Entry;
+use super::io::{DiskFault, KeyRange, Listing};
+use super::queue::{Entry, Role};
+use super::sessions::Urge;
 use crate::format::{
-    Change, EntryId, Fate, IdRun, MessageHeader, Meta, PageSummary, Record, Row, SavedHeld, SavedQueue,
-    SegmentUse,
+    Change, EntryId, Fate, IdRun, ListedPage, MessageHeader, Meta, Record, Row, SavedQueue, SavedSession,
+    SegmentUse, SessionTotals, session_name,
 };
 use crate::time::WallTime;
 
-/// Reads an index page. Nothing else runs during recovery, so it may block.
-pub(crate) type LoadPage = Box<dyn Fn(&str, EntryId) -> Result<Vec<Row>, DiskFault>>;
+/// The store, as recovery reads it. Nothing else runs then, so it may block.
+pub(crate) trait Source {
+    fn page(&self, queue: &str, key: EntryId) -> Result<Vec<Row>, DiskFault>;
+
+    fn session(&self, key: &Arc<str>) -> Result<Option<SavedSession>, DiskFault>;
+
+    fn list_sessions(&self, range: &KeyRange) -> Result<Listing, DiskFault>;
+}
 
 pub(crate) struct Replay {
     pub(crate) manager: Manager,
-    load: LoadPage,
+    source: Arc<dyn Source>,
     /// The checkpoint knew of the messages below this sequence number.
     checkpointed: u64,
     /// With no checkpoint, the log has holes where segments were retired. Only arrivals and departures can
@@ -29,18 +38,19 @@ pub(crate) struct Replay {
 }
 
 impl Replay {
-    pub(crate) fn new(mut manager: Manager, meta: &Meta, load: LoadPage) -> Self {
+    pub(crate) fn new(mut manager: Manager, meta: &Meta, source: Arc<dyn Source>) -> Self {
         (manager.store_id, manager.wall_offset) = (meta.store_id, meta.wall_offset);
         (manager.commons.now, manager.commons.next_sequence) = (meta.time, meta.next_sequence);
-        Self { manager, load, checkpointed: meta.next_sequence, rebuilding: meta.position == Position::ZERO }
+        manager.checkpoints.number = meta.number;
+        Self {
+            manager,
+            source,
+            checkpointed: meta.next_sequence,
+            rebuilding: meta.position == Position::ZERO,
+        }
     }
 
-    pub(crate) fn restore_queue(
-        &mut self,
-        name: &str,
-        saved: SavedQueue,
-        pages: Vec<(EntryId, PageSummary)>,
-    ) {
+    pub(crate) fn restore_queue(&mut self, name: &str, saved: SavedQueue, pages: Vec<(EntryId, ListedPage)>) {
         let slot = self.manager.host(name);
         let queue = &mut self.manager.queues[slot];
         queue.contents.restore(saved, pages);
@@ -51,18 +61,25 @@ impl Replay {
     pub(crate) fn restore_segments(
         &mut self,
         uses: &[(u32, SegmentUse)],
+        shared: &[(u32, SegmentUse)],
         checkpointed: Position,
         store_bytes: u64,
     ) {
         let segments = &mut self.manager.commons.segments;
         uses.iter().for_each(|&(number, saved)| segments.restore(number, saved));
         let uses: Vec<_> = uses.iter().map(|&(number, saved)| (number, Some(saved))).collect();
-        segments.saved(&uses, checkpointed.segment(), store_bytes);
+        segments.saved(&uses, shared, checkpointed.segment(), store_bytes);
+    }
+
+    pub(crate) fn restore_sessions(&mut self, totals: SessionTotals, sieve: Sieve) {
+        self.manager.restore_sessions(totals, sieve);
     }
 
     /// Whether RAM must be freed by a checkpoint before more is replayed.
     pub(crate) fn wants_checkpoint(&self) -> bool {
-        self.manager.commons.budget.index.wants_checkpoint() && self.manager.commons.store_fault.is_none()
+        let Manager { commons, .. } = &self.manager;
+        (commons.budget.index.wants_checkpoint() || self.manager.session_urge() == Urge::Now)
+            && commons.store_fault.is_none()
     }
 
     pub(crate) fn needs_segment(&self, number: u32) -> bool {
@@ -91,9 +108,14 @@ impl Replay {
             {
                 self.changed(queue, &change, &ids)?;
             }
+            Record::Posted { id, kept, shed } => self.posted(id, &kept, &shed)?,
+            Record::Session { key, change } => {
+                let slot = self.touch(key)?;
+                self.manager.apply_to_session(slot, &change);
+            }
             _ if self.rebuilding => {}
             Record::Accepted { queue, logged, stream } => {
-                let slot = self.touch(queue);
+                let slot = self.touch(queue)?;
                 let missing = self.manager.queues[slot].contents.recover_count(logged);
                 if missing > 0 {
                     let address = self.manager.queues[slot].address(&self.manager.commons);
@@ -124,103 +146,106 @@ impl Replay {
         commons.next_sequence = commons.next_sequence.max(id.sequence() + 1);
         commons.now = commons.now.max(accepted);
         for target in &header.targets {
+            let slot = self.touch(target.queue)?;
             let row = Row {
-                id,
+                id: self.manager.queues[slot].own_id(id),
                 position,
                 accepted,
                 expires: target.expires,
                 bytes: message.len() as u32,
                 payload_bytes: Summary::of(message).map_or(0, |summary| summary.payload_bytes as u32),
-                record_overhead: overhead.try_into().unwrap_or(u16::MAX),
+                record_overhead: overhead.div_ceil(header.targets.len()).try_into().unwrap_or(u16::MAX),
                 band: target.band,
             };
-            let slot = self.touch(target.queue);
-            self.reach(slot, id)?;
+            self.reach(slot, row.id)?;
+            self.manager.revive(slot);
             let Manager { queues, commons, .. } = &mut self.manager;
             match spilled {
                 true => queues[slot].contents.recover_spilled(row, id.sequence() < self.checkpointed),
                 false => queues[slot].contents.accept(Entry { row, body: None }),
             }
-            commons.segments.retain(&row, commons.now);
-            queues[slot].charge(commons);
+            queues[slot].retain(&row, commons);
+            self.settle_in(slot);
         }
         Ok(())
     }
 
     fn changed(&mut self, queue: &str, change: &Change, ids: &[IdRun]) -> Result<(), DiskFault> {
-        let slot = self.touch(queue);
+        let slot = self.touch(queue)?;
         for id in ids.iter().flat_map(|run| run.ids()) {
             self.reach(slot, id)?;
             let Manager { queues, commons, .. } = &mut self.manager;
             if let (Some(row), Change::Settled(_)) = (queues[slot].contents.apply(id, change), change) {
-                commons.segments.release(&row, commons.now);
+                queues[slot].release(&row, commons);
             }
         }
-        self.manager.queues[slot].charge(&mut self.manager.commons);
+        self.settle_in(slot);
         Ok(())
     }
 
-    fn touch(&mut self, queue: &str) -> usize {
-        let slot = self.manager.host(queue);
-        self.manager.checkpoints.changed_queues.insert(slot);
-        slot
+    /// Gives sessions the message that the topics' queue holds.
+    fn posted(&mut self, id: EntryId, kept: &[&str], shed: &[&str]) -> Result<(), DiskFault> {
+        let topics = self.manager.topics.slot;
+        let own_id = self.manager.queues[topics].own_id(id);
+        self.reach(topics, own_id)?;
+        let row = self.manager.queues[topics].contents.entry(own_id).map(|entry| Row { id, ..entry.row });
+        // In a rebuild, the message may have gone with its segment because all of them had settled it.
+        if row.is_none() && self.rebuilding {
+            return Ok(());
+        }
+        for (key, is_kept) in kept.iter().map(|key| (key, true)).chain(shed.iter().map(|key| (key, false))) {
+            let slot = self.touch(key)?;
+            self.manager.revive(slot);
+            self.reach(slot, id)?;
+            let Manager { queues, commons, .. } = &mut self.manager;
+            match row {
+                _ if !is_kept => queues[slot].contents.accept_and_settle(1, Fate::Shed),
+                Some(row) => {
+                    queues[slot].retain(&row, commons);
+                    queues[slot].contents.accept(Entry { row, body: None });
+                }
+                None => {
+                    queues[slot].contents.accept_and_settle(1, Fate::Lost);
+                    let what = format!(
+                        "message {} of {} is lost to damage",
+                        id.sequence(),
+                        queues[slot].address(commons)
+                    );
+                    commons.report_loss(key, 1, None, &what);
+                }
+            }
+            self.manager.offered(slot, id.sequence(), self.manager.commons.now);
+            self.settle_in(slot);
+        }
+        Ok(())
+    }
+
+    fn settle_in(&mut self, slot: usize) {
+        self.manager.queues[slot].charge(&mut self.manager.commons);
+        self.manager.note_change(slot);
+    }
+
+    /// The slot of a queue, or of a session's, which is loaded if need be.
+    fn touch(&mut self, queue: &str) -> Result<usize, DiskFault> {
+        if session_name(queue).is_none() {
+            let slot = self.manager.host(queue);
+            self.manager.checkpoints.changed_queues.insert(slot);
+            return Ok(slot);
+        }
+        if let Some(&slot) = self.manager.names.get(queue) {
+            return Ok(slot);
+        }
+        self.manager.evict_sessions();
+        let key = queue.into();
+        self.manager.restore_session(&key, self.source.session(&key)?)
     }
 
     fn reach(&mut self, slot: usize, id: EntryId) -> Result<(), DiskFault> {
         let queue = &mut self.manager.queues[slot];
         if let Some(key) = queue.contents.unloaded_page(id) {
-            queue.contents.load(key, (self.load)(&queue.name, key)?);
+            queue.contents.load(key, self.source.page(&queue.name, key)?);
         }
         Ok(())
-    }
-
-    /// Shows `check` the messages of one queue or of all, each queue's in order, and counts those as lost that
-    /// it finds damaged.
-    pub(crate) fn sift(
-        &mut self,
-        only: Option<&str>,
-        mut check: impl FnMut(&str, &SavedHeld) -> Result<ControlFlow<()>, DiskFault>,
-    ) -> Result<(), DiskFault> {
-        let mut names = self.manager.names.clone();
-        names.retain(|name, _| only.is_none_or(|only| only == &**name));
-        for (name, slot) in names {
-            let contents = &self.manager.queues[slot].contents;
-            let (mut held, keys) = (contents.saved_held(), contents.backlog().keys());
-            for key in keys.into_iter().map(Some).chain([None]) {
-                for message in self.stretch(slot, key, &mut held)? {
-                    match check(&name, &message) {
-                        Ok(ControlFlow::Continue(())) => {}
-                        Ok(ControlFlow::Break(())) => return Ok(()),
-                        Err(fault @ DiskFault::Damaged(_)) => {
-                            let ids = [IdRun { first: message.row.id, count: 1 }];
-                            self.changed(&name, &Change::Settled(Fate::Lost), &ids)?;
-                            self.manager.queues[slot].report_lost(
-                                &message.row,
-                                &fault,
-                                &mut self.manager.commons,
-                            );
-                        }
-                        Err(fault) => return Err(fault),
-                    }
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// A page's messages with the held ones that come before its last, or with no page, all the held ones.
-    fn stretch(
-        &self,
-        slot: usize,
-        page: Option<EntryId>,
-        held: &mut Vec<SavedHeld>,
-    ) -> Result<Vec<SavedHeld>, DiskFault> {
-        let (Some(key), queue) = (page, &self.manager.queues[slot]) else { return Ok(std::mem::take(held)) };
-        let rows = queue.contents.backlog().rows(key).map_or_else(|| (self.load)(&queue.name, key), Ok)?;
-        let before = held.partition_point(|held| rows.last().is_some_and(|last| held.row.id < last.id));
-        let mut stretch: Vec<_> = rows.into_iter().map(SavedHeld::new).chain(held.drain(..before)).collect();
-        stretch.sort_by_key(|message| message.row.id);
-        Ok(stretch)
     }
 
     /// Moves the manager's time on by its downtime.
@@ -235,7 +260,8 @@ impl Replay {
     pub(crate) fn finish(self, set_aside: Option<String>) -> Manager {
         let mut manager = self.manager;
         manager.commons.damage.inherited = set_aside;
-        for (slot, queue) in &mut manager.queues {
+        manager.start_sessions();
+        for (slot, queue) in manager.queues.iter_mut().filter(|(_, queue)| queue.role != Role::Session) {
             queue.recall(&mut manager.commons);
             manager.agenda.activate(slot);
         }

@@ -1,0 +1,69 @@
+//! The routes that lead from topics to declared queues.
+
+use std::fmt;
+
+use mq_routing::{Index, Route, RouteError};
+use serde::Deserialize;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{Deserializer, Error, MapAccess, Visitor};
+
+use super::{ConfigError, file};
+
+/// An item of a queue's `topics`: a filter, or a table that adds a selector.
+#[derive(Debug)]
+pub(super) struct Topic(Table);
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Table {
+    filter: String,
+    selector: Option<String>,
+}
+
+impl<'de> Deserialize<'de> for Topic {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        struct Either;
+
+        impl<'de> Visitor<'de> for Either {
+            type Value = Table;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a filter such as \"toll/#\", or a table such as { filter = \"toll/#\", selector = \"lane = 1\" }")
+            }
+
+            fn visit_str<E: Error>(self, filter: &str) -> Result<Table, E> {
+                Ok(Table { filter: filter.to_owned(), selector: None })
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Table, A::Error> {
+                Table::deserialize(MapAccessDeserializer::new(table))
+            }
+        }
+
+        input.deserialize_any(Either).map(Self)
+    }
+}
+
+/// Each route leads to its queue's place among the manager's queues.
+pub(super) fn resolve(table: &file::Manager) -> Result<Index<usize>, ConfigError> {
+    let mut index = Index::default();
+    for (place, (name, queue)) in table.queues.iter().enumerate() {
+        for (item, Topic(Table { filter, selector })) in queue.topics.iter().enumerate() {
+            let key = |field| format!("queues.{name}.topics[{item}]{field}");
+            if selector.as_ref().is_some_and(String::is_empty) {
+                return Err(ConfigError::at(
+                    key(".selector"),
+                    "this is empty; give a condition, or remove the key",
+                ));
+            }
+            let route = Route::parse(filter, selector.as_deref().unwrap_or("")).map_err(|error| {
+                ConfigError::at(
+                    key(if matches!(error, RouteError::Selector(_)) { ".selector" } else { "" }),
+                    error,
+                )
+            })?;
+            index.insert(route, place);
+        }
+    }
+    Ok(index)
+}

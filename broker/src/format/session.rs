@@ -1,0 +1,120 @@
+//! A session on disk, and what can happen to it.
+//!
+//! A session keeps its messages in a queue of its own. That queue's name, which is also the session's key in the
+//! store, is the session's name after a character that no other queue's name may hold.
+
+use std::sync::Arc;
+
+use mq_routing::{Filing, Signatures};
+use serde::{Deserialize, Serialize};
+
+use super::{Counters, EntryId, Extensions, Fate, PageSummary, Row, SavedPage, SavedQueue};
+use crate::time::Time;
+
+const MARK: char = '@';
+
+pub(crate) fn session_key(name: &str) -> Arc<str> {
+    format!("{MARK}{name}").into()
+}
+
+/// The name of the session whose queue this is.
+pub(crate) fn session_name(queue: &str) -> Option<&str> {
+    queue.strip_prefix(MARK)
+}
+
+/// Whether a queue's messages are in records that sessions share, and so are counted by record.
+pub(crate) fn shares_records(queue: &str) -> bool {
+    queue.starts_with(MARK) || queue == mq_protocol::TOPICS
+}
+
+/// A step in a session's life. The running manager and its recovery take the same steps.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum SessionChange<'a> {
+    /// A consumer has it. This creates it if need be.
+    Attached,
+    Left(Time),
+    Agreed(Terms),
+    /// It wants the matching messages from this sequence number on.
+    Subscribed {
+        filter: &'a str,
+        selector: &'a str,
+        since: u64,
+    },
+    Unsubscribed {
+        filter: &'a str,
+    },
+    /// It takes no more messages, and those that it has are to meet this fate.
+    Ending(Fate),
+    Removed,
+}
+
+/// What a session's consumers have asked for. The manager's settings fill the gaps, and cap the rest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Terms {
+    pub(crate) expiry_ms: Option<u64>,
+    pub(crate) max_messages: Option<u64>,
+    pub(crate) max_bytes: Option<u64>,
+    pub(crate) when_full: Option<Overflow>,
+}
+
+/// Which message a full session drops.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Overflow {
+    DropOldest,
+    DropNewest,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct SavedSession {
+    /// When the manager must look at it again, even if nothing asks for it.
+    pub(crate) review: Time,
+    pub(crate) subscriptions: Vec<SavedSubscription>,
+    pub(crate) terms: Terms,
+    pub(crate) ending: Option<Fate>,
+    /// It has been offered every message below this sequence number that it wants.
+    pub(crate) position: u64,
+    /// Absent while a consumer has it.
+    pub(crate) left: Option<Time>,
+    pub(crate) last_used: Option<Time>,
+    pub(crate) queue: SavedQueue,
+    /// Each under the least id that it may hold.
+    pub(crate) pages: Vec<(EntryId, ListedPage)>,
+    pub(crate) extensions: Extensions,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct SavedSubscription {
+    pub(crate) filter: String,
+    pub(crate) selector: String,
+    pub(crate) since: u64,
+    /// Where the store's table of routes has it.
+    pub(crate) filings: Vec<Filing>,
+    pub(crate) extensions: Extensions,
+}
+
+/// A short page is kept with its session, so that a new message costs one read and one write.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum ListedPage {
+    Inline(Vec<Row>),
+    Apart(PageSummary),
+}
+
+/// One session's part of a checkpoint. `None` removes a value.
+#[derive(Debug)]
+pub(crate) struct SessionChanges {
+    pub(crate) key: Arc<str>,
+    pub(crate) session: Option<SavedSession>,
+    pub(crate) pages: Vec<(EntryId, Option<SavedPage>)>,
+}
+
+/// All that a start needs to know of the sessions.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct SessionTotals {
+    pub(crate) count: u64,
+    pub(crate) expired: u64,
+    /// Those of every session that there has been, added up.
+    pub(crate) counters: Counters,
+    pub(crate) signatures: Signatures,
+    pub(crate) extensions: Extensions,
+}

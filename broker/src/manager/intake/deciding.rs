@@ -1,0 +1,243 @@
+//! Decides each stream's messages in order, whatever they are bound for.
+
+use std::borrow::Cow;
+use std::collections::{VecDeque, vec_deque};
+use std::time::Duration;
+
+use mq_protocol::frame::{Envelope, Resend};
+use mq_protocol::{ErrorCode, Outcome, Receipt};
+
+use super::Intake;
+use super::stream::{Content, Stream, Waiting, window_bytes};
+use crate::format::{StreamMark, StreamPosition};
+use crate::manager::commons::{Commons, Obstacle};
+use crate::manager::queue::{Need, Needs};
+use crate::time::Time;
+
+/// The most that the records which follow a group's messages take, apart from a stream's outcomes.
+const TRAILER_BYTES: usize = 1024;
+
+/// A message, or an atomic batch.
+pub(crate) type Unit<'a> = vec_deque::Iter<'a, Envelope>;
+
+/// Why a unit is not taken.
+#[derive(Debug)]
+pub(crate) enum Hitch {
+    /// No wait would help, for this reason.
+    Never(ErrorCode, String),
+    NotNow(Stall),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Stall {
+    pub(crate) obstacle: Obstacle,
+    /// How long a publisher may wait, if at all.
+    pub(crate) patience: Option<Duration>,
+    /// The queue that is in the way, if the destination has several.
+    pub(crate) queue: Option<usize>,
+}
+
+/// A queue, or the queues and sessions behind the topics.
+pub(crate) trait Destination {
+    /// Where a unit's messages go.
+    type Plan;
+
+    /// Whether all messages go the same way, so that one that was let go can be refused unseen.
+    const IS_UNIFORM: bool;
+
+    /// Makes room for a whole unit, and says how much of the log it takes at most.
+    fn plan(&mut self, unit: Unit<'_>, commons: &mut Commons) -> Result<(Self::Plan, usize), Hitch>;
+
+    /// Takes the next message of a planned unit.
+    fn admit(&mut self, message: &[u8], plan: &mut Self::Plan, commons: &mut Commons) -> Receipt;
+
+    /// Whether the unit last planned goes to this queue.
+    fn reaches(&self, queue: usize) -> bool;
+
+    /// Whether it is worth asking again for a unit that was let go, after a stall at this queue.
+    fn has_room_for(&self, need: &Need, queue: Option<usize>, commons: &Commons) -> Result<(), Stall>;
+
+    /// Counts refusals.
+    fn refuse(&mut self, count: u32, queue: Option<usize>);
+
+    /// The place, cause and fix of a refusal for want of room.
+    fn explain(&self, code: ErrorCode, queue: Option<usize>, commons: &Commons) -> String;
+
+    /// What [`Self::close_group`] would write now beyond one record.
+    fn closing_bytes(&self) -> usize;
+
+    /// Logs how far the stream and the queues have come, in the batch that has the messages.
+    fn close_group(&mut self, stream: Option<StreamMark<'_>>, commons: &mut Commons);
+}
+
+/// The most runs of outcomes that a stream's position keeps, so that it always fits beside its messages.
+fn max_outcome_runs(commons: &Commons) -> usize {
+    (commons.settings.segment_bytes as usize / 64).min(8192)
+}
+
+/// The most that the records after a group's messages take, if their stream has so many runs and gains one.
+fn trailer_bytes(runs: usize) -> usize {
+    TRAILER_BYTES + (runs + 1) * StreamPosition::RUN_BYTES
+}
+
+/// The same for any stream.
+pub(crate) fn max_trailer_bytes(commons: &Commons) -> usize {
+    trailer_bytes(max_outcome_runs(commons))
+}
+
+impl Intake {
+    /// Decides all that can be decided. The streams take turns, a frame at a time, so that they share
+    /// whatever room there is.
+    pub(crate) fn decide(&mut self, destination: &mut impl Destination, commons: &mut Commons) -> Needs {
+        let mut needs = Needs::default();
+        let mut turns: VecDeque<_> = self.deciding.drain(..).collect();
+        while let Some(peer) = turns.pop_front() {
+            let Some(stream) = self.streams.get_mut(&peer) else { continue };
+            let mut round = Round { stream, destination, commons, logged: false };
+            let stalled = round.decide_frame().err();
+            round.close_group();
+            stream.answers.seal(|| commons.journal.gate());
+            if !stream.answers.is_empty() || stream.closing.is_some() {
+                self.answering.insert(peer);
+            }
+            if let Some(stall) = stalled {
+                if stall.obstacle != Obstacle::Busy {
+                    stream.window.narrow(&mut commons.budget);
+                    stream.waiting.front().into_iter().for_each(|first| {
+                        needs.wake_by(deadline(stream, first.arrived, &stall));
+                    });
+                }
+                stream.settle_in(&mut commons.budget);
+                needs.resources |= stall.obstacle != Obstacle::Full(ErrorCode::QueueFull);
+                self.deciding.insert(peer);
+            } else if !stream.waiting.is_empty() {
+                turns.push_back(peer);
+            }
+        }
+        // Whoever was served longest ago goes first next time.
+        self.deciding.sort_by_cached_key(|peer| self.streams.get(peer).map(|stream| stream.admitted_at));
+        needs
+    }
+}
+
+/// A message is refused once it has waited so long, and its stream has not moved for as long.
+fn deadline(stream: &Stream, arrived: Time, stall: &Stall) -> Time {
+    stall.patience.map_or(Time::default(), |patience| arrived.max(stream.admitted_at) + patience)
+}
+
+/// One stream's run of decisions.
+struct Round<'a, D> {
+    stream: &'a mut Stream,
+    destination: &'a mut D,
+    commons: &'a mut Commons,
+    /// Whether messages were logged that no `Accepted` record follows yet.
+    logged: bool,
+}
+
+impl<D: Destination> Round<'_, D> {
+    fn decide_frame(&mut self) -> Result<(), Stall> {
+        if self.stream.answers.is_full() {
+            return Err(Stall { obstacle: Obstacle::Busy, patience: None, queue: None });
+        }
+        let Some(mut waiting) = self.stream.waiting.pop_front() else { return Ok(()) };
+        let Waiting { arrived, content, .. } = &mut waiting;
+        let (fresh_bytes, result) = match content {
+            Content::Messages { messages, atomic } => (
+                if *arrived == self.commons.now { window_bytes(messages) } else { 0 },
+                self.decide_messages(messages, *atomic, *arrived),
+            ),
+            Content::Stub { count, first } => (0, self.decide_stub(*count, first, *arrived)),
+        };
+        self.stream.move_out(&mut waiting, &mut self.commons.budget);
+        match result {
+            Ok(()) => self.stream.window.widen(fresh_bytes, &mut self.commons.budget),
+            Err(_) => self.stream.waiting.push_front(waiting),
+        }
+        result
+    }
+
+    fn decide_stub(&mut self, count: u32, first: &Need, arrived: Time) -> Result<(), Stall> {
+        if let Err(stall) = self.destination.has_room_for(first, self.stream.stalled_at, self.commons) {
+            let code = self.give_up(&stall, arrived).ok_or(stall)?;
+            if D::IS_UNIFORM {
+                self.refuse(count, code, None, stall.queue);
+                return Ok(());
+            }
+        }
+        let (peer, first) = (self.stream.peer, self.stream.ask_again(arrived));
+        self.commons.send(peer, Resend::new(peer.handle, first, self.stream.window.announced()));
+        Ok(())
+    }
+
+    fn decide_messages(
+        &mut self,
+        messages: &mut VecDeque<Envelope>,
+        atomic: bool,
+        arrived: Time,
+    ) -> Result<(), Stall> {
+        while !messages.is_empty() {
+            let count = if atomic { messages.len() } else { 1 };
+            match self.destination.plan(messages.range(..count), self.commons) {
+                Ok((plan, log_bytes)) => self.admit(messages.range(..count), plan, log_bytes),
+                Err(Hitch::Never(code, detail)) => self.refuse(count as u32, code, Some(detail), None),
+                Err(Hitch::NotNow(stall)) => {
+                    self.stream.stalled_at = stall.queue;
+                    let code = self.give_up(&stall, arrived).ok_or(stall)?;
+                    self.refuse(count as u32, code, None, stall.queue);
+                }
+            }
+            messages.drain(..count);
+            if self.logged && !self.fits(0) {
+                self.close_group();
+            }
+        }
+        Ok(())
+    }
+
+    /// The refusal for a message that has waited long enough.
+    fn give_up(&self, stall: &Stall, arrived: Time) -> Option<ErrorCode> {
+        let Obstacle::Full(code) = stall.obstacle else { return None };
+        (deadline(self.stream, arrived, stall) <= self.commons.now).then_some(code)
+    }
+
+    /// Messages share a batch with the record of their stream's position. Otherwise a crash could keep the one
+    /// without the other, and a resend would be stored twice.
+    fn admit(&mut self, unit: Unit<'_>, mut plan: D::Plan, log_bytes: usize) {
+        if log_bytes > 0 {
+            if !self.fits(log_bytes) {
+                self.close_group();
+                self.commons.journal.group(log_bytes + trailer_bytes(self.stream.position.runs()));
+            }
+            self.logged = true;
+        }
+        // Passing a full queue by is no progress, or every message for it would wait out its time anew.
+        if self.stream.stalled_at.is_none_or(|queue| self.destination.reaches(queue)) {
+            self.stream.admitted_at = self.commons.now;
+        }
+        for envelope in unit {
+            let receipt = self.destination.admit(&envelope.message, &mut plan, self.commons);
+            self.stream.answer(1, Outcome::Accepted(receipt), max_outcome_runs(self.commons), String::new);
+        }
+        self.stream.position.touched = self.commons.now;
+    }
+
+    fn fits(&self, bytes: usize) -> bool {
+        let closing = trailer_bytes(self.stream.position.runs()) + self.destination.closing_bytes();
+        bytes + closing <= self.commons.journal.room_bytes()
+    }
+
+    fn close_group(&mut self) {
+        if std::mem::take(&mut self.logged) {
+            let Stream { key, position, .. } = &*self.stream;
+            let mark = key.as_deref().map(|key| (Cow::Borrowed(key), Cow::Borrowed(position)));
+            self.destination.close_group(mark, self.commons);
+        }
+    }
+
+    fn refuse(&mut self, count: u32, code: ErrorCode, detail: Option<String>, queue: Option<usize>) {
+        self.destination.refuse(count, queue);
+        let detail = || detail.unwrap_or_else(|| self.destination.explain(code, queue, self.commons));
+        self.stream.answer(count, Outcome::Refused(code), max_outcome_runs(self.commons), detail);
+        self.stream.position.touched = self.commons.now;
+    }
+}

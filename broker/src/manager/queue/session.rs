@@ -1,0 +1,86 @@
+//! What a queue does only for a session: take messages that are logged already, leave RAM, and be emptied.
+
+use bytes::Bytes;
+use mq_log::Position;
+
+use super::admission::{Need, Place};
+use super::consumer::Consumer;
+use super::{MIN_HELD, Queue};
+use crate::format::{Change, Fate, Row};
+use crate::manager::commons::{Commons, Obstacle};
+use crate::manager::io::Peer;
+
+/// The consumer of a session that is on disk: its credit, and its tags.
+#[derive(Debug)]
+pub(crate) struct Dormant(Box<Consumer>);
+
+impl Queue {
+    /// Whether a transient message may stay in RAM alone.
+    pub(crate) fn can_hold_post(&self, row: &Row, commons: &Commons) -> bool {
+        self.has_consumers() && self.can_spare_ram(1, Need::of_row(row).memory_bytes(), commons)
+    }
+
+    /// Takes a message from a topic, and says whether it was kept. A session that is full drops a message, and
+    /// never holds up the others.
+    pub(crate) fn take_post(
+        &mut self,
+        mut row: Row,
+        body: &Bytes,
+        commons: &mut Commons,
+    ) -> Result<bool, Obstacle> {
+        if self.is_temporary() {
+            (row.position, row.record_overhead) = (Position::ZERO, 0);
+        }
+        let place = if row.is_logged() { Place::Log } else { Place::Ram };
+        let is_kept = match self.make_room_at(place, &Need::of_row(&row), commons) {
+            Ok(Place::Shed) | Err(Obstacle::Full(_)) => false,
+            made => made.map(|_| true)?,
+        };
+        match is_kept {
+            true => self.enqueue(row, || body.clone(), commons),
+            false => self.contents.accept_and_settle(1, Fate::Shed),
+        }
+        self.charge(commons);
+        Ok(is_kept)
+    }
+
+    /// Settles all the messages that can be reached now, and says whether that was all of them.
+    pub(crate) fn empty(&mut self, fate: Fate, commons: &mut Commons) -> bool {
+        let held: Vec<_> = self.contents.holding().iter().map(|held| held.entry.row.id).collect();
+        held.into_iter().for_each(|id| _ = self.change(id, &Change::Settled(fate), commons));
+        while let Some(id) = self.contents.first_from(0)
+            && self.reach(id, commons)
+        {
+            self.change(id, &Change::Settled(fate), commons);
+        }
+        self.contents.tally().depth == 0 && !self.is_reading()
+    }
+
+    fn is_reading(&self) -> bool {
+        self.loading.is_some() || self.reading_parked
+    }
+
+    /// Whether nothing would happen here unless a frame or a message came.
+    pub(crate) fn is_at_rest(&self) -> bool {
+        let is_resting = |consumer: &Consumer| {
+            let awaits_time = self.contents.holding().wake_at().is_some()
+                || (self.settings.lease.is_some() && !consumer.unsettled.is_empty());
+            let is_served = !consumer.wants_more() || self.contents.waiting() == 0;
+            // Its tags stay in RAM, where no budget covers many.
+            let is_small = consumer.unsettled.len() as u64 <= MIN_HELD;
+            is_served && is_small && !awaits_time && !consumer.has_unsent() && consumer.under_way == 0
+        };
+        !self.is_reading() && self.consumers.values().all(is_resting)
+    }
+
+    /// Takes out the consumer of a queue that is at rest.
+    pub(crate) fn lull(&mut self) -> Option<Dormant> {
+        let (_, consumer) = self.consumers.pop()?;
+        let (staged, cleared) = Default::default();
+        Some(Dormant(Box::new(Consumer { staged, cleared, ..consumer })))
+    }
+
+    pub(crate) fn rouse(&mut self, peer: Peer, Dormant(consumer): Dormant) {
+        self.consumers.insert(peer, *consumer);
+    }
+}

@@ -1,0 +1,267 @@
+//! What clients ask of a session, done in the order in which they asked.
+
+use std::sync::Arc;
+
+use mq_protocol::frame::{
+    self, BrokerFrame, ClientFrame, EndSession, OpenSession, SessionOpened, Subscribe, Subscribed,
+};
+use mq_protocol::{Address, ErrorCode, Fault, MAX_UNANSWERED_SUBSCRIBES};
+
+use super::session::{Life, Subscription};
+use crate::format::{Fate, SessionChange, session_key};
+use crate::manager::Manager;
+use crate::manager::io::Peer;
+use crate::manager::queue::{Failure, Needs};
+use crate::time::Time;
+
+const ERRAND_BYTES: usize = 256;
+const ITEM_BYTES: usize = 64;
+
+#[derive(Debug)]
+pub(crate) enum Errand {
+    /// A message or a review needs it in RAM, and nothing else.
+    Visit,
+    Frame {
+        peer: Peer,
+        frame: Box<ClientFrame>,
+        asked: Time,
+    },
+    Disconnected(Peer),
+}
+
+impl Errand {
+    pub(super) fn bytes(&self) -> u64 {
+        let Self::Frame { frame, .. } = self else { return 0 };
+        let texts =
+            |all: &[frame::Subscription]| all.iter().map(|one| ITEM_BYTES + one.text_bytes()).sum::<usize>();
+        let items = match &**frame {
+            ClientFrame::OpenSession(open) => texts(&open.subscriptions),
+            ClientFrame::Subscribe(Subscribe { add, remove, .. }) => {
+                texts(add) + remove.iter().map(|filter| ITEM_BYTES + filter.len()).sum::<usize>()
+            }
+            ClientFrame::Settle(settle) => settle.runs.len() * ITEM_BYTES,
+            _ => 0,
+        };
+        (ERRAND_BYTES + items) as u64
+    }
+
+    fn is_subscribe(&self) -> bool {
+        matches!(self, Self::Frame { frame, .. } if matches!(**frame, ClientFrame::Subscribe(_)))
+    }
+}
+
+impl Manager {
+    /// Takes a frame that gives a new handle to a session.
+    pub(in crate::manager) fn approach_session(
+        &mut self,
+        peer: Peer,
+        frame: ClientFrame,
+    ) -> Result<(), Fault> {
+        let (ClientFrame::OpenSession(OpenSession { session, .. })
+        | ClientFrame::EndSession(EndSession { session, .. })) = &frame
+        else {
+            return Ok(());
+        };
+        let address = Address::parse(session).ok().filter(|address| !address.is_topics());
+        let bad_name = || Fault::new(ErrorCode::BadName, "a session is named as a queue is".to_owned());
+        let key = session_key(address.ok_or_else(bad_name)?.queue);
+        let refuse = |code, cause: &str| Err(self.session_fault(&key, code, cause));
+        if let Some(failure) = &self.commons.failure {
+            return refuse(ErrorCode::StorageFailed, failure);
+        }
+        if let Some(cause) = self.lacks_handles().or_else(|| self.lacks_session_ram(&key)) {
+            return refuse(ErrorCode::LimitReached, cause);
+        }
+        if let ClientFrame::OpenSession(open) = &frame {
+            self.check_request(&key, open)?;
+        }
+        self.sessions.peers.insert(peer, key.clone());
+        self.send_on_errand(key, Errand::Frame { peer, frame: Box::new(frame), asked: self.commons.now });
+        Ok(())
+    }
+
+    /// Takes a later frame of such a handle.
+    pub(in crate::manager) fn session_frame(&mut self, peer: Peer, frame: ClientFrame) {
+        if let Some(key) = self.sessions.peers.get(&peer).cloned() {
+            self.send_on_errand(key, Errand::Frame { peer, frame: Box::new(frame), asked: self.commons.now });
+        }
+    }
+
+    pub(in crate::manager) fn session_disconnected(&mut self, peer: Peer) {
+        if let Some(key) = self.sessions.peers.remove(&peer) {
+            self.send_on_errand(key, Errand::Disconnected(peer));
+        }
+    }
+
+    /// Runs a session's errands, and ends it if its time has come.
+    pub(in crate::manager) fn session_turn(&mut self, slot: usize) -> Needs {
+        let mut needs = Needs::default();
+        while self.commons.failure.is_none()
+            && self.stopping.is_none()
+            && let Some(session) = self.sessions.residents.get_mut(&slot)
+        {
+            if session.deadline().is_some_and(|deadline| deadline <= self.commons.now) {
+                self.change_session(slot, SessionChange::Ending(Fate::Expired));
+            } else if let Life::Ending(fate) = session.life {
+                needs.resources = !self.queues[slot].empty(fate, &mut self.commons);
+                if needs.resources {
+                    break;
+                }
+                self.change_session(slot, SessionChange::Removed);
+            } else if session.answer.is_some() && self.commons.journal.synced() < session.gate {
+                needs.sync = true;
+                break;
+            } else if let Some((peer, answer)) = session.peer.zip(session.answer.take()) {
+                self.commons.send(peer, answer.0);
+                answer.1.into_iter().for_each(|credit| self.queues[slot].add_consumer(peer, credit));
+            } else if let Some(errand) = session.errands.pop_front() {
+                self.sessions.errand_bytes -= errand.bytes();
+                self.run(slot, errand);
+            } else {
+                needs.time = session.deadline();
+                break;
+            }
+        }
+        needs
+    }
+
+    fn run(&mut self, slot: usize, errand: Errand) {
+        let attached = self.sessions.residents[&slot].peer;
+        let (peer, frame, asked) = match errand {
+            Errand::Frame { peer, frame, asked } => (peer, frame, asked),
+            Errand::Disconnected(peer) if attached == Some(peer) => {
+                return self.leave(slot, Failure::Abandoned);
+            }
+            Errand::Disconnected(_) | Errand::Visit => return,
+        };
+        match *frame {
+            // Its connection is gone, so it must not take the session from one that is there.
+            ClientFrame::OpenSession(_) if !self.sessions.peers.contains_key(&peer) => {}
+            ClientFrame::OpenSession(open) => {
+                if let Err(fault) = self.open_session(slot, peer, open, asked) {
+                    self.turn_away(peer, fault);
+                }
+            }
+            ClientFrame::EndSession(_) if self.sessions.residents[&slot].life == Life::Absent => {
+                let cause = "there is no such session; check the name with `mq sessions`";
+                self.turn_away(
+                    peer,
+                    self.session_fault(&self.queues[slot].name, ErrorCode::NoSuchSession, cause),
+                );
+            }
+            ClientFrame::EndSession(_) => {
+                self.unseat(slot, ErrorCode::SessionEnded, "another client has ended it");
+                self.change_session(slot, SessionChange::Ending(Fate::Purged));
+                self.bid_farewell(slot, peer);
+            }
+            _ if attached != Some(peer) => {}
+            ClientFrame::Settle(settle) => {
+                self.use_session(slot, asked);
+                self.queues[slot].settle(peer, &settle, &mut self.commons);
+            }
+            ClientFrame::Subscribe(subscribe) => self.subscribe(slot, peer, &subscribe, asked),
+            ClientFrame::Close(_) => {
+                self.leave(slot, Failure::Abandoned);
+                if self.queues[slot].is_temporary() {
+                    self.change_session(slot, SessionChange::Ending(Fate::Expired));
+                }
+                self.bid_farewell(slot, peer);
+            }
+            _ => self.unseat(slot, ErrorCode::BadFrame, "its handle takes only Settle, Subscribe and Close"),
+        }
+    }
+
+    fn open_session(&mut self, slot: usize, peer: Peer, open: OpenSession, asked: Time) -> Result<(), Fault> {
+        let session = &self.sessions.residents[&slot];
+        let resumed = session.life == Life::Alive;
+        self.check_growth(slot, &open.subscriptions, |_| !open.fresh)?;
+        self.unseat(slot, ErrorCode::TakenOver, "another consumer has taken it over");
+        if resumed && open.fresh {
+            self.change_session(slot, SessionChange::Ending(Fate::Purged));
+            let again = Errand::Frame { peer, frame: Box::new(open.into()), asked };
+            self.sessions.errand_bytes += again.bytes();
+            self.sessions.residents.entry(slot).and_modify(|session| session.errands.push_front(again));
+            return Ok(());
+        }
+        self.change_session(slot, SessionChange::Attached);
+        self.use_session(slot, asked);
+        let changed = self.agree(slot, open.terms) | self.resubscribe(slot, &open.subscriptions, &[]);
+        let all = self.sessions.residents[&slot].subscriptions.iter().map(Subscription::stated).collect();
+        let opened = SessionOpened::new(peer.handle, resumed, all).into();
+        self.answer(slot, peer, (opened, Some(open.credit)), changed || !resumed);
+        Ok(())
+    }
+
+    fn subscribe(&mut self, slot: usize, peer: Peer, Subscribe { add, remove, .. }: &Subscribe, asked: Time) {
+        let waiting = &self.sessions.residents[&slot].errands;
+        if waiting.iter().filter(|errand| errand.is_subscribe()).nth(MAX_UNANSWERED_SUBSCRIBES).is_some() {
+            let cause = format!(
+                "more than {MAX_UNANSWERED_SUBSCRIBES} Subscribes are unanswered; wait for Subscribed"
+            );
+            return self.unseat(slot, ErrorCode::BadFrame, &cause);
+        }
+        self.use_session(slot, asked);
+        let checked = self
+            .check_routes(&self.queues[slot].name, add)
+            .and_then(|()| self.check_growth(slot, add, |filter| !remove.iter().any(|gone| gone == filter)));
+        let changed = checked.is_ok() && self.resubscribe(slot, add, remove);
+        self.answer(slot, peer, (Subscribed::new(peer.handle, checked.err()).into(), None), changed);
+    }
+
+    /// Has an answer sent once all that it vouches for is durable.
+    fn answer(&mut self, slot: usize, peer: Peer, answer: (BrokerFrame, Option<u32>), changed: bool) {
+        let Some(session) = self.sessions.residents.get_mut(&slot) else { return };
+        if changed && !self.queues[slot].is_temporary() {
+            session.gate = self.commons.journal.gate();
+        }
+        (session.peer, session.answer) = (Some(peer), Some(Box::new(answer)));
+    }
+
+    /// Lets the consumer go. This is how its unsettled deliveries failed.
+    fn leave(&mut self, slot: usize, failure: Failure) {
+        let session = self.sessions.residents.get_mut(&slot);
+        let Some(peer) = session.and_then(|session| session.peer.take()) else { return };
+        self.queues[slot].remove(peer, failure, &mut self.commons);
+        self.change_session(slot, SessionChange::Left(self.commons.now));
+    }
+
+    /// Sends the consumer away, if there is one.
+    fn unseat(&mut self, slot: usize, code: ErrorCode, cause: &str) {
+        if let Some(peer) = self.sessions.residents[&slot].peer {
+            // It may have died of a message, and been replaced before its connection was known to be dead.
+            self.leave(slot, Failure::Crashed("the consumer was replaced"));
+            self.turn_away(peer, self.session_fault(&self.queues[slot].name, code, cause));
+        }
+    }
+
+    fn turn_away(&mut self, peer: Peer, fault: Fault) {
+        self.sessions.peers.remove(&peer);
+        self.commons.close(peer, Some(fault));
+    }
+
+    /// Closes a handle once all that it did is durable.
+    fn bid_farewell(&mut self, slot: usize, peer: Peer) {
+        self.sessions.peers.remove(&peer);
+        match self.queues[slot].is_temporary() {
+            true => self.commons.close(peer, None),
+            false => self.commons.farewells.push_back((self.commons.journal.gate(), peer)),
+        }
+    }
+
+    /// Sends every session's client away, since the store can no longer keep up with the sessions.
+    pub(in crate::manager) fn fail_sessions(&mut self, fault: &Fault) {
+        for (peer, key) in std::mem::take(&mut self.sessions.peers) {
+            if let Some(&slot) = self.names.get(&key) {
+                self.queues[slot].remove(peer, Failure::Interrupted, &mut self.commons);
+            }
+            self.commons.close(peer, Some(fault.clone()));
+        }
+        self.sessions.residents.values_mut().for_each(|session| session.peer = None);
+        self.sessions.dormant.clear();
+    }
+
+    pub(super) fn session_fault(&self, key: &Arc<str>, code: ErrorCode, cause: &str) -> Fault {
+        let name = crate::format::session_name(key).unwrap_or(key);
+        Fault::new(code, format!("session {name}@{}: {cause}", self.commons.settings.name))
+    }
+}

@@ -1,0 +1,59 @@
+//! Topics: one destination for streams, behind which routes lead to queues and sessions.
+//!
+//! ```text
+//! stream -> fan-out -+-> queue, queue, ...           at once, all or none
+//!                    +-> $topics -> session, ...     afterwards, in order
+//! ```
+//!
+//! One record holds a message for all of them. The queues are in RAM and take it at once. Sessions may be on
+//! disk, and too many to name in one record, so for them it joins a queue of the manager's own. A publisher
+//! therefore never waits for a session, and a crash halfway through a large audience loses nobody's copy.
+//!
+//! That queue's books are the topics': `moved` went to queues alone, `acked` was offered to sessions, and `shed`
+//! had no route.
+
+mod fanout;
+mod posting;
+mod reading;
+
+use self::fanout::{Fanout, Routing};
+use self::reading::Tray;
+use super::Manager;
+use super::queue::Needs;
+use super::sessions::Audience;
+
+#[derive(Debug, Default)]
+pub(super) struct Topics {
+    /// The slot of the queue in which messages wait for the sessions.
+    pub(super) slot: usize,
+    routing: Routing,
+    pub(super) tray: Tray,
+    /// Who is still to be offered the tray's first message.
+    pub(super) audience: Option<Audience>,
+    /// Whether any session has taken it.
+    wanted: bool,
+}
+
+impl Manager {
+    pub(super) fn topics_turn(&mut self) -> Needs {
+        let slot = self.topics.slot;
+        self.queues[slot].begin_turn(&mut self.commons);
+        let mut intake = std::mem::take(&mut self.queues[slot].intake);
+        let mut needs = loop {
+            let Self { queues, topics, sessions, agenda, commons, .. } = self;
+            let directory = &sessions.directory;
+            let mut fanout = Fanout { queues, own: slot, routing: &mut topics.routing, directory, agenda };
+            let mut needs = intake.decide(&mut fanout, commons);
+            let depth = self.queues[slot].contents.tally().depth;
+            if self.stopping.is_none() && self.commons.failure.is_none() {
+                needs.resources |= self.post().is_err();
+            }
+            if !intake.has_undecided() || self.queues[slot].contents.tally().depth == depth {
+                break needs;
+            }
+        };
+        self.queues[slot].intake = intake;
+        needs.merge(self.queues[slot].end_turn(&mut self.commons));
+        needs
+    }
+}
