@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use fastrand::Rng;
+use mq_protocol::DEAD_LETTER;
 use mq_protocol::frame::{BrokerFrame, ClientFrame, Close, OpenConsumer, Settle, SettleRun, Verdict};
 
-use super::model::Model;
+use super::model::{Model, is_publication};
 use super::network::{HANDLE, Next};
 use super::scenario::VAULT;
 use crate::time::Time;
@@ -28,6 +29,8 @@ struct Visit {
     credit: u64,
     /// Message numbers by tag.
     held: BTreeMap<u64, usize>,
+    /// The tags of dead letters that came from topics, which are acknowledged unchecked.
+    strays: Vec<u64>,
     acked: Vec<usize>,
     closing: bool,
     /// The last first delivery of each stream and priority.
@@ -51,8 +54,9 @@ impl Consumer {
         if self.visit.closing {
             return;
         }
-        let mut runs: Vec<SettleRun> = Vec::new();
-        let mut credit = 0;
+        let mut runs: Vec<_> =
+            self.visit.strays.drain(..).map(|tag| SettleRun::new(tag, 1, Verdict::Ack)).collect();
+        let mut credit = runs.len() as u32;
         for (tag, number) in std::mem::take(&mut self.visit.held) {
             let Some(verdict) = self.judge(number, model, random) else {
                 self.visit.held.insert(tag, number);
@@ -106,7 +110,9 @@ impl Consumer {
                 for delivery in deliver.deliveries {
                     visit.credit =
                         visit.credit.checked_sub(1).expect("a delivery came with no credit for it");
-                    if !visit.closing {
+                    if self.queue == DEAD_LETTER && is_publication(&delivery.envelope.message) {
+                        visit.strays.push(visit.next_tag);
+                    } else if !visit.closing {
                         let (number, line) = model.delivered(self.queue, &delivery);
                         if self.queue == VAULT && model.is_exact(number) {
                             assert!(

@@ -11,6 +11,7 @@ mod node;
 mod scenario;
 mod sender;
 mod tally;
+mod topics;
 mod world;
 
 use std::panic::catch_unwind;

@@ -9,11 +9,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use fastrand::Rng;
 use mq_protocol::frame::{Continuity, Delivery, Verdict};
-use mq_protocol::status::QueueStatus;
-use mq_protocol::{DEAD_LETTER, ErrorCode, Fault, Message, Priority, Receipt};
+use mq_protocol::status::{ManagerStatus, QueueStatus};
+use mq_protocol::{DEAD_LETTER, Descriptor, ErrorCode, Fault, Message, Priority, Receipt, TOPICS};
 
 use super::scenario::{MIXED, RAM, RING, VAULT, pick};
 use super::tally::Tally;
+use super::topics::TopicModel;
 use crate::format::EntryId;
 use crate::time::Time;
 
@@ -66,6 +67,7 @@ pub(super) struct Model {
     pub(super) max_payload: usize,
     /// Whether a sync may have failed since the broker started.
     pub(super) sync_failed: bool,
+    pub(super) topics: TopicModel,
     messages: Vec<Facts>,
     era: u64,
     /// Damage may have undone what happened to the messages below this number, and their streams' positions.
@@ -136,13 +138,21 @@ impl Model {
     }
 
     pub(super) fn dismissed(&mut self, fault: &Fault) {
-        let excused = fault.code == ErrorCode::LimitReached
+        let excused = [ErrorCode::LimitReached, ErrorCode::DiskFull].contains(&fault.code)
             || (self.sync_failed && fault.code == ErrorCode::StorageFailed);
         assert!(excused, "a client was sent away: {fault}");
     }
 
-    pub(super) fn answered(&mut self, number: usize, answer: Result<Receipt, Fault>) {
+    pub(super) fn answered(&mut self, queue: &str, number: usize, answer: Result<Receipt, Fault>) {
         let answer = answer.map_err(|fault| fault.code);
+        if queue == TOPICS {
+            self.tally.note(if answer == Ok(Receipt::Stored) {
+                "publications stored"
+            } else {
+                "other answers"
+            });
+            return self.topics.answered(number, answer, self.now);
+        }
         self.tally.note(match answer {
             Ok(Receipt::Stored) => "messages stored",
             Err(ErrorCode::DiskFull) => "refusals for want of disk",
@@ -196,11 +206,13 @@ impl Model {
 
     pub(super) fn crashed(&mut self) {
         self.era += 1;
+        self.topics.era = self.era;
     }
 
     pub(super) fn harm(&mut self, harm: Harm) {
         (self.harmed, self.harmed_below, self.unchecked_harm) = (true, self.messages.len(), Some(harm));
         self.sequences.clear();
+        self.topics.harmed = true;
         let unanswered = self.messages.iter().enumerate().filter(|(_, facts)| facts.answer.is_none());
         self.resent_after_harm.extend(unanswered.map(|(number, _)| number));
     }
@@ -229,10 +241,16 @@ impl Model {
     }
 
     /// Holds all that a manager has against the promises. `alarmed` says whether it knows of any damage.
-    pub(super) fn audit(&mut self, found: &[Found], queues: &[QueueStatus], alarmed: bool) {
+    pub(super) fn audit(
+        &mut self,
+        found: &[Found],
+        (status, queues): &(ManagerStatus, Vec<QueueStatus>),
+        alarmed: bool,
+    ) {
+        self.topics.audit(found, status, self.now);
         let mut present = vec![false; self.messages.len()];
         let mut last_in_line = BTreeMap::new();
-        for Found { queue, id, body } in found {
+        for Found { queue, id, body } in found.iter().filter(|found| !is_publication(&found.body)) {
             let number = self.identify(queue, body.clone());
             let doubled = std::mem::replace(&mut present[number], true);
             assert!(
@@ -363,7 +381,12 @@ impl Facts {
     }
 }
 
-fn payload(number: usize, bytes: usize) -> Vec<u8> {
+/// Whether a message is the other model's.
+pub(super) fn is_publication(body: &[u8]) -> bool {
+    Descriptor::of(body).is_ok_and(|descriptor| descriptor.topic().is_some())
+}
+
+pub(super) fn payload(number: usize, bytes: usize) -> Vec<u8> {
     let mut payload = (number as u64).to_le_bytes().repeat(bytes.div_ceil(8));
     payload.truncate(bytes);
     payload

@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use fastrand::Rng;
-use mq_protocol::DEAD_LETTER;
 use mq_protocol::frame::{BrokerFrame, ClientFrame};
+use mq_protocol::{DEAD_LETTER, TOPICS};
 
 use super::consumer::Consumer;
 use super::model::Model;
 use super::node::Node;
-use super::scenario::{MIXED, QUEUES, VAULT, pick};
+use super::scenario::{MIXED, QUEUES, VAULT, Weather, pick};
 use super::sender::Sender;
+use super::topics::{HOLDERS, Mood, Reader};
 use crate::manager::io::{ConnectionId, Input, Peer, delivery_cost};
 use crate::time::Time;
 
@@ -37,6 +38,7 @@ pub(super) enum Next {
 enum Role {
     Sender(Sender),
     Consumer(Consumer),
+    Reader(Reader),
 }
 
 struct Client {
@@ -55,20 +57,37 @@ pub(super) struct Network {
 }
 
 impl Network {
-    pub(super) fn new(link_odds: u32, random: &mut Rng) -> Self {
-        let senders = QUEUES.into_iter().chain([VAULT]).map(|queue| Role::Sender(Sender::new(queue, random)));
+    pub(super) fn new(Weather { link_odds, topics, .. }: Weather, random: &mut Rng) -> Self {
+        let publishers = [TOPICS; 4].into_iter().filter(|_| topics);
+        let senders = QUEUES
+            .into_iter()
+            .chain([VAULT])
+            .chain(publishers)
+            .map(|queue| Role::Sender(Sender::new(queue, random)));
+        let readers = (0..HOLDERS.len()).filter(|_| topics).map(|holder| Role::Reader(Reader::new(holder)));
         let consumers =
             QUEUES.into_iter().chain([MIXED, DEAD_LETTER]).map(|queue| Role::Consumer(Consumer::new(queue)));
-        let clients =
-            senders.chain(consumers).map(|role| Client { role, link: None, last_link: 0 }).collect();
+        let clients = senders
+            .chain(consumers)
+            .chain(readers)
+            .map(|role| Client { role, link: None, last_link: 0 })
+            .collect();
         Self { clients, links: BTreeMap::new(), next_link: 1, link_odds, calm: false }
     }
 
     pub(super) fn consumers(&mut self) -> impl Iterator<Item = &mut Consumer> {
         self.clients.iter_mut().filter_map(|client| match &mut client.role {
             Role::Consumer(consumer) => Some(consumer),
-            Role::Sender(_) => None,
+            _ => None,
         })
+    }
+
+    pub(super) fn set_moods(&mut self, mut mood: impl FnMut() -> Mood) {
+        for client in &mut self.clients {
+            if let Role::Reader(reader) = &mut client.role {
+                reader.mood = mood();
+            }
+        }
     }
 
     /// Whether every message has its answer.
@@ -84,9 +103,9 @@ impl Network {
         }
     }
 
-    pub(super) fn cut_all(&mut self) {
+    pub(super) fn cut_all(&mut self, model: &mut Model) {
         self.links.clear();
-        (0..self.clients.len()).for_each(|client| self.hang_up(client));
+        (0..self.clients.len()).for_each(|client| self.hang_up(client, model));
     }
 
     /// Lets one client do something. The manager hears nothing of it yet.
@@ -99,12 +118,15 @@ impl Network {
                 sender.act(&mut link.to_broker, model, random)
             }
             (Role::Consumer(consumer), Some(link)) => consumer.act(&mut link.to_broker, model, random),
+            (Role::Reader(reader), Some(link)) => reader.act(&mut link.to_broker, model, random),
+            (Role::Reader(reader), None) if !reader.would_connect(lingers) => {}
             (Role::Sender(_), Some(_)) => {}
             (Role::Consumer(consumer), None) if consumer.away || (consumer.queue == VAULT && lingers) => {}
             (role, None) => {
                 let open = match role {
                     Role::Sender(sender) => sender.connect(random),
                     Role::Consumer(consumer) => consumer.connect(random),
+                    Role::Reader(reader) => reader.connect(model, random),
                 };
                 self.links.insert(
                     self.next_link,
@@ -133,7 +155,7 @@ impl Network {
             if random.bool() {
                 link.to_broker.truncate(random.usize(..=link.to_broker.len()));
                 model.tally.note("links cut");
-                self.hang_up(owner);
+                self.hang_up(owner, model);
             }
             return false;
         }
@@ -173,21 +195,24 @@ impl Network {
             let next = match &mut self.clients[owner].role {
                 Role::Sender(sender) => sender.receive(frame, to_broker, model),
                 Role::Consumer(consumer) => consumer.receive(frame, model),
+                Role::Reader(reader) => reader.receive(frame, model),
             };
             if next == Next::HangUp {
-                self.hang_up(owner);
+                self.hang_up(owner, model);
             }
         }
         flushed
     }
 
-    fn hang_up(&mut self, client: usize) {
+    fn hang_up(&mut self, client: usize, model: &mut Model) {
         let client = &mut self.clients[client];
         if let Some(link) = client.link.take().and_then(|id| self.links.get_mut(&id)) {
             link.owner = None;
         }
-        if let Role::Sender(sender) = &mut client.role {
-            sender.disconnected();
+        match &mut client.role {
+            Role::Sender(sender) => sender.disconnected(),
+            Role::Reader(reader) => reader.disconnected(model),
+            Role::Consumer(_) => {}
         }
     }
 }

@@ -7,7 +7,7 @@ use mq_log::disk::Lie;
 use mq_protocol::frame::BrokerFrame;
 
 use crate::manager::Manager;
-use crate::manager::io::{ConnectionId, Done, Job, ReadJob, StoreJob, Upkeep, WriteJob};
+use crate::manager::io::{ConnectionId, Done, Job, ReadJob, SessionRead, StoreJob, Upkeep, WriteJob};
 use crate::storage::Workers;
 use crate::time::Time;
 
@@ -77,6 +77,7 @@ impl Node {
             Job::Write(WriteJob::Upkeep(Upkeep::Recycle(_) | Upkeep::Remove(_))) => "segments retired",
             Job::Write(WriteJob::Upkeep(Upkeep::Shorten)) => "segments lent to the store",
             Job::Read(ReadJob::Page { .. }) => "pages loaded",
+            Job::Read(ReadJob::Sessions(SessionRead::Routes(_))) => "routes read",
             Job::Store(StoreJob::Checkpoint(_)) => "checkpoints",
             Job::Store(StoreJob::Pack(_)) => "segments packed",
             _ => "other jobs",

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
+use super::topics::{HOLDERS, QUEUE_ROUTES};
 use crate::Config;
 use crate::config::ManagerSettings;
 
@@ -24,6 +25,7 @@ pub(super) struct Weather {
     pub(super) failed_syncs: bool,
     pub(super) damage: bool,
     pub(super) clock_jumps: bool,
+    pub(super) topics: bool,
     /// The odds against a link being cut or stalled when it is next used.
     pub(super) link_odds: u32,
     pub(super) max_payload: usize,
@@ -36,6 +38,7 @@ impl Weather {
             failed_syncs: random.u8(..3) == 0,
             damage: random.u8(..4) == 0,
             clock_jumps: random.bool(),
+            topics: random.bool(),
             link_odds: pick(random, [30, 300, 30_000]),
             max_payload: pick(random, [32, 400, 3000]),
         }
@@ -86,8 +89,31 @@ pub(super) fn settings(random: &mut Rng) -> Arc<ManagerSettings> {
              backoff = {{ first = '5ms', max = '500ms' }}\n{own}"
         );
     }
+    let routed = [
+        format!("storage = 'persistent'\nmax_messages = {}\n{}", pick(random, [60, 100_000]), wait(random)),
+        format!(
+            "ram_messages = 20\nmax_messages = {}\n{}",
+            pick(random, [60, 100_000, 100_000]),
+            wait(random)
+        ),
+        "max_messages = 20\nwhen_full = 'drop-oldest'".to_owned(),
+    ];
+    let retries = "max_attempts = 'unlimited'\nbackoff = { first = '5ms', max = '500ms' }";
+    for ((route, (name, _)), own) in QUEUE_ROUTES.into_iter().zip(HOLDERS).zip(routed) {
+        let topic = match route.texts() {
+            (filter, "") => format!("'{filter}'"),
+            (filter, selector) => format!("{{ filter = '{filter}', selector = '{selector}' }}"),
+        };
+        text += &format!("\n[managers.m.queues.{name}]\ntopics = [{topic}]\n{retries}\n{own}");
+    }
+    text += &format!(
+        "\n[managers.m.sessions]\nidle_after = {}\nmax_ready = {}\n{retries}",
+        pick(random, ["'10ms'", "'300ms'", "'unlimited'"]),
+        pick(random, [1, 4, 100]),
+    );
     let mut settings = Config::from_toml(&text).unwrap().managers.remove(0);
     settings.memory = pick(random, [256 << 10, 1 << 20, 16 << 20]);
+    settings.sessions.memory = settings.memory / 8;
     settings.segment_bytes = pick(random, [16 << 10, 64 << 10]);
     settings.disk = pick(random, [None, None, Some(3 << 20)]);
     Arc::new(settings)

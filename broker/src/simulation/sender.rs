@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use fastrand::Rng;
-use mq_protocol::Outbox;
 use mq_protocol::frame::{BrokerFrame, ClientFrame};
+use mq_protocol::{Outbox, TOPICS};
 
 use super::model::Model;
 use super::network::{HANDLE, Next};
@@ -57,7 +57,12 @@ impl Sender {
         }
         let atomic = random.u8(..6) == 0;
         let count = random.usize(1..if atomic { 5 } else { 16 });
-        let messages = model.create(self.queue, self.stream, count, atomic, random);
+        let messages = match self.queue {
+            TOPICS => (0..count)
+                .map(|_| model.topics.create(self.stream, model.max_payload, model.now, random))
+                .collect(),
+            queue => model.create(queue, self.stream, count, atomic, random),
+        };
         match atomic {
             true => self.outbox.push_atomic(messages),
             false => messages.into_iter().for_each(|(message, number)| self.outbox.push(message, number)),
@@ -75,10 +80,14 @@ impl Sender {
             BrokerFrame::StreamOpened(opened) => {
                 model.opened(opened.continuity);
                 self.state = State::Open;
-                self.outbox.opened(&opened, MAX_FRAME_BYTES, |number, answer| model.answered(number, answer));
+                self.outbox.opened(&opened, MAX_FRAME_BYTES, |number, answer| {
+                    model.answered(self.queue, number, answer)
+                });
             }
             BrokerFrame::Receipts(receipts) => {
-                self.outbox.receipts(&receipts, |number, answer| model.answered(number, answer)).unwrap();
+                self.outbox
+                    .receipts(&receipts, |number, answer| model.answered(self.queue, number, answer))
+                    .unwrap();
             }
             BrokerFrame::Resend(resend) => {
                 model.tally.note("resends asked for");
@@ -87,7 +96,7 @@ impl Sender {
             BrokerFrame::Closed(closed) => {
                 if let Some(fault) = closed.fault {
                     model.dismissed(&fault);
-                    self.outbox.fail(&fault, |number, answer| model.answered(number, answer));
+                    self.outbox.fail(&fault, |number, answer| model.answered(self.queue, number, answer));
                 }
                 return Next::HangUp;
             }
@@ -102,7 +111,9 @@ impl Sender {
     }
 
     fn send(&mut self, out: &mut VecDeque<ClientFrame>, model: &mut Model) {
-        while let Some(publish) = self.outbox.next_publish(|number, answer| model.answered(number, answer)) {
+        while let Some(publish) =
+            self.outbox.next_publish(|number, answer| model.answered(self.queue, number, answer))
+        {
             out.push_back(publish.into());
         }
     }

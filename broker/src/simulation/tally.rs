@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 /// What every batch of runs must have met.
-pub(super) const EVENTS: [&str; 20] = [
+pub(super) const EVENTS: [&str; 28] = [
     "power cuts",
     "kills",
     "crashes during recovery",
@@ -25,6 +25,14 @@ pub(super) const EVENTS: [&str; 20] = [
     "pages loaded",
     "segments retired",
     "segments packed",
+    "publications stored",
+    "sessions created",
+    "sessions resumed",
+    "sessions ended",
+    "sessions evicted",
+    "sessions restored",
+    "sessions expired",
+    "routes read",
 ];
 
 /// How often each thing happened.
@@ -33,7 +41,11 @@ pub(super) struct Tally(BTreeMap<&'static str, u64>);
 
 impl Tally {
     pub(super) fn note(&mut self, event: &'static str) {
-        *self.0.entry(event).or_default() += 1;
+        self.note_many(event, 1);
+    }
+
+    pub(super) fn note_many(&mut self, event: &'static str, count: u64) {
+        *self.0.entry(event).or_default() += count;
     }
 
     pub(super) fn count(&self, event: &str) -> u64 {

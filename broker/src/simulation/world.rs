@@ -13,6 +13,7 @@ use super::network::Network;
 use super::node::{Node, Sabotage, WORKERS};
 use super::scenario::{self, Weather, pick};
 use super::tally::Tally;
+use super::topics::Mood;
 use crate::config::ManagerSettings;
 use crate::manager::io::DiskFault;
 use crate::storage::recover;
@@ -50,7 +51,7 @@ impl World {
         if let Some(Sabotage::Disk(lie)) = sabotage {
             disk.lie(lie);
         }
-        let network = Network::new(weather.link_odds, &mut random);
+        let network = Network::new(weather, &mut random);
         let mut model = Model::default();
         model.max_payload = weather.max_payload;
         Self {
@@ -141,7 +142,7 @@ impl World {
                     let damage = [recovered.manager().damage(), copy.manager().damage()];
                     let alarmed =
                         std::mem::take(&mut self.damage_seen) || damage.iter().any(|damage| damage.count > 0);
-                    self.model.audit(&found, &copy.manager().status().1, alarmed);
+                    self.model.audit(&found, &copy.manager().status(), alarmed);
                     let events = [
                         (recovered.torn_bytes > 0, "torn writes"),
                         (recovered.rebuilt, "stores rebuilt"),
@@ -174,7 +175,11 @@ impl World {
         for consumer in self.network.consumers() {
             consumer.away = self.random.u8(..3) == 0;
         }
-        for _ in 0..pick(&mut self.random, [30, 300, 1500, 3000]) {
+        self.network.set_moods(|| {
+            pick(&mut self.random, [Mood::Busy, Mood::Busy, Mood::Quiet, Mood::Away, Mood::Away])
+        });
+        let expired = node.manager.status().0.sessions.expired;
+        for _ in 0..pick(&mut self.random, [30, 300, 1500, 3000]) * if self.weather.topics { 2 } else { 1 } {
             self.step(node);
             match self.random.u32(..1500) {
                 0..2 if self.weather.full_disks => self.set_disk_full(!self.disk_is_full),
@@ -187,6 +192,10 @@ impl World {
                 _ => {}
             }
         }
+        let sessions = node.manager.status().0.sessions;
+        self.model.tally.note_many("sessions evicted", sessions.evictions);
+        self.model.tally.note_many("sessions restored", sessions.restores);
+        self.model.tally.note_many("sessions expired", sessions.expired.saturating_sub(expired));
     }
 
     fn jump_clock(&mut self) {
@@ -222,7 +231,7 @@ impl World {
             drop(node);
             self.crash();
         }
-        self.network.cut_all();
+        self.network.cut_all(&mut self.model);
         if self.weather.damage && self.random.u8(..3) == 0 {
             injure(&self.disk, last_batch, &mut self.model, &mut self.random);
         }
@@ -250,6 +259,19 @@ impl World {
         for consumer in self.network.consumers() {
             (consumer.away, consumer.draining) = (false, true);
         }
+        self.network.set_moods(|| Mood::Draining);
+        // After damage, a session may have forgotten that it is to expire.
+        if !self.model.is_harmed() {
+            self.settle_down(node, false);
+            self.model.audit(&[], &node.manager.status(), false);
+        }
+        self.network.set_moods(|| Mood::Ending);
+        self.settle_down(node, true);
+        self.check_emptied(node);
+    }
+
+    /// Runs until no message is left, and with `ending` no session either.
+    fn settle_down(&mut self, node: &mut Node, ending: bool) {
         let (mut steps, mut last_depth) = (0, 0);
         loop {
             self.step(node);
@@ -260,6 +282,7 @@ impl World {
                 && !node.is_working()
                 && node.alarm.is_none_or(|time| time > node.manager.now() + Duration::from_secs(3600))
                 && depth == 0
+                && (!ending || node.manager.status().0.sessions.count == 0)
             {
                 break;
             }
@@ -274,8 +297,12 @@ impl World {
                 alarms()
             );
         }
-        let (status, queues) = node.manager.status();
-        self.model.audit(&[], &queues, false);
+    }
+
+    fn check_emptied(&mut self, node: &Node) {
+        let all = node.manager.status();
+        self.model.audit(&[], &all, false);
+        let (status, _) = all;
         assert!(
             status.alarms.iter().all(|alarm| alarm.kind == "damage" && self.model.is_harmed()),
             "{:?}",
