@@ -1,11 +1,13 @@
 //! What the whole-system tests and the benchmarks share. Everything here listens and connects on loopback.
 
+mod fleet;
 mod numbered;
 mod programs;
 mod relay;
 mod site;
 mod wire;
 
+pub use fleet::{announce, enrol, orders, vehicle};
 pub use numbered::{drain, fill, number_of, numbered};
 pub use programs::program;
 pub use relay::Relay;

@@ -8,7 +8,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use mq_client::Client;
-use mq_protocol::status::{QueueStatus, Status};
+use mq_protocol::status::{QueueStatus, SessionsStatus, Status};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -162,12 +162,30 @@ impl Site {
         loop {
             let status = soon(client.status()).await.expect("a status");
             assert!(status.queues.iter().all(|queue| queue.books.balance()), "{status:#?}");
+            assert!(status.managers.iter().all(|manager| manager.sessions.books.balance()), "{status:#?}");
             if check(&status) {
                 return status;
             }
             assert!(started.elapsed() < PATIENCE, "it never happened: {status:#?}\n{}", self.log());
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
+    }
+
+    /// The first manager's sessions, once they have been handed all that was published and pass a check.
+    pub async fn sessions_when(&self, check: impl Fn(&SessionsStatus) -> bool) -> SessionsStatus {
+        let passes =
+            |status: &Status| status.managers[0].topics.waiting == 0 && check(&status.managers[0].sessions);
+        self.status_when(passes).await.managers.swap_remove(0).sessions
+    }
+
+    /// The first manager's sessions, once they have been handed all that was published.
+    pub async fn handed_over(&self) -> SessionsStatus {
+        self.sessions_when(|_| true).await
+    }
+
+    /// The same, once none of them is in RAM.
+    pub async fn all_evicted(&self) -> SessionsStatus {
+        self.sessions_when(|sessions| sessions.ready == 0).await
     }
 
     /// A queue's status, once it passes a check.

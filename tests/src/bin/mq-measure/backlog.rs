@@ -1,22 +1,17 @@
 //! A broker's RAM and disk while a backlog builds, is recovered after SIGKILL, and drains.
 
-use std::fs;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use futures_util::future::join_all;
 use mq_tests::{Site, drain, fill, numbered};
 
+use crate::gauges::{MIB, Watch, mebibytes, settled_disk};
 use crate::{PAYLOAD_BYTES, Result};
 
-pub(crate) const MIB: u64 = 1 << 20;
 const BUDGET: u64 = 64 * MIB;
 const ALLOWANCE: u64 = 16 * MIB;
 /// The store keeps a little free space.
 const DISK_ALLOWANCE: u64 = MIB;
-const SAMPLE_EVERY: Duration = Duration::from_millis(2);
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
@@ -82,55 +77,9 @@ async fn measure(count: u64, flags: &Flags) -> Result<bool> {
     let met =
         filling.max(restarting).max(draining) <= BUDGET + ALLOWANCE && drained <= baseline + DISK_ALLOWANCE;
     let [filling, restarting, draining, baseline, full, drained] =
-        [filling, restarting, draining, baseline, full, drained]
-            .map(|bytes| format!("{:.1}", bytes as f64 / MIB as f64));
+        [filling, restarting, draining, baseline, full, drained].map(mebibytes);
     println!(
         "| {count} | {filling} | {restarting} | {draining} | {seconds:.2} | {baseline} | {full} | {drained} |"
     );
     Ok(met)
-}
-
-/// Disk use, once it has stayed the same for three seconds.
-pub(crate) async fn settled_disk(site: &Site) -> u64 {
-    loop {
-        let before = site.disk_bytes();
-        tokio::time::sleep(Duration::from_secs(3)).await;
-        if site.disk_bytes() == before {
-            return before;
-        }
-    }
-}
-
-/// Samples a process's anonymous resident memory. Mapped files are left out: the system reclaims those at will.
-struct Watch {
-    done: Arc<AtomicBool>,
-    sampler: JoinHandle<Option<u64>>,
-}
-
-impl Watch {
-    fn start(pid: u32) -> Self {
-        let done = Arc::new(AtomicBool::new(false));
-        let seen = done.clone();
-        let sampler = thread::spawn(move || {
-            let mut peak = anonymous_bytes(pid);
-            while !seen.load(Ordering::Relaxed) {
-                thread::sleep(SAMPLE_EVERY);
-                peak = peak.max(anonymous_bytes(pid));
-            }
-            peak
-        });
-        Self { done, sampler }
-    }
-
-    fn peak(self) -> Result<u64> {
-        self.done.store(true, Ordering::Relaxed);
-        Ok(self.sampler.join().ok().flatten().ok_or("cannot read RssAnon from /proc")?)
-    }
-}
-
-fn anonymous_bytes(pid: u32) -> Option<u64> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let kibibytes =
-        status.lines().find_map(|line| line.strip_prefix("RssAnon:"))?.trim().strip_suffix(" kB")?;
-    kibibytes.parse::<u64>().ok().map(|kibibytes| kibibytes << 10)
 }

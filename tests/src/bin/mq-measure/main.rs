@@ -1,7 +1,10 @@
 //! The benchmarks behind `docs/performance.md`. Each starts its own servers on loopback.
 
 mod backlog;
+mod gauges;
 mod jetstream;
+mod selectors;
+mod sessions;
 mod stragglers;
 mod throughput;
 
@@ -23,6 +26,10 @@ enum Command {
     Backlog(backlog::Flags),
     /// Disk use when a few messages are never consumed, among gigabytes that are
     Stragglers(stragglers::Flags),
+    /// RAM, resuming and restarting with a great many evicted sessions (needs Linux)
+    Sessions(sessions::Flags),
+    /// The publish rate with few selectors and with many
+    Selectors(selectors::Flags),
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -32,6 +39,8 @@ async fn main() -> ExitCode {
         Command::Throughput(flags) => throughput::run(&flags).await,
         Command::Backlog(flags) => backlog::run(&flags).await,
         Command::Stragglers(flags) => stragglers::run(&flags).await,
+        Command::Sessions(flags) => sessions::run(&flags).await,
+        Command::Selectors(flags) => selectors::run(&flags).await,
     };
     match met {
         Ok(true) => return ExitCode::SUCCESS,
@@ -39,4 +48,9 @@ async fn main() -> ExitCode {
         Err(error) => eprintln!("error: {error}"),
     }
     ExitCode::FAILURE
+}
+
+fn median(mut rates: Vec<f64>) -> f64 {
+    rates.sort_by(f64::total_cmp);
+    rates[rates.len() / 2]
 }

@@ -2,7 +2,7 @@
 
 use mq_tests::{Site, drain, fill, numbered};
 
-use crate::backlog::{MIB, settled_disk};
+use crate::gauges::{MIB, mebibytes, settled_disk};
 use crate::{PAYLOAD_BYTES, Result};
 
 /// So many messages fill about half a segment, so that every segment gets a straggler.
@@ -37,8 +37,7 @@ pub(crate) async fn run(flags: &Flags) -> Result<bool> {
     site.stop().await;
 
     let met = settled <= baseline + MIB + rounds * BYTES_PER_STRAGGLER;
-    let [baseline, peak, settled] =
-        [baseline, peak, settled].map(|bytes| format!("{:.1}", bytes as f64 / MIB as f64));
+    let [baseline, peak, settled] = [baseline, peak, settled].map(mebibytes);
     println!("| Consumed | Never consumed | Disk at first, MiB | Peak | At the end |\n|---|---|---|---|---|");
     println!("| {} GiB | {rounds} messages | {baseline} | {peak} | {settled} |", flags.gibibytes);
     Ok(met)

@@ -3,7 +3,7 @@
 use mq_tests::{Site, program};
 use tokio::process::Command;
 
-use crate::{PAYLOAD_BYTES, Result, jetstream};
+use crate::{PAYLOAD_BYTES, Result, jetstream, median};
 
 const WINDOWS: [u64; 3] = [256, 1024, 4096];
 const TARGET: f64 = 3.0;
@@ -72,9 +72,4 @@ async fn rate(storage: &str, count: u64, window: u64) -> Result<f64> {
     let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
     let failure = || format!("mq bench failed: {}", String::from_utf8_lossy(&output.stderr)).into();
     report["messages_per_second"].as_f64().ok_or_else(failure)
-}
-
-fn median(mut rates: Vec<f64>) -> f64 {
-    rates.sort_by(f64::total_cmp);
-    rates[rates.len() / 2]
 }
