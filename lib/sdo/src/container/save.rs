@@ -8,6 +8,7 @@ use tokio::sync::OwnedMutexGuard;
 use tokio::time::{Instant, timeout_at};
 
 use super::error::contained;
+use super::guard::{Locked, Pin};
 use super::shared::{Cell, Key, Shared, blocking};
 use super::{Error, Object, codec};
 use crate::store::StoreError;
@@ -20,7 +21,7 @@ pub(super) enum Scope<T> {
     All,
     /// Those that are leaving, and this one.
     Leaving(Option<Key>),
-    /// One whose cell the caller has locked.
+    /// One whose cell the caller has pinned and locked.
     Held(Key, OwnedMutexGuard<Option<T>>),
 }
 
@@ -72,20 +73,23 @@ impl<T: Object> Shared<T> {
         let Left { in_use, mut unsavable } = left?;
         let deadline = patience.and_then(|patience| Instant::now().checked_add(patience));
         for key in in_use {
-            let Some(cell) = self.books.lock().roster.get(&key).map(|entry| entry.cell.clone()) else {
-                continue;
+            let Some(pin) = self.pin_unsaved(&key) else { continue };
+            let locked = match deadline {
+                Some(deadline) => timeout_at(deadline, pin.lock()).await.ok(),
+                None => Some(pin.lock().await),
             };
-            let held = match deadline {
-                Some(deadline) => timeout_at(deadline, cell.lock_owned()).await.ok(),
-                None => Some(cell.lock_owned().await),
-            };
-            if let Some(held) = held {
+            if let Some(Locked { value: held, pin: _pin }) = locked {
                 let left = self.save(Scope::Held(key, held)).await;
                 self.upkeep.notify_one();
                 unsavable.extend(left?.unsavable);
             }
         }
         unsavable.into_iter().next().map_or(Ok(()), |(_, error)| Err(error))
+    }
+
+    fn pin_unsaved(self: &Arc<Self>, key: &Key) -> Option<Pin<T>> {
+        let books = &mut *self.books.lock();
+        books.roster.is_unsaved(key).then(|| Pin::new(self, books, key)).flatten()
     }
 
     pub(super) async fn save(self: &Arc<Self>, scope: Scope<T>) -> Result<Left, Error> {
@@ -136,11 +140,7 @@ impl<T: Object> Shared<T> {
                 (roster.unsaved_leaving().cloned().chain(key).collect(), None)
             }
             Scope::Held(key, held) => {
-                // With another cell, the key was saved and left RAM since the caller looked.
-                let is_same = roster
-                    .get(&key)
-                    .is_some_and(|entry| Arc::ptr_eq(&entry.cell, OwnedMutexGuard::mutex(&held)));
-                ((is_same && roster.is_unsaved(&key)).then_some(key).into_iter().collect(), Some(held))
+                (roster.is_unsaved(&key).then_some(key).into_iter().collect(), Some(held))
             }
         }
     }

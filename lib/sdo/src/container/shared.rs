@@ -7,7 +7,8 @@
 //!    never overlaps a write of its key.
 //! 3. Only the holder of `writer` writes to the store, so writes arrive in the order of their snapshots.
 //! 4. Nothing is awaited, encoded or dropped under `books`, and the holder of `writer` never waits for a cell.
-//! 5. Work that must not stop halfway runs in a task of its own, where a cancelled caller cannot end it.
+//! 5. Whoever waits for a cell, or holds it while waiting, has it pinned. So releasing never waits for one.
+//! 6. Work that must not stop halfway runs in a task of its own, where a cancelled caller cannot end it.
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;

@@ -26,11 +26,15 @@ impl<T: Object> Shared<T> {
 
     pub(super) async fn keep_saving(self: Arc<Self>, period: Duration) {
         let period = period.max(GRAIN.0);
-        while timeout(period, self.until(Books::is_over)).await.is_err() {
+        let mut rest = period;
+        while timeout(rest, self.until(Books::is_over)).await.is_err() {
+            let began = self.now();
             // Failures are in the statistics, and upkeep retries them.
             if self.books.lock().health.write_error.is_none() {
                 drop(self.flush(Some(period)).await);
             }
+            // Waiting for an object in use must not put off the next save of the others.
+            rest = period.saturating_sub(self.now() - began);
         }
     }
 
@@ -134,6 +138,8 @@ impl<T: Object> Shared<T> {
         self.until(|books| books.pins == 0 && books.roster.loads() == 0).await;
         self.for_each_key(Books::keep_last_use);
         self.flush(None).await.inspect_err(|_| self.enter_phase(Phase::Open))?;
+        // Another flush may still have something pinned.
+        self.until(|books| books.pins == 0).await;
         self.for_each_key(|books, key| books.roster.dismiss(key));
         self.sweep().await;
         self.enter_phase(Phase::Closed);

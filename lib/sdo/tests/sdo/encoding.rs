@@ -120,3 +120,27 @@ async fn the_documented_layout_is_read() {
     store.lock().values.insert("a".into(), bytes);
     assert_eq!(value(&container, "a").await, Some(258));
 }
+
+async fn reloaded<T: mq_sdo::Object + Clone>(object: T) -> Result<T, Error> {
+    let (container, _) = open(Container::builder()).await;
+    container.create("a", object).await?;
+    container.deactivate("a").await?;
+    Ok(container.read("a", T::clone).await?.unwrap())
+}
+
+#[tokio::test]
+async fn the_limits_of_the_encoding_are_as_documented() {
+    #[derive(Clone, Debug, Serialize, Deserialize)]
+    struct Unit;
+    #[derive(Clone, Debug, Serialize, Deserialize)]
+    #[serde(untagged)]
+    enum Untagged {
+        Unit(Unit),
+    }
+
+    assert_eq!(reloaded(Some(None::<u8>)).await, Ok(None));
+    assert!(matches!(reloaded(Untagged::Unit(Unit)).await, Err(Error::Undecodable { .. })));
+    let nested = |levels| (0..levels).fold(serde_json::Value::Null, |inner, _| vec![inner].into());
+    assert!(reloaded::<serde_json::Value>(nested(1000)).await.is_ok());
+    assert!(matches!(reloaded(nested(1100)).await, Err(Error::Undecodable { .. })));
+}

@@ -98,10 +98,12 @@ async fn a_crash_loses_only_the_changes_since_the_periodic_save() {
     let (container, store) = open(Container::builder().save_every(Duration::from_secs(5))).await;
     // One object that is held for ever must not stop the others from being saved.
     let held = container.get_or_create("held", || 0).await.unwrap();
+    let start = tokio::time::Instant::now();
     for round in 1..=3 {
         *container.get_or_create("a", || 0).await.unwrap() = round;
         until(&container, |stats| stats.unsaved == 1).await;
     }
+    assert_eq!(start.elapsed().as_secs(), 15);
     container.update("a", |value| *value = 4).await.unwrap();
     drop((held, container));
     settle().await;
