@@ -34,6 +34,8 @@ pub(crate) enum Record<'a> {
         id: EntryId,
         kept: SmallVec<[&'a str; 1]>,
         shed: SmallVec<[&'a str; 1]>,
+        /// How many sessions such records have ever named, so that recovery can count what is missing.
+        total: u64,
     },
     Session {
         key: &'a str,

@@ -113,6 +113,8 @@ pub(crate) struct SessionChanges {
 pub(crate) struct SessionTotals {
     pub(crate) count: u64,
     pub(crate) expired: u64,
+    /// How many sessions `Posted` records have named.
+    pub(crate) posted: u64,
     /// Those of every session that there has been, added up.
     pub(crate) counters: Counters,
     pub(crate) signatures: Signatures,

@@ -8,10 +8,10 @@ use mq_log::{Batch, Position, RECORD_OVERHEAD_BYTES};
 use mq_protocol::Summary;
 use mq_routing::Sieve;
 
-use super::Manager;
 use super::io::{DiskFault, KeyRange, Listing};
 use super::queue::{Entry, Role};
 use super::sessions::Urge;
+use super::{ALL_SESSIONS, Manager};
 use crate::format::{
     Change, EntryId, Fate, IdRun, ListedPage, MessageHeader, Meta, Record, Row, SavedQueue, SavedSession,
     SegmentUse, SessionTotals, session_name,
@@ -108,7 +108,17 @@ impl Replay {
             {
                 self.changed(queue, &change, &ids)?;
             }
-            Record::Posted { id, kept, shed } => self.posted(id, &kept, &shed)?,
+            Record::Posted { id, kept, shed, total } => {
+                self.manager.sessions.count_posted(kept.len() + shed.len());
+                if !self.rebuilding
+                    && let missing @ 1.. = self.manager.sessions.recover_posted(total)
+                {
+                    let what =
+                        format!("{missing} message(s) for sessions are lost to damage before {position}");
+                    self.manager.commons.report_loss(ALL_SESSIONS, missing, None, &what);
+                }
+                self.posted(id, &kept, &shed)?;
+            }
             Record::Session { key, change } => {
                 let slot = self.touch(key)?;
                 self.manager.apply_to_session(slot, &change);

@@ -119,6 +119,10 @@ impl Manager {
                 self.run(slot, errand);
             } else {
                 needs.time = session.deadline();
+                // Saving it sets its next review.
+                if session.review <= self.commons.now {
+                    self.note_session(slot, true);
+                }
                 break;
             }
         }

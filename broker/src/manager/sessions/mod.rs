@@ -93,6 +93,20 @@ impl Sessions {
         (self.peers.len() as u64).max(self.temporaries)
     }
 
+    /// Counts the sessions that a record names, and gives the total.
+    pub(super) fn count_posted(&mut self, sessions: usize) -> u64 {
+        self.totals.posted += sessions as u64;
+        self.totals.posted
+    }
+
+    /// Learns what that total once was, and counts the messages that recovery did not find as lost.
+    pub(super) fn recover_posted(&mut self, total: u64) -> u64 {
+        let SessionTotals { posted, counters, .. } = &mut self.totals;
+        let missing = total.saturating_sub(std::mem::replace(posted, total));
+        (counters.accepted, counters.lost) = (counters.accepted + missing, counters.lost + missing);
+        missing
+    }
+
     pub(super) fn errand_bytes(&self) -> u64 {
         self.errand_bytes
     }

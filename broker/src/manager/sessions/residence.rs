@@ -33,6 +33,8 @@ pub(super) struct Loads {
     pub(super) relieved: bool,
     /// The sessions that came since the last checkpoint.
     pub(super) arrivals: u64,
+    /// What all took then.
+    pub(super) bytes_saved: u64,
     pub(super) restores: u64,
     evict_after: Time,
     pub(super) evict_at: Option<Time>,
@@ -199,7 +201,7 @@ impl Manager {
         let nodes = u64::from(index > 0) + u64::from(holding > 0) + u64::from(queue.has_consumers());
         let bytes = SESSION_BYTES + session.subscription_bytes() + index + holding + nodes * NODE_BYTES;
         self.sessions.roster.weigh(&queue.name, bytes);
-        if changed || queue.contents.is_changed() || session.review <= self.commons.now {
+        if changed || queue.contents.is_changed() {
             self.sessions.roster.changed(&queue.name);
         }
     }

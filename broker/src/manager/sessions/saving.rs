@@ -46,7 +46,10 @@ impl Manager {
         {
             Urge::Now
         } else if !sessions.roster.has_room(0, 0) {
-            Urge::Tight
+            // Those that the last checkpoint did not free are busy, and saving them often would free no more.
+            let has_grown =
+                loads.arrivals > 0 || sessions.roster.bytes() > loads.bytes_saved + loads.bytes_saved / 4;
+            if has_grown { Urge::Tight } else { Urge::From(Time::default()) }
         } else {
             loads.save_at.map_or(Urge::None, Urge::From)
         }
@@ -81,6 +84,7 @@ impl Manager {
             changes.push(SessionChanges { key, session: saved, pages });
         }
         (sessions.loads.arrivals, sessions.loads.starved) = (0, false);
+        sessions.loads.bytes_saved = sessions.roster.bytes();
         let totals =
             SessionTotals { signatures: sessions.directory.lasting.clone(), ..sessions.totals.clone() };
         (changes, totals, sessions.directory.begin_save())

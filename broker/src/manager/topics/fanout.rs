@@ -114,7 +114,12 @@ impl Fanout<'_> {
         }
         for way in 0..self.routing.legs.len() {
             let Leg { slot, need, place } = self.routing.legs[way];
+            let depth = self.queues[slot].contents.tally().depth;
             let made = self.queues[slot].make_room_at(place, &need, commons);
+            // What it has dropped must reach the next checkpoint even if the unit now has to wait.
+            if self.queues[slot].contents.tally().depth < depth {
+                self.agenda.activate(slot);
+            }
             self.routing.legs[way].place = made.map_err(|why| self.stall(slot, why))?;
         }
         Ok(())

@@ -66,7 +66,8 @@ impl Manager {
                 let [kept, shed] =
                     [&posted.kept, &posted.shed].map(|keys| keys.iter().map(|key| &**key).collect());
                 let id = EntryId::new(descriptor.summary().priority, row.id.sequence());
-                self.commons.journal.append(&Record::Posted { id, kept, shed }, &[]);
+                let total = self.sessions.count_posted(posted.kept.len() + posted.shed.len());
+                self.commons.journal.append(&Record::Posted { id, kept, shed, total }, &[]);
             }
             if result.is_err() {
                 break result;
@@ -98,7 +99,10 @@ impl Manager {
             {
                 let is_recorded = self.log_for(slot, row, posted.bytes == 0)?;
                 let own = Row { id: EntryId::new(descriptor.summary().priority, sequence), ..*row };
-                let is_kept = self.queues[slot].take_post(own, body, &mut self.commons)?;
+                // It may have dropped some messages before it found that it must read more.
+                let is_kept = self.queues[slot]
+                    .take_post(own, body, &mut self.commons)
+                    .inspect_err(|_| self.note_change(slot))?;
                 self.offered(slot, sequence, audience.since);
                 self.topics.wanted = true;
                 if is_recorded {
