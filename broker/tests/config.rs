@@ -89,6 +89,23 @@ fn every_refusal_names_the_key_and_the_fix() {
             "managers.m.queues.dead-letter.storage",
             "hybrid",
         ),
+        ("managers.m.sessions = '30s'", "managers.m.sessions", "a table such as { idle_after"),
+    ];
+    let in_sessions = [
+        ("idle = '30s'", "idle", "expected one of `idle_after`"),
+        ("idle_after = 30", "idle_after", "has no unit"),
+        ("idle_after = '30s'\ntarget_delay = '30ms'", "target_delay", "remove one of the two"),
+        ("target_delay = '0s'", "target_delay", "cannot be zero"),
+        ("memory = '100KiB'", "memory", "from 256KiB to half"),
+        ("memory = '129MiB'", "memory", "from 256KiB to half"),
+        ("max_ready = 0", "max_ready", "write \"unlimited\""),
+        ("max_sessions = 0", "max_sessions", "write \"unlimited\""),
+        ("expiry = '0s'", "expiry", "write \"unlimited\""),
+        ("max_messages = 0", "max_messages", "write \"unlimited\""),
+        ("max_bytes = 100", "max_bytes", "has no unit"),
+        ("when_full = 'wait'", "when_full", "drop-newest"),
+        ("in_flight = 0", "in_flight", "cannot be zero"),
+        ("backoff = { first = '2s', max = '1s' }", "backoff.max", "at least as much"),
     ];
     let in_queue = [
         ("storage = 'disk'", "storage", "persistent"),
@@ -116,13 +133,21 @@ fn every_refusal_names_the_key_and_the_fix() {
             "sizing.percentile",
             "99",
         ),
+        ("topics = [5]", "topics[0]", "a filter such as"),
+        ("topics = ['toll/#', 'toll/#/passage']", "topics[1]", "last"),
+        ("topics = [{ selector = 'lane = 1' }]", "topics[0]", "missing key `filter`"),
+        ("topics = [{ filter = '#', where = 'lane = 1' }]", "topics[0].where", "`selector`"),
+        ("topics = [{ filter = '#', selector = '' }]", "topics[0].selector", "remove the key"),
+        ("topics = [{ filter = '#', selector = 'speed == 1' }]", "topics[0].selector", "at character 7"),
     ];
     let in_queue = in_queue.map(|(text, key, fix)| {
         (format!("[managers.m.queues.q]\n{text}"), format!("managers.m.queues.q.{key}"), fix)
     });
-    for (text, key, fix) in
-        top.map(|(text, key, fix)| (text.to_owned(), key.to_owned(), fix)).into_iter().chain(in_queue)
-    {
+    let in_sessions = in_sessions.map(|(text, key, fix)| {
+        (format!("[managers.m.sessions]\n{text}"), format!("managers.m.sessions.{key}"), fix)
+    });
+    let top = top.map(|(text, key, fix)| (text.to_owned(), key.to_owned(), fix));
+    for (text, key, fix) in top.into_iter().chain(in_queue).chain(in_sessions) {
         let error = Config::from_toml(&text).unwrap_err();
         assert_eq!(error.key(), Some(key.as_str()), "{error}");
         assert!(error.to_string().contains(fix), "{error}");
