@@ -1,6 +1,7 @@
 //! What the whole-system tests and the benchmarks share. Everything here listens and connects on loopback.
 
 mod fleet;
+mod memory;
 mod numbered;
 mod programs;
 mod relay;
@@ -8,7 +9,8 @@ mod site;
 mod wire;
 
 pub use fleet::{announce, enrol, orders, vehicle};
-pub use numbered::{drain, fill, number_of, numbered};
+pub use memory::anonymous_bytes;
+pub use numbered::{drain, fill, number_of, numbered, take};
 pub use programs::program;
 pub use relay::Relay;
 pub use site::{Site, soon};

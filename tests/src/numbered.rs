@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use mq_client::{Client, Message};
+use mq_client::{Client, Consumer, Message};
 
 use crate::soon;
 
@@ -31,11 +31,18 @@ pub async fn fill(client: &Client, queue: &str, numbers: Range<u64>, message: im
 /// Takes and acknowledges so many numbered messages.
 pub async fn drain(client: &Client, queue: &str, count: u64) -> Vec<u64> {
     let mut consumer = client.consumer(queue).prefetch(4096).limit(count).await.expect("a consumer");
+    let numbers = take(&mut consumer, count).await;
+    soon(consumer.close()).await.expect("the acknowledgements are durable");
+    numbers
+}
+
+/// The same from a consumer or a session that stays open.
+pub async fn take(consumer: &mut Consumer, count: u64) -> Vec<u64> {
     let mut numbers = Vec::new();
-    while let Some(delivery) = soon(consumer.recv()).await.expect("a delivery") {
+    for _ in 0..count {
+        let delivery = soon(consumer.recv()).await.expect("no failure").expect("a delivery");
         numbers.push(number_of(delivery.payload()));
         delivery.ack();
     }
-    soon(consumer.close()).await.expect("the acknowledgements are durable");
     numbers
 }

@@ -8,13 +8,13 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use mq_client::Client;
-use mq_protocol::status::{QueueStatus, SessionsStatus, Status};
+use mq_protocol::status::{QueueStatus, SessionStatus, SessionsQuery, SessionsStatus, Status};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
-use crate::program;
+use crate::{program, take};
 
 /// Only a hang takes this long.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -114,6 +114,16 @@ impl Site {
         assert_eq!(self.signal(Signal::TERM).await, Some(0), "{}", self.log());
     }
 
+    /// Kills or stops the broker, and starts it again.
+    pub async fn bounce(&mut self, crash: bool) {
+        if crash {
+            self.kill().await
+        } else {
+            self.stop().await
+        }
+        self.restart().await;
+    }
+
     /// Sends a signal that ends the broker, and gives its exit code.
     pub async fn signal(&mut self, signal: Signal) -> Option<i32> {
         let pid = Pid::from_raw(self.pid() as i32).expect("a process id");
@@ -186,6 +196,25 @@ impl Site {
     /// The same, once none of them is in RAM.
     pub async fn all_evicted(&self) -> SessionsStatus {
         self.sessions_when(|sessions| sessions.ready == 0).await
+    }
+
+    /// One session's status, once it has been handed all that was published. Asking does not wake it.
+    pub async fn session(&self, name: &str) -> SessionStatus {
+        self.handed_over().await;
+        let page = soon(self.client().await.sessions(&SessionsQuery::default().with_name(name))).await;
+        let session =
+            page.expect("a page").sessions.pop().unwrap_or_else(|| panic!("there is no session {name}"));
+        assert!(session.books.balance(), "{session:#?}");
+        session
+    }
+
+    /// Resumes a session, takes and acknowledges all its numbered messages, and leaves it.
+    pub async fn drain_session(&self, name: &str) -> Vec<u64> {
+        let (depth, client) = (self.session(name).await.books.depth, self.client().await);
+        let mut session = soon(client.session(name).limit(depth)).await.expect("the session opens");
+        let numbers = take(session.as_mut(), depth).await;
+        soon(session.close()).await.expect("the acknowledgements are durable");
+        numbers
     }
 
     /// A queue's status, once it passes a check.

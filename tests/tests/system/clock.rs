@@ -10,7 +10,7 @@ use crate::{assert_numbers, next, small};
 const HOUR: Duration = Duration::from_secs(3600);
 
 /// Puts a broker under a wall clock that is off by whatever the file says.
-fn with_fake_clock(site: &mut Site, offset: &str) -> impl Fn(&str) + use<> {
+pub(crate) fn with_fake_clock(site: &mut Site, offset: &str) -> impl Fn(&str) + use<> {
     let library = format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
     assert!(fs::exists(&library).unwrap(), "{library} is missing");
     let file = site.data_dir().with_file_name("clock");

@@ -7,9 +7,9 @@ use std::process::Command;
 
 use mq_client::{Client, ErrorCode};
 use mq_protocol::status::Status;
-use mq_tests::{Site, drain, fill};
+use mq_tests::{Site, announce, drain, enrol, fill, orders, soon, take, vehicle};
 
-use crate::{assert_numbers, passage};
+use crate::{assert_numbers, passage, register};
 
 const MIB: u64 = 1 << 20;
 
@@ -157,4 +157,59 @@ async fn the_alarm_needs_more_room_to_clear_than_publishing_does_to_resume() {
     assert!(is_full(&site.status_when(|_| true).await));
     disk.free(8 * MIB);
     site.status_when(|status| !is_full(status)).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the right to mount a tmpfs"]
+async fn on_a_full_disk_sessions_are_resumed_and_drained_and_new_ones_are_refused() {
+    const FLEET: u64 = 200;
+    let sessions = "sessions = { idle_after = '20ms', memory = '256KiB' }";
+    let mut site = Site::new(&format!("[managers.m]\nmemory = '8MiB'\nsegment_size = '1MiB'\n{sessions}"));
+    let disk = SmallDisk::mount(&site, 64 * MIB);
+    site.restart().await;
+    enrol(&site, 0..FLEET, |session, number| session.subscribe(orders(number))).await;
+    let (client, order) = (site.client().await, |number| passage(number).with_topic(orders(number % FLEET)));
+    let mut stored = 10 * FLEET;
+    announce(&client, (0..stored).map(order)).await;
+    site.all_evicted().await;
+
+    disk.fill_up();
+    let topics = client.topics().unwrap();
+    let refusal = loop {
+        match topics.publish_atomic((stored..stored + FLEET).map(order)).await {
+            Ok(_) => stored += FLEET,
+            Err(error) => break error,
+        }
+    };
+    assert_eq!(refusal.code(), Some(ErrorCode::DiskFull), "{refusal}");
+    // The segment that was too full for a batch may still take a few subscriptions.
+    let mut fleet = FLEET;
+    let refusal = loop {
+        match soon(client.session(&vehicle(fleet)).subscribe("x".repeat(1000))).await {
+            Ok(session) => soon(session.close()).await.unwrap(),
+            Err(error) => break error,
+        }
+        fleet += 1;
+        assert!(fleet < 10 * FLEET, "sessions are made without end");
+    };
+    assert_eq!(refusal.code(), Some(ErrorCode::DiskFull), "{refusal}");
+
+    // Some of what was stored may have to wait for room before it is handed over.
+    for (number, crash) in [(0, true), (1, false), (2, true)] {
+        disk.fill_up();
+        let client = site.client().await;
+        let mut session = soon(client.session(&vehicle(number)).limit(10)).await.unwrap();
+        assert_numbers(&take(session.as_mut(), 10).await, (number..10 * FLEET).step_by(FLEET as usize));
+        soon(session.close()).await.unwrap();
+        site.bounce(crash).await;
+    }
+    disk.free(u64::MAX);
+    site.status_when(|status| status.managers[0].alarms.is_empty()).await;
+    register(site.client().await.session("new")).await;
+    let sessions = site.all_evicted().await;
+    assert_eq!(sessions.count, fleet + 1);
+    let books = sessions.books;
+    assert_eq!((books.accepted, books.acked, books.depth), (stored, 30, stored - 30));
+    assert_numbers(&site.drain_session(&vehicle(7)).await, (7..stored).step_by(FLEET as usize));
+    site.stop().await;
 }

@@ -4,6 +4,8 @@ mod clock;
 mod crash;
 mod damage;
 mod delivery;
+mod eviction;
+mod expiry;
 mod full_disk;
 mod limits;
 mod neighbours;
@@ -11,11 +13,19 @@ mod plan;
 mod programs;
 mod protocol;
 mod resend;
+mod session_limits;
+mod session_programs;
+mod sessions;
 mod space;
+mod topics;
 mod verdicts;
+mod window;
 
-use mq_client::{Consumer, Delivery, Message};
+use mq_client::{Consumer, Delivery, Message, SessionBuilder};
 use mq_tests::{numbered, soon};
+
+/// Idle sessions leave RAM almost at once.
+const SHORT_WINDOW: &str = "[managers.m]\nsessions.idle_after = '20ms'";
 
 fn small(number: u64) -> Message {
     numbered(number, 16)
@@ -23,6 +33,16 @@ fn small(number: u64) -> Message {
 
 fn passage(number: u64) -> Message {
     numbered(number, 512)
+}
+
+/// Small numbered messages for one topic.
+fn about(topic: &str, numbers: impl IntoIterator<Item = u64>) -> impl Iterator<Item = Message> {
+    numbers.into_iter().map(move |number| small(number).with_topic(topic))
+}
+
+/// Creates or changes a session, and leaves it offline.
+async fn register(session: SessionBuilder) {
+    soon(soon(session.limit(0)).await.unwrap().close()).await.unwrap();
 }
 
 async fn next(consumer: &mut Consumer) -> Delivery {

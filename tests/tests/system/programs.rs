@@ -10,7 +10,7 @@ use tokio::process::Command;
 
 use crate::small;
 
-async fn mq(site: &Site, arguments: &str, input: &str) -> Output {
+pub(crate) async fn mq(site: &Site, arguments: &str, input: &str) -> Output {
     let mut command = Command::new(program("mq"));
     command.args(arguments.split(' ')).env("MQ_SERVER", site.address().to_string()).kill_on_drop(true);
     let mut child =
@@ -20,7 +20,7 @@ async fn mq(site: &Site, arguments: &str, input: &str) -> Output {
 }
 
 #[track_caller]
-fn json_of(output: &Output) -> Value {
+pub(crate) fn json_of(output: &Output) -> Value {
     assert!(output.status.success(), "{output:?}");
     serde_json::from_slice(&output.stdout).unwrap()
 }

@@ -1,12 +1,11 @@
 //! What the benchmarks read from outside a broker: its RAM and its disk.
 
-use std::fs;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use mq_tests::Site;
+use mq_tests::{Site, anonymous_bytes};
 
 use crate::Result;
 
@@ -29,7 +28,7 @@ pub(crate) async fn settled_disk(site: &Site) -> u64 {
     }
 }
 
-/// Samples a process's anonymous resident memory. Mapped files are left out: the system reclaims those at will.
+/// Samples a process's anonymous resident memory.
 pub(crate) struct Watch {
     done: Arc<AtomicBool>,
     sampler: JoinHandle<Option<u64>>,
@@ -59,11 +58,4 @@ impl Watch {
 /// The anonymous resident memory of a site's broker.
 pub(crate) fn memory_now(site: &Site) -> Result<u64> {
     Ok(anonymous_bytes(site.pid()).ok_or(NO_PROC)?)
-}
-
-fn anonymous_bytes(pid: u32) -> Option<u64> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let kibibytes =
-        status.lines().find_map(|line| line.strip_prefix("RssAnon:"))?.trim().strip_suffix(" kB")?;
-    kibibytes.parse::<u64>().ok().map(|kibibytes| kibibytes << 10)
 }
