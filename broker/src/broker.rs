@@ -9,10 +9,8 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::listener::{Hub, native};
-use crate::runtime::{self, Access, DataDir};
+use crate::runtime::{self, Access, DataDir, Ending};
 use crate::{Config, Error};
-
-type ManagerTask = (String, JoinHandle<Result<(), Error>>);
 
 /// A running broker. Dropping it starts a clean stop that nobody waits for.
 #[derive(Debug)]
@@ -48,7 +46,7 @@ impl Broker {
         for settings in &config.managers {
             match runtime::start(settings.clone(), data_dir.clone(), stopping.clone()).await {
                 Ok((handle, task)) => {
-                    tasks.push((settings.name.clone(), task));
+                    tasks.push(task);
                     handles.push(handle);
                 }
                 Err(error) => {
@@ -109,12 +107,10 @@ async fn bind(address: SocketAddr) -> Result<(TcpListener, SocketAddr), Error> {
 }
 
 /// Waits for every manager, and gives the first failure.
-async fn join(tasks: Vec<ManagerTask>) -> Result<(), Error> {
+async fn join(tasks: Vec<Ending>) -> Result<(), Error> {
     let mut outcome = Ok(());
-    for (manager, task) in tasks {
-        outcome = outcome.and(
-            task.await.unwrap_or_else(|panic| Err(Error::Storage { manager, cause: panic.to_string() })),
-        );
+    for task in tasks {
+        outcome = outcome.and(task.wait().await);
     }
     outcome
 }

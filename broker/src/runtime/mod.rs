@@ -1,4 +1,4 @@
-//! Runs a manager: a task for its logic, a thread for each kind of disk work, and a clock.
+//! Runs a manager: a thread for its logic, one for each kind of disk work, and a clock.
 
 mod clock;
 mod data_dir;
@@ -13,7 +13,7 @@ use mq_protocol::Fault;
 use mq_protocol::frame::ClientFrame;
 use mq_protocol::status::{ManagerStatus, QueueStatus, SessionPage, SessionsQuery};
 pub(crate) use outlet::{Outflow, Outlet, outlet};
-pub(crate) use task::start;
+pub(crate) use task::{Ending, start};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use crate::manager::io::{ConnectionId, Done, Input};

@@ -2,13 +2,12 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::thread;
 
 use mq_protocol::Fault;
 use mq_protocol::status::SessionPage;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
-use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
-use tracing::Instrument;
 
 use super::clock::Clock;
 use super::threads::Threads;
@@ -25,48 +24,57 @@ use crate::time::WallTime;
 const MAX_INPUTS: usize = 256;
 
 /// Recovers a manager and runs it until `stop` is cancelled. If it ends by itself, it cancels `stop`.
+///
+/// It has a thread of its own. Allocators keep a heap for each thread, so on a pool of threads it would leave its
+/// peak behind in each one's.
 pub(crate) async fn start(
     settings: ManagerSettings,
     data_dir: Arc<DataDir>,
     stop: CancellationToken,
-) -> Result<(ManagerHandle, JoinHandle<Result<(), Error>>), Error> {
+) -> Result<(ManagerHandle, Ending), Error> {
     let (name, intake_bytes) = (settings.name.clone(), settings.shares().intake as usize);
     let span = tracing::info_span!("manager", name);
     let (control, controls) = mpsc::unbounded_channel();
     let (traffic, inputs) = mpsc::unbounded_channel();
+    let ((tell_opened, opened), (tell_ended, ended)) = (oneshot::channel(), oneshot::channel());
 
-    let opening = (span.clone(), control.clone());
-    let opened =
-        tokio::task::spawn_blocking(move || opening.0.in_scope(|| open(settings, &data_dir, &opening.1)));
-    let (manager, threads) = opened.await.map_err(|panic| storage_error(&name, &panic))??;
-    let clock = Clock::starting_at(manager.now());
-    let task = Task {
-        manager,
-        threads,
-        clock,
-        controls,
-        inputs,
-        outlets: HashMap::new(),
-        permits: Vec::new(),
-        listing: None,
+    let (manager, reports) = (name.clone(), control.clone());
+    let life = move || {
+        let _entered = span.entered();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
+        let runtime = runtime.map_err(|error| storage_error(&manager, &error))?;
+        let (logic, threads) = open(settings, data_dir, &reports)?;
+        let _ = tell_opened.send(());
+        let outcome = runtime.block_on(Task::new(logic, threads, controls, inputs).run(stop));
+        outcome.map_err(|cause| Error::Storage { manager, cause })
     };
+    let thread = thread::Builder::new().name("mq-manager".to_owned());
+    thread.spawn(move || tell_ended.send(life())).map_err(|error| storage_error(&name, &error))?;
 
-    let manager = name.clone();
-    let running = async move { task.run(stop).await.map_err(|cause| Error::Storage { manager, cause }) };
-    let handle = ManagerHandle {
-        name,
-        traffic,
-        control,
-        intake: Arc::new(Semaphore::new(intake_bytes)),
-        intake_bytes,
-        listing: Arc::new(Semaphore::new(1)),
-    };
-    Ok((handle, tokio::spawn(running.instrument(span))))
+    let ending = Ending { name: name.clone(), ended };
+    if opened.await.is_err() {
+        return Err(ending.wait().await.err().unwrap_or_else(|| storage_error(&name, &"it did not start")));
+    }
+    let (intake, listing) = (Arc::new(Semaphore::new(intake_bytes)), Arc::new(Semaphore::new(1)));
+    Ok((ManagerHandle { name, traffic, control, intake, intake_bytes, listing }, ending))
+}
+
+/// Tells how a manager ended, once it has let go of its files.
+#[derive(Debug)]
+pub(crate) struct Ending {
+    name: String,
+    ended: oneshot::Receiver<Result<(), Error>>,
+}
+
+impl Ending {
+    pub(crate) async fn wait(self) -> Result<(), Error> {
+        self.ended.await.unwrap_or_else(|_| Err(storage_error(&self.name, &"its thread has panicked")))
+    }
 }
 
 fn open(
     settings: ManagerSettings,
-    data_dir: &Arc<DataDir>,
+    data_dir: Arc<DataDir>,
     control: &mpsc::UnboundedSender<Control>,
 ) -> Result<(Manager, Threads), Error> {
     let settings = Arc::new(settings);
@@ -78,7 +86,7 @@ fn open(
     let (manager, workers) =
         recover(&directory, &settings, WallTime::now(), &mut fastrand::Rng::new()).map_err(failed)?.start();
     let threads =
-        Threads::spawn(workers, control, data_dir).map_err(|error| storage_error(&settings.name, &error))?;
+        Threads::spawn(workers, control, &data_dir).map_err(|error| storage_error(&settings.name, &error))?;
     let queues = manager.status().1;
     let messages: u64 = queues.iter().map(|queue| queue.books.depth).sum();
     tracing::info!(queues = queues.len(), messages, "opened {}", directory.path().display());
@@ -103,10 +111,29 @@ struct Task {
 }
 
 impl Task {
+    fn new(
+        manager: Manager,
+        threads: Threads,
+        controls: mpsc::UnboundedReceiver<Control>,
+        inputs: mpsc::UnboundedReceiver<Traffic>,
+    ) -> Self {
+        let clock = Clock::starting_at(manager.now());
+        Self {
+            manager,
+            threads,
+            clock,
+            controls,
+            inputs,
+            outlets: HashMap::new(),
+            permits: Vec::new(),
+            listing: None,
+        }
+    }
+
     async fn run(mut self, stop: CancellationToken) -> Result<(), String> {
         let _stop_the_others = stop.clone().drop_guard();
         let outcome = self.serve(&stop).await;
-        self.threads.join().await;
+        self.threads.join();
         outcome
     }
 

@@ -43,12 +43,10 @@ impl Threads {
     }
 
     /// Lets the threads finish their jobs, and waits until they have closed their files.
-    pub(super) async fn join(self) {
+    pub(super) fn join(self) {
         let Self { write, read, store, handles } = self;
         drop((write, read, store));
-        drop(
-            tokio::task::spawn_blocking(|| handles.into_iter().for_each(|handle| drop(handle.join()))).await,
-        );
+        handles.into_iter().for_each(|handle| drop(handle.join()));
     }
 }
 

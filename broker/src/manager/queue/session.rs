@@ -81,6 +81,7 @@ impl Queue {
     }
 
     pub(crate) fn rouse(&mut self, peer: Peer, Dormant(consumer): Dormant) {
+        self.consumers.reserve_exact(1);
         self.consumers.insert(peer, *consumer);
     }
 }

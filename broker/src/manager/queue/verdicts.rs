@@ -29,6 +29,8 @@ pub(crate) enum Failure {
 
 impl Queue {
     pub(crate) fn add_consumer(&mut self, peer: Peer, credit: u32) {
+        // A session has one consumer at most, and there may be many sessions.
+        self.consumers.reserve_exact(1);
         self.consumers.insert(peer, Consumer { credit: credit.into(), ..Consumer::default() });
     }
 
@@ -106,6 +108,9 @@ impl Queue {
 
     pub(super) fn remove_consumer(&mut self, peer: Peer, failure: Failure, commons: &mut Commons) {
         let Some(mut consumer) = self.consumers.swap_remove(&peer) else { return };
+        if self.consumers.is_empty() {
+            self.consumers = Default::default();
+        }
         self.unstage(&mut consumer, commons);
         commons.budget.deliveries -= consumer.under_way;
         commons.freed = true;

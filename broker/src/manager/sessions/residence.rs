@@ -243,7 +243,11 @@ impl Manager {
         if busy && !roster.has_room(room.0, room.1) {
             (loads.evict_after, loads.relieved) = (now + CROWDED_PAUSE, loads.relieved && count > 0);
         }
+        let has_evicted = !evicted.is_empty();
         evicted.into_iter().for_each(|(key, slot)| self.put_away(key, slot));
+        if has_evicted && self.queues.len() < self.queues.capacity() / 8 {
+            self.queues.shrink_to_fit();
+        }
         // Its transient messages go to the log, and it follows once that is saved.
         for slot in unlogged {
             let _ = self.queues[slot].spill(&mut self.commons);
