@@ -4,6 +4,7 @@
 //! store, is the session's name after a character that no other queue's name may hold.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use mq_routing::{Filing, Signatures};
 use serde::{Deserialize, Serialize};
@@ -115,6 +116,8 @@ pub(crate) struct SessionTotals {
     pub(crate) expired: u64,
     /// How many sessions `Posted` records have named.
     pub(crate) posted: u64,
+    /// No review is later than this expiry calls for. Absent if it is unlimited.
+    pub(crate) longest_expiry: Option<Duration>,
     /// Those of every session that there has been, added up.
     pub(crate) counters: Counters,
     pub(crate) signatures: Signatures,

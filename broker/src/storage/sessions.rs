@@ -120,13 +120,10 @@ pub(super) fn save(transaction: &WriteTransaction, changes: &[SessionChanges]) -
             None => sessions.remove(&**key)?,
         };
         let old: Option<SavedSession> = old.map(|old| unseal(old.value())).transpose()?;
-        let [before, after] =
-            [&old, new].map(|session| session.as_ref().map_or(Time::NEVER, |one| one.review));
+        let [before, after] = [&old, new].map(|session| session.as_ref().map(|one| one.review));
         if before != after {
-            reviews.remove((before.0, &**key))?;
-            if after != Time::NEVER {
-                reviews.insert((after.0, &**key), ())?;
-            }
+            before.map(|time| reviews.remove((time.0, &**key)).map(drop)).transpose()?;
+            after.map(|time| reviews.insert((time.0, &**key), ()).map(drop)).transpose()?;
         }
         let [before, after] = [&old, new].map(keys_of);
         moves.extend(before.symmetric_difference(&after).map(|route| (*route, key, after.contains(route))));

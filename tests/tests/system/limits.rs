@@ -100,6 +100,7 @@ async fn a_greedy_queue_stops_at_the_budget_and_cannot_take_a_reservation() {
     let site = Site::start(
         "[managers.m]
          memory = '16MiB'
+         sessions.memory = '256KiB'
          queues.greedy = { storage = 'memory', when_full = 'refuse' }
          queues.sized = { storage = 'memory', sizing = { rate = 10, service_time = '1ms', message_size = '512B' } }",
     )

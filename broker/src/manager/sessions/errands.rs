@@ -120,7 +120,9 @@ impl Manager {
             } else {
                 needs.time = session.deadline();
                 // Saving it sets its next review.
-                if session.review <= self.commons.now {
+                if session.review <= self.commons.now
+                    || needs.time.is_some_and(|deadline| deadline < session.review)
+                {
                     self.note_session(slot, true);
                 }
                 break;

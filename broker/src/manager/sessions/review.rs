@@ -21,6 +21,18 @@ pub(super) struct Review {
     after: Option<(Time, Arc<str>)>,
     walk_after: Time,
     reading: bool,
+    reach: Reach,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Reach {
+    /// The sessions that are due.
+    #[default]
+    Due,
+    /// The next walk must reach every session.
+    AllNext,
+    /// The present one does, or the last one did.
+    All,
 }
 
 impl Review {
@@ -35,25 +47,54 @@ impl Review {
 }
 
 impl Manager {
+    /// If the configuration has shortened the expiry, the store's list is too late for any session.
+    pub(super) fn start_reviews(&mut self) {
+        let (sessions, expiry) = (&mut self.sessions, self.commons.settings.sessions.expiry);
+        let [now, before] =
+            [expiry, sessions.totals.longest_expiry].map(|expiry| expiry.unwrap_or(Duration::MAX));
+        match now < before && sessions.totals.count > 0 {
+            true => sessions.review.reach = Reach::AllNext,
+            false => sessions.totals.longest_expiry = expiry,
+        }
+    }
+
     pub(super) fn advance_review(&mut self) {
         let (review, now) = (&mut self.sessions.review, self.commons.now);
         if review.reading || self.sessions.loads.for_visits.len() as u64 >= MAX_LOADED_AT_ONCE {
             return;
         }
         if review.after.is_none() {
+            if review.reach == Reach::All {
+                // It is over once its last sessions have had their turn, and so are in the next checkpoint.
+                if self.sessions.roster.loads() > 0 {
+                    return;
+                }
+                self.sessions.totals.longest_expiry = self.commons.settings.sessions.expiry;
+                (review.reach, self.checkpoints.meta_changed) = (Reach::Due, true);
+                review.expect(now);
+            }
             if review.wake_at().is_none_or(|time| now < time) {
                 return;
             }
             (review.next, review.walk_after) = (Time::NEVER, now + PAUSE);
+            if review.reach == Reach::AllNext {
+                review.reach = Reach::All;
+            }
         }
         review.reading = true;
+        let now = if review.reach == Reach::All { Time::NEVER } else { now };
         self.commons.read(ReadJob::Sessions(SessionRead::Due { after: review.after.take(), now }));
     }
 
     pub(super) fn found_due(&mut self, due: Result<Due, DiskFault>) -> Result<(), DiskFault> {
         let review = &mut self.sessions.review;
         review.reading = false;
-        let Due { sessions, next } = due.inspect_err(|_| review.expect(Time::default()))?;
+        let Due { sessions, next } = due.inspect_err(|_| {
+            review.expect(Time::default());
+            if review.reach == Reach::All {
+                review.reach = Reach::AllNext;
+            }
+        })?;
         match next {
             Some(time) => review.expect(time),
             None => review.after = sessions.last().cloned(),

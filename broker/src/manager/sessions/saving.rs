@@ -108,6 +108,7 @@ impl Manager {
     /// Takes up the sessions that recovery has left in RAM.
     pub(in crate::manager) fn start_sessions(&mut self) {
         self.sessions.started = self.commons.now;
+        self.start_reviews();
         for slot in self.sessions.residents.keys().copied().collect::<Vec<_>>() {
             self.resume_session(slot);
         }
