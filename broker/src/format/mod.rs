@@ -2,7 +2,8 @@
 //!
 //! Both are [postcard](https://postcard.jamesmunns.com/wire-format), which goes by order and not by name.
 //! So a variant may be added at the end of an enum, and a field goes into [`Extensions`]. Rows and page
-//! summaries have none, to stay small: more facts about them belong in a table of their own.
+//! summaries have none, to stay small: more facts about them belong in a table of their own. A release
+//! drops the extensions that it does not know when it saves a value again, so one that must last raises the version.
 
 mod entry;
 mod record;
@@ -18,7 +19,7 @@ pub(crate) use saved::{
 };
 pub(crate) use session::{
     ListedPage, Overflow, SavedSession, SavedSubscription, SessionChange, SessionChanges, SessionTotals,
-    Terms, session_key, session_name, shares_records,
+    Terms, is_temporary, session_key, session_name, shares_records,
 };
 pub(crate) use stream::{StreamKey, StreamMark, StreamPosition};
 

@@ -36,10 +36,12 @@ pub(crate) enum Record<'a> {
         shed: SmallVec<[&'a str; 1]>,
         /// How many sessions such records have ever named, so that recovery can count what is missing.
         total: u64,
+        extensions: Extensions,
     },
     Session {
         key: &'a str,
         change: SessionChange<'a>,
+        extensions: Extensions,
     },
 }
 

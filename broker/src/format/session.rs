@@ -23,6 +23,11 @@ pub(crate) fn session_name(queue: &str) -> Option<&str> {
     queue.strip_prefix(MARK)
 }
 
+/// Whether a queue, or a session's, is in RAM alone and goes with its consumer.
+pub(crate) fn is_temporary(queue: &str) -> bool {
+    session_name(queue).unwrap_or(queue).starts_with('~')
+}
+
 /// Whether a queue's messages are in records that sessions share, and so are counted by record.
 pub(crate) fn shares_records(queue: &str) -> bool {
     queue.starts_with(MARK) || queue == mq_protocol::TOPICS

@@ -15,7 +15,7 @@ use super::intake::Stream;
 use super::io::{ConnectionId, DiskFault, Input, Lookup, Peer, ReadJob};
 use super::queue::{Failure, Needs, Queue};
 use crate::config::{QueueSettings, TEMPORARY_GRACE};
-use crate::format::StreamKey;
+use crate::format::{StreamKey, is_temporary};
 
 const MAX_ORIGIN_BYTES: usize = 128;
 /// A manager takes one stream, consumer or queue for so many bytes of its memory budget.
@@ -235,7 +235,7 @@ impl Manager {
             return slot;
         }
         let settings = self.commons.settings.queues.get(name).cloned().unwrap_or_else(|| {
-            let storage = if name.starts_with('~') { Storage::Memory } else { Storage::Hybrid };
+            let storage = if is_temporary(name) { Storage::Memory } else { Storage::Hybrid };
             let limit_messages = (name == TOPICS).then_some(MAX_UNPOSTED);
             QueueSettings { storage, limit_messages, ..QueueSettings::default() }
         });

@@ -1,5 +1,10 @@
 //! Who may take how much of a manager's RAM and disk.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use bytes::Bytes;
+
 use crate::config::{ManagerSettings, MemoryShares};
 
 /// What may be on its way to a consumer however much is to others, so that slow ones cannot hold it up.
@@ -24,9 +29,52 @@ impl Account {
 pub(crate) struct Pool {
     capacity: u64,
     lent: u64,
+    /// The bytes that [`Self::share`] has counted, and that somebody still holds.
+    shared: Arc<AtomicU64>,
+}
+
+/// Bytes that give themselves back to their pool when the last holder lets go.
+struct Shared(Bytes, Arc<AtomicU64>);
+
+impl AsRef<[u8]> for Shared {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.1.fetch_sub(self.0.len() as u64, Ordering::Relaxed);
+    }
 }
 
 impl Pool {
+    fn new(capacity: u64) -> Self {
+        Self { capacity, lent: 0, shared: Arc::default() }
+    }
+
+    /// Counts a body once, for as long as any of the sessions that get a clone holds it.
+    pub(crate) fn share(&self, body: Bytes) -> Bytes {
+        self.shared.fetch_add(body.len() as u64, Ordering::Relaxed);
+        Bytes::from_owner(Shared(body, self.shared.clone()))
+    }
+
+    pub(crate) fn shared_bytes(&self) -> u64 {
+        self.shared.load(Ordering::Relaxed)
+    }
+
+    fn used(&self) -> u64 {
+        self.lent + self.shared_bytes()
+    }
+
+    /// Whether one of many holders, any of which may never drain, may grow from `held` to this many bytes. Each may
+    /// have half of what is still free, as in a switch's shared buffer. So those that are stuck level off, and always
+    /// leave room for one that keeps up.
+    pub(crate) fn is_fair(&self, held: u64, bytes: u64) -> bool {
+        let free = (self.capacity / 8 * 7).saturating_sub(self.used());
+        bytes <= free / 2 || (held == 0 && self.used() <= self.capacity)
+    }
+
     /// Whether a queue may grow to this many bytes.
     pub(crate) fn allows(&self, account: &Account, bytes: u64) -> bool {
         self.allows_within(self.capacity, account, bytes)
@@ -43,7 +91,7 @@ impl Pool {
     }
 
     pub(crate) fn is_fuller_than(&self, percent: u64) -> bool {
-        self.lent > self.capacity / 100 * percent
+        self.used() > self.capacity / 100 * percent
     }
 
     /// Records that a queue now takes this many bytes, and says whether that freed any.
@@ -54,7 +102,7 @@ impl Pool {
     }
 
     fn allows_within(&self, limit: u64, account: &Account, bytes: u64) -> bool {
-        bytes <= account.reserved || self.lent - account.borrowed + (bytes - account.reserved) <= limit
+        bytes <= account.reserved || self.used() - account.borrowed + (bytes - account.reserved) <= limit
     }
 }
 
@@ -116,9 +164,9 @@ impl Budget {
         let (shares, reserved) = (settings.shares(), settings.reserved());
         Self {
             shares,
-            memory: Pool { capacity: shares.messages.saturating_sub(reserved.memory), lent: 0 },
-            disk: Pool { capacity: settings.message_disk().saturating_sub(reserved.disk), lent: 0 },
-            holding: Pool { capacity: shares.holding, lent: 0 },
+            memory: Pool::new(shares.messages.saturating_sub(reserved.memory)),
+            disk: Pool::new(settings.message_disk().saturating_sub(reserved.disk)),
+            holding: Pool::new(shares.holding),
             index: IndexMemory { share: shares.index, used: 0, floor: 0 },
             waiting: 0,
             narrowed: 0,

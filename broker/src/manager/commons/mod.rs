@@ -10,7 +10,7 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-pub(crate) use budget::{Account, Budget, Pool};
+pub(crate) use budget::{Account, Budget};
 pub(crate) use damage::Damage;
 pub(crate) use journal::Journal;
 use mq_log::Position;

@@ -12,7 +12,7 @@ use super::contents::{BODY_OVERHEAD, INDEX_DISK_BYTES, Tally};
 use super::{Queue, Role};
 use crate::config::WhenFull;
 use crate::format::{Change, EntryId, Fate, Row, Target};
-use crate::manager::commons::{Commons, Obstacle, Pool};
+use crate::manager::commons::{Commons, Obstacle};
 use crate::manager::intake::{Hitch, max_trailer_bytes};
 use crate::time::Time;
 
@@ -211,10 +211,13 @@ impl Queue {
         {
             Some(ErrorCode::QueueFull)
         } else if place == Place::Ram {
-            // A slow subscriber must not take the RAM that memory queues count on.
-            let fits = if self.role == Role::Session { Pool::spares } else { Pool::allows };
-            (!fits(&budget.memory, &self.memory, tally.memory_bytes() + need.memory_bytes()))
-                .then_some(ErrorCode::MemoryFull)
+            let (held, bytes) = (tally.memory_bytes(), tally.memory_bytes() + need.memory_bytes());
+            let fits = match self.role {
+                // A named session has the log for what does not fit.
+                Role::Session => !self.is_temporary() || budget.memory.is_fair(held, bytes),
+                Role::Queue | Role::Topics => budget.memory.allows(&self.memory, bytes),
+            };
+            (!fits).then_some(ErrorCode::MemoryFull)
         } else {
             (!need.moving && !budget.disk.allows(&self.disk, tally.disk_bytes() + disk_bytes))
                 .then_some(ErrorCode::DiskFull)

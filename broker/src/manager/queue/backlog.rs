@@ -143,6 +143,33 @@ impl Backlog {
         entries.into_iter().flatten()
     }
 
+    /// The page in the store that has room for this id's, if that one is new and has so many entries.
+    pub(crate) fn page_to_extend(&self, id: EntryId, min_rows: usize) -> Option<EntryId> {
+        let mut pages = self.pages.range(EntryId::first_of(id.rank())..=id).rev();
+        let Page { rows: Rows::Loaded(entries), in_store: false, .. } = pages.next()?.1 else { return None };
+        let (&key, Page { rows: Rows::Stored(before), .. }) = pages.next()? else { return None };
+        (min_rows <= entries.len() && before.rows() as usize + entries.len() <= PAGE_ROWS).then_some(key)
+    }
+
+    /// Adds the next page to this loaded one if it is new and fits, and says whether it did.
+    pub(crate) fn join_next(&mut self, key: EntryId) -> bool {
+        let mut pages = self.pages.range_mut(key..EntryId::first_of(key.rank() + 1));
+        let (Some((_, page)), Some((&next_key, next))) = (pages.next(), pages.next()) else { return false };
+        let (Rows::Loaded(entries), Rows::Loaded(more)) = (&mut page.rows, &mut next.rows) else {
+            return false;
+        };
+        if next.in_store || entries.len() + more.len() > PAGE_ROWS {
+            return false;
+        }
+        self.slots -= entries.capacity() + more.capacity();
+        entries.reserve_exact(more.len());
+        entries.append(more);
+        self.slots += entries.capacity();
+        (page.earliest_expiry, page.changed) = (page.earliest_expiry.min(next.earliest_expiry), true);
+        self.pages.remove(&next_key);
+        true
+    }
+
     pub(crate) fn insert(&mut self, entry: Entry) {
         let row = entry.row;
         let before = self.pages.range_mut(EntryId::first_of(row.id.rank())..=row.id).next_back();

@@ -32,7 +32,12 @@ pub(crate) struct Tally {
 
 impl Tally {
     pub(crate) fn memory_bytes(&self) -> u64 {
-        self.body_bytes + self.bodies * BODY_OVERHEAD
+        self.body_bytes + self.overhead_bytes()
+    }
+
+    /// The same without the bodies' own bytes.
+    pub(crate) fn overhead_bytes(&self) -> u64 {
+        self.bodies * BODY_OVERHEAD
     }
 
     /// What this would be with only some of its messages left, if those were all in RAM or all in the log.
@@ -158,6 +163,7 @@ impl Contents {
     }
 
     fn insert(&mut self, entry: Entry) {
+        debug_assert!(self.entry(entry.row.id).is_none(), "a message is queued twice");
         self.tally.add(&entry);
         self.peak_depth = self.peak_depth.max(self.tally.depth);
         self.expect_expiry(entry.row.expires);
@@ -253,6 +259,11 @@ impl Contents {
 
     pub(crate) fn load(&mut self, key: EntryId, rows: Vec<Row>) {
         self.backlog.load(key, rows);
+    }
+
+    /// See [`Backlog::join_next`].
+    pub(crate) fn join_next(&mut self, key: EntryId) {
+        self.changed |= self.backlog.join_next(key);
     }
 
     pub(crate) fn evict(&mut self, keep: Keep) {

@@ -31,7 +31,7 @@ use indexmap::IndexMap;
 use mq_protocol::TOPICS;
 use mq_protocol::status::QueueStatus;
 use mq_sizing::Storage;
-pub(crate) use session::Dormant;
+pub(crate) use session::{Dormant, MIN_PAGE_ROWS};
 pub(crate) use verdicts::Failure;
 
 use self::consumer::Consumer;
@@ -41,7 +41,7 @@ use super::commons::{Account, Commons, Obstacle};
 use super::intake::Intake;
 use super::io::{DiskFault, Peer, ReadJob};
 use crate::config::QueueSettings;
-use crate::format::{Change, EntryId, Fate, QueueChanges, Record, Row, session_name};
+use crate::format::{Change, EntryId, Fate, QueueChanges, Record, Row, is_temporary, session_name};
 use crate::time::Time;
 
 /// The least time between two searches for expired messages. None is ever delivered meanwhile.
@@ -252,6 +252,9 @@ impl Queue {
                     self.sweep_after = commons.now;
                 }
                 self.contents.load(key, rows);
+                if self.role == Role::Session {
+                    self.contents.join_next(key);
+                }
             }
             Err(fault) => self.postpone_reads(&fault, commons),
         }
@@ -259,10 +262,13 @@ impl Queue {
 
     /// Brings the manager's budgets up to date with what the queue takes.
     pub(crate) fn charge(&mut self, commons: &mut Commons) {
-        let (disk_bytes, index_bytes) = (self.contents.tally().disk_bytes(), self.contents.index_bytes());
-        // The sessions pay for their disk together, since they share records and are mostly out of RAM.
-        let disk_bytes = if self.role == Role::Session { 0 } else { disk_bytes };
-        commons.freed |= commons.budget.memory.charge(&mut self.memory, self.contents.tally().memory_bytes());
+        let (tally, index_bytes) = (self.contents.tally(), self.contents.index_bytes());
+        let (memory_bytes, disk_bytes) = match self.role {
+            // Sessions share their bodies and records, which are counted once for all of them.
+            Role::Session => (tally.overhead_bytes(), 0),
+            Role::Queue | Role::Topics => (tally.memory_bytes(), tally.disk_bytes()),
+        };
+        commons.freed |= commons.budget.memory.charge(&mut self.memory, memory_bytes);
         commons.freed |= commons.budget.disk.charge(&mut self.disk, disk_bytes);
         commons.freed |= commons.budget.holding.charge(&mut self.holding, self.contents.holding().bytes());
         commons.budget.index.replace(std::mem::replace(&mut self.index_bytes, index_bytes), index_bytes);
@@ -282,7 +288,7 @@ impl Queue {
     }
 
     pub(crate) fn is_temporary(&self) -> bool {
-        session_name(&self.name).unwrap_or(&self.name).starts_with('~')
+        is_temporary(&self.name)
     }
 
     /// Whether it needs the log.

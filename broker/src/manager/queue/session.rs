@@ -10,6 +10,9 @@ use crate::format::{Change, Fate, Row};
 use crate::manager::commons::{Commons, Obstacle};
 use crate::manager::io::Peer;
 
+/// A page with fewer rows is saved inside its session.
+pub(crate) const MIN_PAGE_ROWS: usize = if cfg!(test) { 8 } else { 64 };
+
 /// The consumer of a session that is on disk: its credit, and its tags.
 #[derive(Debug)]
 pub(crate) struct Dormant(Box<Consumer>);
@@ -20,8 +23,8 @@ impl Queue {
         self.has_consumers() && self.can_spare_ram(1, Need::of_row(row).memory_bytes(), commons)
     }
 
-    /// Takes a message from a topic, and says whether it was kept. A session that is full drops a message, and
-    /// never holds up the others.
+    /// Takes a message from a topic, and says whether it was kept. A session that is full drops a message, so
+    /// the only obstacle is a page that must be read first.
     pub(crate) fn take_post(
         &mut self,
         mut row: Row,
@@ -39,6 +42,10 @@ impl Queue {
         match is_kept {
             true => self.enqueue(row, || body.clone(), commons),
             false => self.contents.accept_and_settle(1, Fate::Shed),
+        }
+        // A backlog that grows slowly would otherwise be all short pages, whose summaries every visit must read.
+        if let Some(key) = self.contents.backlog().page_to_extend(row.id, MIN_PAGE_ROWS / 4 * 3) {
+            self.load_page(key, commons);
         }
         self.charge(commons);
         Ok(is_kept)

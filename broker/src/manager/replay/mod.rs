@@ -108,7 +108,7 @@ impl Replay {
             {
                 self.changed(queue, &change, &ids)?;
             }
-            Record::Posted { id, kept, shed, total } => {
+            Record::Posted { id, kept, shed, total, .. } => {
                 self.manager.sessions.count_posted(kept.len() + shed.len());
                 if !self.rebuilding
                     && let missing @ 1.. = self.manager.sessions.recover_posted(total)
@@ -119,7 +119,7 @@ impl Replay {
                 }
                 self.posted(id, &kept, &shed)?;
             }
-            Record::Session { key, change } => {
+            Record::Session { key, change, .. } => {
                 let slot = self.touch(key)?;
                 self.manager.apply_to_session(slot, &change);
             }
@@ -175,6 +175,8 @@ impl Replay {
                 false => queues[slot].contents.accept(Entry { row, body: None }),
             }
             queues[slot].retain(&row, commons);
+            // No `Posted` record names a session that took a message in RAM.
+            self.manager.offered(slot, id.sequence(), accepted);
             self.settle_in(slot);
         }
         Ok(())

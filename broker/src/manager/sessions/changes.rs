@@ -14,7 +14,9 @@ impl Manager {
         let queue = &self.queues[slot];
         if !queue.is_temporary() {
             self.commons.journal.flush_notes();
-            self.commons.journal.append(&Record::Session { key: &queue.name, change }, &[]);
+            self.commons
+                .journal
+                .append(&Record::Session { key: &queue.name, change, extensions: Vec::new() }, &[]);
         }
     }
 
@@ -59,7 +61,7 @@ impl Manager {
     /// Records that a session was offered a message, which was ready for it at `since`.
     pub(in crate::manager) fn offered(&mut self, slot: usize, sequence: u64, since: Time) {
         let Some(session) = self.sessions.residents.get_mut(&slot) else { return };
-        session.position = sequence + 1;
+        session.position = session.position.max(sequence + 1);
         if session.peer.is_some() {
             self.use_session(slot, since);
         }
@@ -85,6 +87,7 @@ impl Manager {
         let filings = sessions.directory.enter(&queue.name, &route, queue.is_temporary());
         let subscription = Subscription { route, since, filings };
         sessions.temporary_bytes += if queue.is_temporary() { subscription.bytes() } else { 0 };
+        session.subscription_bytes += subscription.bytes();
         session.subscriptions.reserve_exact(1);
         session.subscriptions.push(subscription);
     }
@@ -93,6 +96,7 @@ impl Manager {
         let (sessions, queue) = (&mut self.sessions, &self.queues[slot]);
         let Some(session) = sessions.residents.get_mut(&slot) else { return };
         for gone in session.subscriptions.extract_if(.., |own| goes(own)) {
+            session.subscription_bytes -= gone.bytes();
             sessions.directory.leave(&queue.name, &gone.filings, queue.is_temporary());
             sessions.temporary_bytes -= if queue.is_temporary() { gone.bytes() } else { 0 };
         }

@@ -180,7 +180,7 @@ impl Manager {
     fn open_session(&mut self, slot: usize, peer: Peer, open: OpenSession, asked: Time) -> Result<(), Fault> {
         let session = &self.sessions.residents[&slot];
         let resumed = session.life == Life::Alive;
-        self.check_growth(slot, &open.subscriptions, |_| !open.fresh)?;
+        self.check_growth(slot, &open.subscriptions, (!open.fresh).then_some(&[]))?;
         self.unseat(slot, ErrorCode::TakenOver, "another consumer has taken it over");
         if resumed && open.fresh {
             self.change_session(slot, SessionChange::Ending(Fate::Purged));
@@ -209,7 +209,7 @@ impl Manager {
         self.use_session(slot, asked);
         let checked = self
             .check_routes(&self.queues[slot].name, add)
-            .and_then(|()| self.check_growth(slot, add, |filter| !remove.iter().any(|gone| gone == filter)));
+            .and_then(|()| self.check_growth(slot, add, Some(remove)));
         let changed = checked.is_ok() && self.resubscribe(slot, add, remove);
         self.answer(slot, peer, (Subscribed::new(peer.handle, checked.err()).into(), None), changed);
     }

@@ -88,9 +88,9 @@ impl Sessions {
         }
     }
 
-    /// The handles and temporary sessions, which count against the manager's cap on such things.
+    /// What they count for against the manager's cap on handles. A busy session takes twice a consumer's RAM.
     pub(super) fn handles(&self) -> u64 {
-        (self.peers.len() as u64).max(self.temporaries)
+        self.peers.len() as u64 + (self.peers.len() as u64).max(self.temporaries)
     }
 
     /// Counts the sessions that a record names, and gives the total.

@@ -15,7 +15,7 @@ use mq_sizing::window::Outlook;
 
 use super::session::{Life, Session};
 use crate::config::WhenFull;
-use crate::format::{SavedSession, session_key, session_name};
+use crate::format::{SavedSession, is_temporary, session_key, session_name};
 use crate::manager::Manager;
 use crate::manager::io::{DiskFault, KeyRange, Listing, ReadJob, SessionRead};
 use crate::manager::queue::Contents;
@@ -30,14 +30,18 @@ impl Manager {
         for (&slot, session) in &sessions.residents {
             counters.replace(session.counted, *self.queues[slot].contents.counters());
             status.connected += u64::from(session.peer.is_some());
-            status.memory_bytes += self.queues[slot].contents.tally().memory_bytes();
+            status.memory_bytes += self.queues[slot].contents.tally().overhead_bytes();
         }
         status.count = sessions.totals.count + sessions.temporaries;
         status.ready = sessions.roster.ready() + sessions.temporaries;
         status.inactive = status.count.saturating_sub(status.ready);
         status.connected += sessions.dormant.len() as u64;
         status.memory_bytes += sessions.roster.bytes() + sessions.temporary_bytes;
-        status.memory_bytes += if status.count > 0 { sessions.directory.bytes() } else { 0 };
+        status.memory_bytes += if status.count > 0 {
+            sessions.directory.bytes() + self.commons.budget.memory.shared_bytes()
+        } else {
+            0
+        };
         (status.restores, status.evictions) = (sessions.loads.restores, sessions.roster.usage().evictions);
         status.expired = sessions.totals.expired;
         status.books = counters.books(counters.unsettled());
@@ -140,7 +144,7 @@ impl Manager {
         last_used: Option<Time>,
     ) -> Option<SessionStatus> {
         let name = session_name(key).filter(|_| session.life == Life::Alive)?;
-        let (now, is_temporary) = (self.commons.now, name.starts_with('~'));
+        let (now, is_temporary) = (self.commons.now, is_temporary(key));
         let (queue, expiry) = self.commons.settings.sessions.under(&session.terms, is_temporary);
         let mut status = SessionStatus::default();
         (status.manager, status.name) = (self.commons.settings.name.clone(), name.to_owned());

@@ -49,21 +49,23 @@ impl Manager {
         self.session_fault(key, ErrorCode::LimitReached, &cause)
     }
 
-    /// Refuses a session, or more subscriptions, for which there is no room. `stays` says which of those that it
-    /// has it is to keep. Asking for nothing new never fails, so a consumer can always come back to drain it.
+    /// Refuses a session, or more subscriptions, for which there is no room. `remove` is the filters
+    /// that it is to drop, or `None` if it starts afresh. Asking for nothing new passes, even on a full disk.
     pub(super) fn check_growth(
         &self,
         slot: usize,
         add: &[Subscription],
-        stays: impl Fn(&str) -> bool,
+        remove: Option<&[String]>,
     ) -> Result<(), Fault> {
         let (sessions, queue, settings) =
             (&self.sessions, &self.queues[slot], &self.commons.settings.sessions);
         let session = &sessions.residents[&slot];
         let refuse = |code, cause: &str| Err(self.session_fault(&queue.name, code, cause));
         let own = session.subscriptions.iter().map(|own| (own.filter(), own.selector()));
-        let mut all: BTreeMap<_, _> = own.filter(|(filter, _)| stays(filter)).collect();
-        let mut grows = session.life == Life::Absent;
+        let mut all: BTreeMap<_, _> = own
+            .filter(|(filter, _)| remove.is_some_and(|remove| !remove.iter().any(|gone| gone == filter)))
+            .collect();
+        let mut grows = session.life == Life::Absent || remove.is_none();
         for Subscription { filter, selector, .. } in add {
             grows |= all.insert(filter, selector) != Some(selector);
         }

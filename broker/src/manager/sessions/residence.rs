@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::session::{Life, Session};
 use super::{Errand, Sessions};
-use crate::format::{SavedSession, SessionChange, session_name};
+use crate::format::{SavedSession, SessionChange, is_temporary};
 use crate::manager::Manager;
 use crate::manager::commons::Obstacle;
 use crate::manager::io::{DiskFault, ReadJob, SessionRead};
@@ -41,6 +41,27 @@ pub(super) struct Loads {
     pub(super) save_at: Option<Time>,
 }
 
+impl Loads {
+    fn line_up(&mut self, key: Arc<str>, is_first: bool, is_client: bool) {
+        if !is_client {
+            return self.for_visits.extend(is_first.then_some(key));
+        }
+        // Visits may be held up for as long as the disk is full, and a client must not wait with them.
+        let place = if is_first { None } else { self.for_visits.iter().position(|other| *other == key) };
+        if is_first || place.and_then(|place| self.for_visits.remove(place)).is_some() {
+            self.for_clients.push_back(key);
+        }
+    }
+
+    /// Takes the next sessions to load. Clients go first, but leave visits a quarter unless those are held up.
+    fn take(&mut self, count: usize, may_visit: bool) -> Vec<Arc<str>> {
+        let visits = if may_visit { self.for_visits.len().min(count / 4) } else { 0 };
+        let mut keys: Vec<_> = self.for_clients.drain(..self.for_clients.len().min(count - visits)).collect();
+        keys.extend(self.for_visits.drain(..count - keys.len()));
+        keys
+    }
+}
+
 impl Sessions {
     /// Whether a session has just been asked for by a visit, with none ahead of it.
     pub(in crate::manager) fn has_new_visit(&self) -> bool {
@@ -55,13 +76,9 @@ impl Manager {
             Some(&slot) => slot,
             None if is_temporary(&key) => self.host_session(&key, Session::absent()),
             None => {
-                let loads = &mut self.sessions.loads;
-                let line = if matches!(errand, Errand::Visit) {
-                    &mut loads.for_visits
-                } else {
-                    &mut loads.for_clients
-                };
-                line.extend(self.sessions.roster.request(key.clone(), errand).then_some(key));
+                let is_client = !matches!(errand, Errand::Visit);
+                let is_first = self.sessions.roster.request(key.clone(), errand);
+                self.sessions.loads.line_up(key, is_first, is_client);
                 return;
             }
         };
@@ -92,7 +109,8 @@ impl Manager {
     /// Why a session cannot be brought into RAM for a client, if it cannot.
     pub(super) fn lacks_session_ram(&self, key: &Arc<str>) -> Option<&'static str> {
         let is_overrun = self.sessions.roster.bytes() > self.commons.settings.sessions.memory;
-        (is_overrun && !is_temporary(key) && !self.names.contains_key(key))
+        let is_here = self.names.contains_key(key) || self.sessions.dormant.contains_key(key);
+        (is_overrun && !is_temporary(key) && !is_here)
             .then_some("the sessions that are in use fill their RAM; try later, or raise sessions.memory")
     }
 
@@ -121,8 +139,7 @@ impl Manager {
         loads.starved =
             can_wait && !loads.relieved && !roster.has_room(count, count * (SESSION_BYTES + NODE_BYTES));
         if !loads.starved {
-            let next = || loads.for_clients.pop_front().or_else(|| loads.for_visits.pop_front());
-            let keys = std::iter::from_fn(next).take(count as usize).collect();
+            let keys = loads.take(count as usize, self.commons.store_fault.is_none());
             (loads.reading, loads.relieved) = (true, false);
             self.commons.read(ReadJob::Sessions(SessionRead::Sessions(keys)));
         }
@@ -199,7 +216,7 @@ impl Manager {
         let (Some(session), queue) = (self.sessions.residents.get(&slot), &self.queues[slot]) else { return };
         let (index, holding) = (queue.contents.index_bytes(), queue.contents.holding().bytes());
         let nodes = u64::from(index > 0) + u64::from(holding > 0) + u64::from(queue.has_consumers());
-        let bytes = SESSION_BYTES + session.subscription_bytes() + index + holding + nodes * NODE_BYTES;
+        let bytes = SESSION_BYTES + session.subscription_bytes + index + holding + nodes * NODE_BYTES;
         self.sessions.roster.weigh(&queue.name, bytes);
         if changed || queue.contents.is_changed() {
             self.sessions.roster.changed(&queue.name);
@@ -268,8 +285,4 @@ impl Manager {
         }
         self.unhost(slot);
     }
-}
-
-fn is_temporary(key: &str) -> bool {
-    session_name(key).is_some_and(|name| name.starts_with('~'))
 }

@@ -7,13 +7,12 @@ use mq_routing::Sieve;
 use super::session::{Life, Session, Subscription};
 use crate::format::{Counters, SavedSession, SessionChanges, SessionTotals};
 use crate::manager::Manager;
-use crate::manager::queue::{INDEX_DISK_BYTES, Queue};
+use crate::manager::queue::{INDEX_DISK_BYTES, MIN_PAGE_ROWS, Queue};
 use crate::time::Time;
 
 /// About what a session with one subscription takes in the store.
 pub(super) const SESSION_DISK_BYTES: u64 = 512;
-/// A page with fewer rows is saved inside its session.
-const MIN_PAGE_ROWS: usize = if cfg!(test) { 6 } else { 64 };
+
 /// The least time between two reviews of a session that is not expiring.
 const REVIEW_PAUSE: Duration = Duration::from_secs(10);
 /// About what an unsaved route takes.

@@ -67,6 +67,7 @@ impl Subscription {
 pub(crate) struct Session {
     pub(super) life: Life,
     pub(super) subscriptions: Vec<Subscription>,
+    pub(super) subscription_bytes: u64,
     pub(super) terms: Terms,
     /// How long it lasts with no consumer, by its terms and the manager's.
     pub(super) expiry: Option<Duration>,
@@ -90,6 +91,7 @@ impl Session {
         Self {
             life: Life::Absent,
             subscriptions: Vec::new(),
+            subscription_bytes: 0,
             terms: Terms::default(),
             expiry: None,
             position: 0,
@@ -109,9 +111,12 @@ impl Session {
                 .map_err(|error| DiskFault::Fatal(format!("a saved subscription cannot be read: {error}")))?;
             Ok(Subscription { route, since: saved.since, filings: saved.filings.clone() })
         };
+        let subscriptions: Vec<_> =
+            saved.subscriptions.iter().map(subscription).collect::<Result<_, DiskFault>>()?;
         Ok(Self {
             life: saved.ending.map_or(Life::Alive, Life::Ending),
-            subscriptions: saved.subscriptions.iter().map(subscription).collect::<Result<_, DiskFault>>()?,
+            subscription_bytes: subscriptions.iter().map(Subscription::bytes).sum(),
+            subscriptions,
             terms: saved.terms,
             position: saved.position,
             left: saved.left,
@@ -126,6 +131,11 @@ impl Session {
         self.position <= sequence && self.subscriptions.iter().any(matches)
     }
 
+    /// Whether this is the last message that it was offered.
+    pub(crate) fn had_last(&self, sequence: u64) -> bool {
+        self.position == sequence + 1
+    }
+
     /// When it expires unless a consumer comes.
     pub(super) fn deadline(&self) -> Option<Time> {
         self.left.zip(self.expiry).map(|(left, expiry)| left + expiry).filter(|_| self.life == Life::Alive)
@@ -133,9 +143,5 @@ impl Session {
 
     pub(super) fn subscription(&self, filter: &str) -> Option<&Subscription> {
         self.subscriptions.iter().find(|own| own.filter() == filter)
-    }
-
-    pub(super) fn subscription_bytes(&self) -> u64 {
-        self.subscriptions.iter().map(Subscription::bytes).sum()
     }
 }

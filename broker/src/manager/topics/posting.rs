@@ -67,7 +67,9 @@ impl Manager {
                     [&posted.kept, &posted.shed].map(|keys| keys.iter().map(|key| &**key).collect());
                 let id = EntryId::new(descriptor.summary().priority, row.id.sequence());
                 let total = self.sessions.count_posted(posted.kept.len() + posted.shed.len());
-                self.commons.journal.append(&Record::Posted { id, kept, shed, total }, &[]);
+                self.commons
+                    .journal
+                    .append(&Record::Posted { id, kept, shed, total, extensions: Vec::new() }, &[]);
             }
             if result.is_err() {
                 break result;
@@ -94,8 +96,9 @@ impl Manager {
     ) -> Result<(), Obstacle> {
         let sequence = row.id.sequence();
         while let Some(key) = audience.called.front().filter(|_| posted.bytes < RECORD_BYTES) {
-            if let Some(slot) = self.visit(key)?
-                && self.sessions.residents[&slot].wants(sequence, descriptor)
+            let slot = self.visit(key)?;
+            self.topics.wanted |= slot.is_some_and(|slot| self.sessions.residents[&slot].had_last(sequence));
+            if let Some(slot) = slot.filter(|slot| self.sessions.residents[slot].wants(sequence, descriptor))
             {
                 let is_recorded = self.log_for(slot, row, posted.bytes == 0)?;
                 let own = Row { id: EntryId::new(descriptor.summary().priority, sequence), ..*row };

@@ -32,7 +32,7 @@ impl Tray {
             let row = entry.row;
             match &entry.body {
                 _ if bytes >= MAX_BYTES => break,
-                Some(body) if rows.is_empty() => self.push(row.id, body.clone()),
+                Some(body) if rows.is_empty() => self.push(row.id, body.clone(), commons),
                 None if row.position < commons.journal.synced() => rows.push((row.id, row.position)),
                 _ => break,
             }
@@ -48,7 +48,7 @@ impl Tray {
         self.reading = false;
         for (id, body) in bodies {
             match body {
-                Ok(body) => self.push(id, body),
+                Ok(body) => self.push(id, body, commons),
                 Err(fault @ DiskFault::Damaged(_)) if queue.contents.entry(id).is_some() => {
                     queue.unreadable(id, &fault, commons)
                 }
@@ -57,8 +57,8 @@ impl Tray {
         }
     }
 
-    fn push(&mut self, id: EntryId, body: Bytes) {
-        self.messages.push_back((id, body));
+    fn push(&mut self, id: EntryId, body: Bytes, commons: &Commons) {
+        self.messages.push_back((id, commons.budget.memory.share(body)));
         self.next = EntryId(id.0 + 1);
     }
 }
