@@ -84,7 +84,7 @@ fn verdicts(report: &Report) -> Vec<String> {
     let Some((on, target)) = report.on.as_ref().zip(report.target.as_ref()) else { return lines };
     if let Some((mean, outlook)) = on.measured.uses.mean_delay_seconds.zip(on.measured.outlook.as_ref()) {
         let side = if mean <= target.delay_seconds { "within" } else { "over" };
-        lines.push(format!("The mean delay is {side} the target. The container's last outlook: {outlook}."));
+        lines.push(format!("Over the whole run, the mean delay is {side} the target. The container's outlook at the end: {outlook}."));
     }
     if on.measured.steady_window_seconds == Some(WindowTuner::DEFAULT_MIN.as_secs_f64()) {
         lines.push("The window is the shortest that the container allows.".to_owned());

@@ -46,7 +46,7 @@ impl SessionSettings {
 
     pub(crate) fn policy(&self) -> Policy {
         let mut policy = Policy::default();
-        (policy.max_objects, policy.max_bytes, policy.window) =
+        (policy.max_ready, policy.max_bytes, policy.window) =
             (self.max_ready, Some(self.resident_bytes()), self.window);
         policy
     }

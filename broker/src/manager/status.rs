@@ -38,6 +38,7 @@ impl Manager {
         let (contents, mut status) = (&self.queues[self.topics.slot].contents, TopicsStatus::default());
         (status.published, status.unrouted) = (contents.counters().accepted, contents.counters().shed);
         (status.refused, status.waiting) = (contents.counters().refused, contents.tally().depth);
+        (status.expired, status.lost) = (contents.counters().expired, contents.counters().lost);
         status
     }
 

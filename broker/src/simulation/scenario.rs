@@ -113,7 +113,7 @@ pub(super) fn settings(random: &mut Rng) -> Arc<ManagerSettings> {
     );
     let mut settings = Config::from_toml(&text).unwrap().managers.remove(0);
     settings.memory = pick(random, [256 << 10, 1 << 20, 16 << 20]);
-    settings.sessions.memory = settings.memory / 8;
+    settings.sessions.memory = pick(random, [32 << 10, 32 << 10, settings.memory / 8]);
     settings.segment_bytes = pick(random, [16 << 10, 64 << 10]);
     settings.disk = pick(random, [None, None, Some(3 << 20)]);
     Arc::new(settings)

@@ -271,6 +271,12 @@ impl Queue {
                 "the manager's memory budget of {} is used up; let consumers catch up, or raise it",
                 format_bytes(commons.settings.memory)
             ),
+            ErrorCode::DiskFull if commons.segments.shared_bytes() > commons.segments.disk_bytes() / 4 => {
+                format!(
+                    "the disk or the manager's disk budget is full, and sessions hold {}; find them with `mq sessions`, and drain or end them",
+                    format_bytes(commons.segments.shared_bytes())
+                )
+            }
             ErrorCode::DiskFull => {
                 "the disk or the manager's disk budget is full; let consumers catch up, or make room"
                     .to_owned()

@@ -3,19 +3,19 @@
 use bytes::Bytes;
 use mq_log::Position;
 
+use super::Queue;
 use super::admission::{Need, Place};
 use super::consumer::Consumer;
-use super::{MIN_HELD, Queue};
 use crate::format::{Change, Fate, Row};
-use crate::manager::commons::{Commons, Obstacle};
+use crate::manager::commons::{Account, Commons, Obstacle};
 use crate::manager::io::Peer;
 
 /// A page with fewer rows is saved inside its session.
 pub(crate) const MIN_PAGE_ROWS: usize = if cfg!(test) { 8 } else { 64 };
 
-/// The consumer of a session that is on disk: its credit, and its tags.
+/// The consumer of a session that is on disk: its credit, and its tags, which stay on its account.
 #[derive(Debug)]
-pub(crate) struct Dormant(Box<Consumer>);
+pub(crate) struct Dormant(Box<Consumer>, Account);
 
 impl Queue {
     /// Whether a transient message may stay in RAM alone.
@@ -67,15 +67,21 @@ impl Queue {
         self.loading.is_some() || self.reading_parked
     }
 
-    /// Whether nothing would happen here unless a frame or a message came.
+    pub(crate) fn is_full(&self) -> bool {
+        self.settings.limit_messages.is_some_and(|limit| self.contents.tally().depth >= limit)
+    }
+
+    /// Whether its consumer would take a message that waits, if the manager had the RAM.
+    pub(crate) fn is_starved(&self) -> bool {
+        self.contents.waiting() > 0 && self.consumers.values().any(Consumer::wants_more)
+    }
+
+    /// Whether nothing is under way, and no time is awaited.
     pub(crate) fn is_at_rest(&self) -> bool {
         let is_resting = |consumer: &Consumer| {
             let awaits_time = self.contents.holding().wake_at().is_some()
                 || (self.settings.lease.is_some() && !consumer.unsettled.is_empty());
-            let is_served = !consumer.wants_more() || self.contents.waiting() == 0;
-            // Its tags stay in RAM, where no budget covers many.
-            let is_small = consumer.unsettled.len() as u64 <= MIN_HELD;
-            is_served && is_small && !awaits_time && !consumer.has_unsent() && consumer.under_way == 0
+            !awaits_time && !consumer.has_unsent() && consumer.under_way == 0
         };
         !self.is_reading() && self.consumers.values().all(is_resting)
     }
@@ -84,10 +90,12 @@ impl Queue {
     pub(crate) fn lull(&mut self) -> Option<Dormant> {
         let (_, consumer) = self.consumers.pop()?;
         let (staged, cleared) = Default::default();
-        Some(Dormant(Box::new(Consumer { staged, cleared, ..consumer })))
+        Some(Dormant(Box::new(Consumer { staged, cleared, ..consumer }), std::mem::take(&mut self.holding)))
     }
 
-    pub(crate) fn rouse(&mut self, peer: Peer, Dormant(consumer): Dormant) {
+    pub(crate) fn rouse(&mut self, peer: Peer, Dormant(consumer, holding): Dormant, commons: &mut Commons) {
+        commons.budget.holding.charge(&mut self.holding, 0);
+        self.holding = holding;
         self.consumers.reserve_exact(1);
         self.consumers.insert(peer, *consumer);
     }

@@ -29,7 +29,7 @@ pub(crate) enum Interest {
     Lasting,
 }
 
-/// The candidates for one message.
+/// The candidates for a message.
 #[derive(Debug)]
 pub(crate) struct Audience {
     /// Those found so far, and not yet offered it.
@@ -147,15 +147,32 @@ impl Directory {
         }
     }
 
-    /// Begins with the routes in RAM. A route only ever moves from there to the store, so none is missed.
-    pub(crate) fn audience(&self, descriptor: &Descriptor<'_>, now: Time) -> Audience {
-        let mut probes = Vec::new();
-        self.temporary.probes(descriptor, &mut probes);
-        let mut called: VecDeque<_> =
-            probes.iter().flat_map(|&probe| self.temporary_routes.find(probe)).cloned().collect();
-        self.probe(descriptor, &mut probes);
-        called.extend(probes.iter().flat_map(|&probe| self.not_in_store(probe)).cloned());
-        Audience { called, since: now, probes, after: None }
+    /// The audience of the first of these messages, and how many in a row have the same. A malformed one has none.
+    /// It begins with the routes in RAM. A route only ever moves from there to the store, so none is missed.
+    pub(crate) fn audience<'a>(
+        &self,
+        messages: impl Iterator<Item = Option<Descriptor<'a>>>,
+        now: Time,
+    ) -> (Audience, usize) {
+        let (mut first, mut next, mut count) = ([Vec::new(), Vec::new()], [Vec::new(), Vec::new()], 0);
+        for message in messages {
+            let [temporary, lasting] = if count == 0 { &mut first } else { &mut next };
+            temporary.clear();
+            lasting.clear();
+            if let Some(descriptor) = message {
+                self.temporary.probes(&descriptor, temporary);
+                self.probe(&descriptor, lasting);
+            }
+            if count > 0 && next != first {
+                break;
+            }
+            count += 1;
+        }
+        let [temporary, probes] = first;
+        let passing = temporary.iter().flat_map(|&probe| self.temporary_routes.find(probe));
+        let called =
+            passing.chain(probes.iter().flat_map(|&probe| self.not_in_store(probe))).cloned().collect();
+        (Audience { called, since: now, probes, after: None }, count)
     }
 
     /// Calls more candidates if none is left, and says whether there are any.

@@ -55,6 +55,8 @@ pub(super) struct Sessions {
     dormant: HashMap<Arc<str>, (Peer, Dormant)>,
     /// Those of the named sessions, each as it was last saved, and of the temporary ones that have ended.
     totals: SessionTotals,
+    /// What its `posted` was at the last checkpoint.
+    posted_saved: u64,
     temporaries: u64,
     /// What their subscriptions take.
     temporary_bytes: u64,
@@ -77,6 +79,7 @@ impl Sessions {
             peers: BTreeMap::new(),
             dormant: HashMap::new(),
             totals: SessionTotals::default(),
+            posted_saved: 0,
             temporaries: 0,
             temporary_bytes: 0,
             errand_bytes: 0,

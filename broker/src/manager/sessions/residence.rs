@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::saving::REVIEW_PAUSE;
 use super::session::{Life, Session};
 use super::{Errand, Sessions};
 use crate::format::{SavedSession, SessionChange, is_temporary};
@@ -126,7 +127,7 @@ impl Manager {
     pub(super) fn sessions_per_save(&self) -> u64 {
         let settings = &self.commons.settings.sessions;
         let most = settings.resident_bytes() / (SESSION_BYTES + NODE_BYTES);
-        (most.min(settings.max_ready.unwrap_or(u64::MAX)) / 4).max(1)
+        (most / 4).max(1)
     }
 
     pub(super) fn load_sessions(&mut self) {
@@ -203,7 +204,7 @@ impl Manager {
         self.agenda.activate(slot);
         if let Some((peer, consumer)) = self.sessions.dormant.remove(&queue.name) {
             session.peer = Some(peer);
-            return queue.rouse(peer, consumer);
+            return queue.rouse(peer, consumer, &mut self.commons);
         }
         queue.recall(&mut self.commons);
         if session.life == Life::Alive && session.left.is_none() {
@@ -215,7 +216,7 @@ impl Manager {
     pub(in crate::manager) fn note_session(&mut self, slot: usize, changed: bool) {
         let (Some(session), queue) = (self.sessions.residents.get(&slot), &self.queues[slot]) else { return };
         let (index, holding) = (queue.contents.index_bytes(), queue.contents.holding().bytes());
-        let nodes = u64::from(index > 0) + u64::from(holding > 0) + u64::from(queue.has_consumers());
+        let nodes = u64::from(index > 0) + 2 * u64::from(holding > 0) + u64::from(queue.has_consumers());
         let bytes = SESSION_BYTES + session.subscription_bytes + index + holding + nodes * NODE_BYTES;
         self.sessions.roster.weigh(&queue.name, bytes);
         if changed || queue.contents.is_changed() {
@@ -244,20 +245,23 @@ impl Manager {
             loads.evict_at = Some(loads.evict_after);
             return;
         }
-        let (mut busy, mut unlogged) = (false, Vec::new());
+        let (mut busy, mut unready) = (false, Vec::new());
+        let is_crowded = !roster.has_room(room.0, room.1);
         let evicted = roster.evict(now.elapsed(), room, |_, &mut slot| {
             let (session, queue) = (&residents[&slot], &self.queues[slot]);
             let is_idle = session.errands.is_empty()
                 && session.answer.is_none()
                 && !matches!(session.life, Life::Ending(_))
                 && session.peer.is_some() == queue.has_consumers()
-                && queue.is_at_rest();
-            let is_logged = queue.contents.tally().unlogged == 0;
-            unlogged.extend((is_idle && !is_logged).then_some(slot));
+                && queue.is_at_rest()
+                && (is_crowded || !queue.is_starved());
+            let is_ready = queue.contents.tally().unlogged == 0
+                && (!queue.is_starved() || session.review <= now + REVIEW_PAUSE);
+            unready.extend((is_idle && !is_ready).then_some(slot));
             busy |= !is_idle;
-            is_idle && is_logged
+            is_idle && is_ready
         });
-        if busy && !roster.has_room(room.0, room.1) {
+        if busy && (!roster.has_room(room.0, room.1) || roster.has_too_many_ready()) {
             (loads.evict_after, loads.relieved) = (now + CROWDED_PAUSE, loads.relieved && count > 0);
         }
         let has_evicted = !evicted.is_empty();
@@ -265,14 +269,14 @@ impl Manager {
         if has_evicted && self.queues.len() < self.queues.capacity() / 8 {
             self.queues.shrink_to_fit();
         }
-        // Its transient messages go to the log, and it follows once that is saved.
-        for slot in unlogged {
+        // These follow once their transient messages, or an earlier review, are saved.
+        for slot in unready {
             let _ = self.queues[slot].spill(&mut self.commons);
             self.queues[slot].charge(&mut self.commons);
-            self.note_session(slot, false);
+            self.note_session(slot, self.queues[slot].is_starved());
         }
         let Sessions { roster, loads, .. } = &mut self.sessions;
-        let is_crowded = !roster.has_room(0, 0) && now < loads.evict_after;
+        let is_crowded = (!roster.has_room(0, 0) || roster.has_too_many_ready()) && now < loads.evict_after;
         loads.evict_at = if is_crowded { Some(loads.evict_after) } else { roster.evict_at().map(Time::at) };
         loads.save_at = roster.save_at().map(Time::at);
     }

@@ -14,7 +14,7 @@ use crate::time::Time;
 pub(super) const SESSION_DISK_BYTES: u64 = 512;
 
 /// The least time between two reviews of a session that is not expiring.
-const REVIEW_PAUSE: Duration = Duration::from_secs(10);
+pub(super) const REVIEW_PAUSE: Duration = Duration::from_secs(10);
 /// About what an unsaved route takes.
 const ROUTE_BYTES: u64 = 96;
 
@@ -44,7 +44,7 @@ impl Manager {
             || route_bytes > self.commons.settings.sessions.route_cache_bytes()
         {
             Urge::Now
-        } else if !sessions.roster.has_room(0, 0) {
+        } else if !sessions.roster.has_room(0, 0) || sessions.roster.has_too_many_ready() {
             // Those that the last checkpoint did not free are busy, and saving them often would free no more.
             let has_grown =
                 loads.arrivals > 0 || sessions.roster.bytes() > loads.bytes_saved + loads.bytes_saved / 4;
@@ -83,6 +83,7 @@ impl Manager {
             changes.push(SessionChanges { key, session: saved, pages });
         }
         (sessions.loads.arrivals, sessions.loads.starved) = (0, false);
+        sessions.posted_saved = sessions.totals.posted;
         sessions.loads.bytes_saved = sessions.roster.bytes();
         let totals =
             SessionTotals { signatures: sessions.directory.lasting.clone(), ..sessions.totals.clone() };
@@ -100,7 +101,7 @@ impl Manager {
     /// Takes up what a checkpoint has of the sessions. None of them is read.
     pub(in crate::manager) fn restore_sessions(&mut self, mut totals: SessionTotals, sieve: Sieve) {
         self.sessions.directory.lasting = std::mem::take(&mut totals.signatures);
-        self.sessions.totals = totals;
+        (self.sessions.posted_saved, self.sessions.totals) = (totals.posted, totals);
         self.sessions_saved(&[], Some(sieve));
     }
 
@@ -111,6 +112,16 @@ impl Manager {
         for slot in self.sessions.residents.keys().copied().collect::<Vec<_>>() {
             self.resume_session(slot);
         }
+    }
+
+    /// Whether the disk budget has room for one more message in a session. The messages that wait for sessions take
+    /// from it too, and must not keep themselves from being handed over, so the first eighth is always there.
+    pub(in crate::manager) fn has_disk_for_post(&self) -> bool {
+        let (sessions, commons) = (&self.sessions, &self.commons);
+        let unsaved = sessions.totals.posted.saturating_sub(sessions.posted_saved) * INDEX_DISK_BYTES;
+        unsaved + sessions.totals.counters.unsettled() * INDEX_DISK_BYTES
+            <= commons.settings.message_disk() / 8
+            || commons.budget.disk.allows(&sessions.disk, self.session_disk_bytes() + unsaved)
     }
 
     /// What the sessions and their messages took of the disk at the last checkpoint.
@@ -133,7 +144,9 @@ fn review(session: &Session, queue: &Queue, now: Time) -> Time {
         // A crash would leave nobody to say that its consumer is gone.
         (Life::Alive, None, Some(expiry)) => soonest.max(now + expiry),
     };
-    let messages = if queue.has_parked() { Some(now) } else { queue.contents.next_expiry() };
+    // What it waits for is shared, and frees no session that is on disk.
+    let messages =
+        if queue.has_parked() || queue.is_starved() { Some(now) } else { queue.contents.next_expiry() };
     let needed = messages.map_or(own, |time| own.min(time.max(soonest)));
     // A review that comes early costs one visit, which is less than moving it at every change.
     if now < session.review { needed.min(session.review) } else { needed }

@@ -125,15 +125,14 @@ impl Session {
         })
     }
 
-    /// Whether it is to have this message, and has not been offered it yet.
+    /// Whether it is to have this message.
     pub(crate) fn wants(&self, sequence: u64, descriptor: &Descriptor<'_>) -> bool {
         let matches = |own: &Subscription| own.since <= sequence && own.route.matches(descriptor);
-        self.position <= sequence && self.subscriptions.iter().any(matches)
+        self.subscriptions.iter().any(matches)
     }
 
-    /// Whether this is the last message that it was offered.
-    pub(crate) fn had_last(&self, sequence: u64) -> bool {
-        self.position == sequence + 1
+    pub(crate) fn was_offered(&self, sequence: u64) -> bool {
+        sequence < self.position
     }
 
     /// When it expires unless a consumer comes.

@@ -10,17 +10,17 @@
 //! therefore never waits for a session, and a crash halfway through a large audience loses nobody's copy.
 //!
 //! That queue's books are the topics': `moved` went to queues alone, `acked` was offered to sessions, and `shed`
-//! had no route.
+//! had no route. One that expires here is never counted by a session.
 
 mod fanout;
 mod posting;
 mod reading;
 
 use self::fanout::{Fanout, Routing};
+use self::posting::Run;
 use self::reading::Tray;
 use super::Manager;
 use super::queue::Needs;
-use super::sessions::Audience;
 
 #[derive(Debug, Default)]
 pub(super) struct Topics {
@@ -28,10 +28,7 @@ pub(super) struct Topics {
     pub(super) slot: usize,
     routing: Routing,
     pub(super) tray: Tray,
-    /// Who is still to be offered the tray's first message.
-    pub(super) audience: Option<Audience>,
-    /// Whether any session has taken it.
-    wanted: bool,
+    run: Option<Run>,
 }
 
 impl Manager {

@@ -6,116 +6,160 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use mq_protocol::Descriptor;
+use mq_protocol::{Descriptor, ErrorCode};
 
 use crate::format::{Change, EntryId, Fate, Record, Row};
 use crate::manager::Manager;
 use crate::manager::commons::Obstacle;
 use crate::manager::sessions::Audience;
+use crate::time::Time;
 
 /// A record names sessions until it is this long.
 const RECORD_BYTES: usize = 4 << 10;
 /// How many sessions are asked for ahead of their messages.
 const LOOK_AHEAD: usize = 512;
+const MAX_RUN: usize = 256;
+
+/// The tray's first messages, for as long as they have the same candidates. They go round together, so a burst
+/// for more sessions than fit in RAM loads each only once.
+#[derive(Debug)]
+pub(super) struct Run {
+    audience: Audience,
+    /// For each message, whether any session has taken it.
+    wanted: Vec<bool>,
+}
 
 /// The sessions that a `Posted` record is to name.
 #[derive(Default)]
 struct Posted {
     kept: Vec<Arc<str>>,
     shed: Vec<Arc<str>>,
-    bytes: usize,
 }
 
 impl Manager {
     /// Goes on until no message is left, or something must be waited for.
     pub(super) fn post(&mut self) -> Result<(), Obstacle> {
-        loop {
-            let queue = &mut self.queues[self.topics.slot];
-            if self.topics.tray.messages.is_empty() {
-                if queue.contents.tally().depth == 0 {
-                    return Ok(());
-                }
-                self.topics.tray.refill(queue, &mut self.commons);
+        while self.queues[self.topics.slot].contents.tally().depth > 0
+            || !self.topics.tray.messages.is_empty()
+        {
+            let mut run = self.topics.run.take().or_else(|| self.next_run()).ok_or(Obstacle::Busy)?;
+            if let Err(obstacle) = self.go_round(&mut run).and_then(|()| self.finish(&mut run)) {
+                self.look_ahead(&run.audience);
+                self.topics.run = Some(run);
+                return Err(obstacle);
             }
-            let (id, body) = self.topics.tray.messages.front().cloned().ok_or(Obstacle::Busy)?;
-            if !queue.reach(id, &mut self.commons) {
-                return Err(Obstacle::Busy);
-            }
-            if let Some(row) = queue.contents.entry(id).map(|entry| entry.row) {
-                let fate = self.post_one(row, &body).inspect_err(|_| self.look_ahead())?;
-                self.queues[self.topics.slot].change(id, &Change::Settled(fate), &mut self.commons);
-            }
-            self.topics.tray.messages.pop_front();
-            (self.topics.audience, self.topics.wanted) = (None, false);
-        }
-    }
-
-    fn post_one(&mut self, mut row: Row, body: &Bytes) -> Result<Fate, Obstacle> {
-        let Ok(descriptor) = Descriptor::of(body) else { return Ok(Fate::Lost) };
-        let directory = &self.sessions.directory;
-        let mut audience =
-            self.topics.audience.take().unwrap_or_else(|| directory.audience(&descriptor, self.commons.now));
-        let result = loop {
-            match self.sessions.directory.call(&mut audience, self.commons.now) {
-                Ok(true) => {}
-                done => break done.map(drop),
-            }
-            let mut posted = Posted::default();
-            let result = self.post_some(&mut row, body, &descriptor, &mut audience, &mut posted);
-            if posted.bytes > 0 {
-                let [kept, shed] =
-                    [&posted.kept, &posted.shed].map(|keys| keys.iter().map(|key| &**key).collect());
-                let id = EntryId::new(descriptor.summary().priority, row.id.sequence());
-                let total = self.sessions.count_posted(posted.kept.len() + posted.shed.len());
-                self.commons
-                    .journal
-                    .append(&Record::Posted { id, kept, shed, total, extensions: Vec::new() }, &[]);
-            }
-            if result.is_err() {
-                break result;
-            }
-        };
-        self.topics.audience = Some(audience);
-        result?;
-        let is_routed = self.topics.wanted || {
-            let mut queues = Vec::new();
-            self.commons.settings.routes.matches(&descriptor, &mut queues);
-            !queues.is_empty()
-        };
-        Ok(if is_routed { Fate::Acked } else { Fate::Shed })
-    }
-
-    /// Offers a message to as many of the sessions that were called as one record can name.
-    fn post_some(
-        &mut self,
-        row: &mut Row,
-        body: &Bytes,
-        descriptor: &Descriptor<'_>,
-        audience: &mut Audience,
-        posted: &mut Posted,
-    ) -> Result<(), Obstacle> {
-        let sequence = row.id.sequence();
-        while let Some(key) = audience.called.front().filter(|_| posted.bytes < RECORD_BYTES) {
-            let slot = self.visit(key)?;
-            self.topics.wanted |= slot.is_some_and(|slot| self.sessions.residents[&slot].had_last(sequence));
-            if let Some(slot) = slot.filter(|slot| self.sessions.residents[slot].wants(sequence, descriptor))
-            {
-                let is_recorded = self.log_for(slot, row, posted.bytes == 0)?;
-                let own = Row { id: EntryId::new(descriptor.summary().priority, sequence), ..*row };
-                // It may have dropped some messages before it found that it must read more.
-                let is_kept = self.queues[slot]
-                    .take_post(own, body, &mut self.commons)
-                    .inspect_err(|_| self.note_change(slot))?;
-                self.offered(slot, sequence, audience.since);
-                self.topics.wanted = true;
-                if is_recorded {
-                    if is_kept { &mut posted.kept } else { &mut posted.shed }.push(key.clone());
-                    posted.bytes += key.len() + 2;
-                }
-            }
-            audience.called.pop_front();
         }
         Ok(())
+    }
+
+    fn next_run(&mut self) -> Option<Run> {
+        let tray = &mut self.topics.tray;
+        if tray.messages.is_empty() {
+            tray.refill(&mut self.queues[self.topics.slot], &mut self.commons);
+        }
+        let descriptors = tray.messages.iter().take(MAX_RUN).map(|(_, body)| Descriptor::of(body).ok());
+        let (audience, count) = self.sessions.directory.audience(descriptors, self.commons.now);
+        (count > 0).then(|| Run { audience, wanted: vec![false; count] })
+    }
+
+    /// The row of one of the tray's messages, unless it has expired meanwhile.
+    fn row_at(&mut self, place: usize) -> Result<Option<(Row, Bytes)>, Obstacle> {
+        let (queue, (id, body)) = (&mut self.queues[self.topics.slot], &self.topics.tray.messages[place]);
+        match queue.reach(*id, &mut self.commons) {
+            true => Ok(queue.contents.entry(*id).map(|entry| (entry.row, body.clone()))),
+            false => Err(Obstacle::Busy),
+        }
+    }
+
+    fn go_round(&mut self, Run { audience, wanted }: &mut Run) -> Result<(), Obstacle> {
+        while self.sessions.directory.call(audience, self.commons.now)? {
+            let (count, slots) = self.gather(audience)?;
+            for (place, wanted) in wanted.iter_mut().enumerate().filter(|_| !slots.is_empty()) {
+                if let Some((row, body)) = self.row_at(place)? {
+                    self.offer(row, &body, &slots, audience.since, wanted)?;
+                }
+            }
+            audience.called.drain(..count);
+        }
+        Ok(())
+    }
+
+    /// How many of the first candidates are at hand and fit one record, and the slots of those that exist.
+    fn gather(&mut self, audience: &Audience) -> Result<(usize, Vec<usize>), Obstacle> {
+        let (mut count, mut slots, mut bytes) = (0, Vec::new(), 0);
+        for key in &audience.called {
+            match self.visit(key) {
+                Ok(slot) if bytes < RECORD_BYTES => slots.extend(slot),
+                Err(obstacle) if count == 0 => return Err(obstacle),
+                _ => break,
+            }
+            (count, bytes) = (count + 1, bytes + key.len() + 2);
+        }
+        Ok((count, slots))
+    }
+
+    /// Takes a run's messages out of the topics' queue, once all have gone round.
+    fn finish(&mut self, run: &mut Run) -> Result<(), Obstacle> {
+        let mut queues = Vec::new();
+        while let Some(&wanted) = run.wanted.first() {
+            if let Some((row, body)) = self.row_at(0)? {
+                let has_queue = |descriptor| {
+                    self.commons.settings.routes.matches(&descriptor, &mut queues);
+                    !queues.is_empty()
+                };
+                let fate = if wanted || Descriptor::of(&body).is_ok_and(has_queue) {
+                    Fate::Acked
+                } else {
+                    Fate::Shed
+                };
+                self.queues[self.topics.slot].change(row.id, &Change::Settled(fate), &mut self.commons);
+            }
+            self.topics.tray.messages.pop_front();
+            run.wanted.remove(0);
+        }
+        Ok(())
+    }
+
+    /// Offers a message to these sessions, and logs who had it, also if some must wait.
+    fn offer(
+        &mut self,
+        mut row: Row,
+        body: &Bytes,
+        slots: &[usize],
+        since: Time,
+        wanted: &mut bool,
+    ) -> Result<(), Obstacle> {
+        let Ok(descriptor) = Descriptor::of(body) else { return Ok(()) };
+        let sequence = row.id.sequence();
+        let (id, mut posted) = (EntryId::new(descriptor.summary().priority, sequence), Posted::default());
+        let result = slots.iter().try_for_each(|&slot| {
+            let session = &self.sessions.residents[&slot];
+            if !session.wants(sequence, &descriptor) {
+                return Ok(());
+            }
+            *wanted = true;
+            if session.was_offered(sequence) {
+                return Ok(());
+            }
+            let is_recorded =
+                self.log_for(slot, &mut row, posted.kept.is_empty() && posted.shed.is_empty())?;
+            let taken = self.queues[slot].take_post(Row { id, ..row }, body, &mut self.commons);
+            // It may have dropped some messages before it found that it must read more.
+            let is_kept = taken.inspect_err(|_| self.note_change(slot))?;
+            self.offered(slot, sequence, since);
+            let list = if is_kept { &mut posted.kept } else { &mut posted.shed };
+            list.extend(is_recorded.then(|| self.queues[slot].name.clone()));
+            Ok(())
+        });
+        if let count @ 1.. = posted.kept.len() + posted.shed.len() {
+            let [kept, shed] =
+                [&posted.kept, &posted.shed].map(|keys| keys.iter().map(|key| &**key).collect());
+            let total = self.sessions.count_posted(count);
+            self.commons
+                .journal
+                .append(&Record::Posted { id, kept, shed, total, extensions: Vec::new() }, &[]);
+        }
+        result
     }
 
     /// Says whether the log must hear that this session was offered a message, and sees that it can. A transient
@@ -124,6 +168,9 @@ impl Manager {
         let queue = &self.queues[slot];
         if queue.is_temporary() || (!row.is_logged() && queue.can_hold_post(row, &self.commons)) {
             return Ok(false);
+        }
+        if !queue.has_consumers() && !queue.is_full() && !self.has_disk_for_post() {
+            return Err(Obstacle::Full(ErrorCode::DiskFull));
         }
         if !row.is_logged() {
             *row = self.queues[self.topics.slot].spill_one(row.id, true, &mut self.commons)?.unwrap_or(*row);
@@ -134,13 +181,12 @@ impl Manager {
     }
 
     /// Asks for what the next messages will need from the store, so that one trip fetches it all.
-    fn look_ahead(&mut self) {
+    fn look_ahead(&mut self, audience: &Audience) {
         let directory = &self.sessions.directory;
         if directory.is_reading() || !(directory.wants_read() || self.sessions.has_new_visit()) {
             return;
         }
-        let called = self.topics.audience.iter().flat_map(|audience| &audience.called);
-        let mut keys: Vec<_> = called.take(LOOK_AHEAD).cloned().collect();
+        let mut keys: Vec<_> = audience.called.iter().take(LOOK_AHEAD).cloned().collect();
         for (_, body) in &self.topics.tray.messages {
             if let Some(descriptor) = Descriptor::of(body).ok().filter(|_| keys.len() < LOOK_AHEAD) {
                 self.sessions.directory.foresee(&descriptor, &mut keys, LOOK_AHEAD);

@@ -99,6 +99,12 @@ fn table(queues: &[&QueueStatus]) -> String {
 }
 
 fn topics_line(topics: TopicsStatus) -> String {
-    let rare = [("unrouted", topics.unrouted), ("refused", topics.refused), ("waiting", topics.waiting)];
+    let rare = [
+        ("unrouted", topics.unrouted),
+        ("refused", topics.refused),
+        ("waiting", topics.waiting),
+        ("expired", topics.expired),
+        ("lost", topics.lost),
+    ];
     format!("topics: {}", output::tally([("published", topics.published)], rare))
 }

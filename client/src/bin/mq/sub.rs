@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 use mq_client::{Client, Error, Overflow, Session, SessionBuilder, Subscription};
+use mq_protocol::status::SessionsQuery;
 use mq_sizing::units::{parse_bytes, parse_duration};
 
 use crate::failure::Failure;
@@ -14,6 +15,8 @@ use crate::stop::Stop;
 use crate::take::Form;
 use crate::{flags, sessions, take};
 
+/// The broker may be away, and that must not keep the program from ending.
+const ASK_FOR: Duration = Duration::from_secs(1);
 const UNLIMITED: &str = "unlimited";
 
 #[derive(Args)]
@@ -90,6 +93,7 @@ pub(crate) async fn run(flags: &Flags, server: &Server, format: Format) -> Resul
             "warning: the broker no longer had the session after a lost connection; messages may be missing",
         );
     }
+    warn_of_drops(&client, &session, flags).await;
     let closing = session.close().await;
     printing.transpose()?;
     closing?;
@@ -111,6 +115,21 @@ async fn follow(
     }
     announce(session, flags);
     take::print_all(client, session.as_mut(), &flags.take, Form::new(format, flags.show_topic)).await
+}
+
+/// A full session drops messages without telling its consumer, so this asks.
+async fn warn_of_drops(client: &Client, session: &Session, flags: &Flags) {
+    let (name, manager) =
+        session.name().split_once('@').map_or((session.name(), None), |(name, at)| (name, Some(at)));
+    let query = SessionsQuery::default().with_name(name);
+    let query = manager.or(flags.manager.as_deref()).into_iter().fold(query, SessionsQuery::with_manager);
+    if let Ok(Ok(page)) = tokio::time::timeout(ASK_FOR, client.sessions(&query)).await
+        && let Some(shed @ 1..) = page.sessions.first().map(|status| status.books.shed)
+    {
+        note(format_args!(
+            "warning: since it was created, the session has dropped {shed} message(s) for want of room"
+        ));
+    }
 }
 
 fn announce(session: &Session, flags: &Flags) {

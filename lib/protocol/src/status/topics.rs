@@ -13,6 +13,10 @@ pub struct TopicsStatus {
     pub published: u64,
     /// Those of them that no route wanted.
     pub unrouted: u64,
+    /// Those that expired while they waited to be handed to sessions.
+    pub expired: u64,
+    /// Those that damage, or a crash that found them in RAM alone, took while they waited.
+    pub lost: u64,
     /// Messages that it did not accept.
     pub refused: u64,
     /// Accepted, and not yet handed to sessions.

@@ -22,7 +22,9 @@ impl<K: Clone + Eq + Hash, V, W> Roster<K, V, W> {
         for class in Class::STAYING {
             while let Some((key, (time, event))) = self.front(class.line(true))
                 && event <= start
-                && (!self.has_room(objects, bytes) || self.is_due(class, time, now))
+                && (!self.has_room(objects, bytes)
+                    || (class == Class::Ready && self.has_too_many_ready())
+                    || self.is_due(class, time, now))
             {
                 if self.offer(&key, now, &mut may_go) {
                     evicted.extend(self.take(key));
@@ -54,7 +56,9 @@ impl<K: Clone + Eq + Hash, V, W> Roster<K, V, W> {
         for class in Class::STAYING {
             while let Some((key, (time, event))) = self.oldest(class)
                 && event <= start
-                && (!self.the_rest_fit() || self.is_due(class, time, now))
+                && (!self.the_rest_fit()
+                    || (class == Class::Ready && self.has_too_many_ready())
+                    || self.is_due(class, time, now))
             {
                 if self.offer(&key, now, &mut may_go) {
                     self.dismiss(&key);

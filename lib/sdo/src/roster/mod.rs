@@ -166,6 +166,13 @@ impl<K: Clone + Eq + Hash, V, W> Roster<K, V, W> {
         self.policy.allows(self.residents().saturating_add(objects), self.bytes().saturating_add(bytes))
     }
 
+    /// Whether more are ready, and not leaving, than the policy allows.
+    pub fn has_too_many_ready(&self) -> bool {
+        let ready: usize =
+            [true, false].map(|is_saved| self.lines[Class::Ready.line(is_saved)].len()).iter().sum();
+        self.policy.max_ready.is_some_and(|most| ready as u64 > most)
+    }
+
     /// How many objects are in RAM.
     pub fn residents(&self) -> u64 {
         self.residents.len() as u64

@@ -8,7 +8,9 @@ use std::time::Duration;
 pub struct Policy {
     /// Past so many objects in RAM, the least recently used leave.
     pub max_objects: Option<u64>,
-    /// The same by their weight.
+    /// The same for those that are ready, whatever the number of guests.
+    pub max_ready: Option<u64>,
+    /// The same by the weight of all.
     pub max_bytes: Option<u64>,
     /// How long an unused object stays.
     pub window: Window,

@@ -22,7 +22,7 @@ pub struct EmbeddedStore(Arc<Engine>);
 
 impl EmbeddedStore {
     /// The size of the cache, unless [`Self::with_cache`] sets another.
-    pub const DEFAULT_CACHE_BYTES: usize = 8 << 20;
+    pub const DEFAULT_CACHE_BYTES: usize = 4 << 20;
 
     /// The store in this file. Connecting creates the file and its folder if they are missing.
     pub fn new(path: impl Into<PathBuf>) -> Self {
