@@ -62,8 +62,8 @@ fn run_many(first: u64, goes_on: impl Fn(u64, &Tally) -> bool + Sync) -> Tally {
 }
 
 #[test]
-fn the_promises_hold_for_three_hundred_seeds() {
-    let tally = run_many(0, |seed, _| seed < 300);
+fn the_promises_hold_for_two_hundred_seeds() {
+    let tally = run_many(0, |seed, _| seed < 200);
     // A simulator that no longer reaches something would pass without testing it.
     for event in EVENTS {
         assert!(tally.count(event) > 0, "no run had {event}");

@@ -1,5 +1,6 @@
 //! The real programs, over real sockets and files.
 
+mod audiences;
 mod clock;
 mod crash;
 mod damage;
