@@ -80,9 +80,7 @@ pub(crate) async fn run(flags: &Flags) -> Result<bool> {
         let [few, many] = compare(case, flags).await?;
         eprintln!("{case:?}: {few:.0?} against {many:.0?}");
         met &= row(&what, "the last receipt", few.received, many.received);
-        let is_handed_over_in_time = row(&what, "all are handed over", few.handed_over, many.handed_over);
-        // A hundred busy sessions stay in RAM, and many cannot. That row shows what the disk costs, with any route.
-        met &= is_handed_over_in_time || case == Case::Sessions;
+        met &= row(&what, "all are handed over", few.handed_over, many.handed_over);
     }
     Ok(met)
 }
