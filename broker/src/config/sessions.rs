@@ -21,7 +21,8 @@ pub(crate) const TEMPORARY_GRACE: Duration = Duration::from_secs(30);
 #[derive(Clone, Debug)]
 pub(crate) struct SessionSettings {
     pub(crate) window: Window,
-    /// Their share of the manager's memory: three quarters for sessions, and the rest to find them.
+    /// Their share of the manager's memory: half for sessions, a quarter to find them, and a quarter to sort their
+    /// messages.
     pub(crate) memory: u64,
     pub(crate) max_ready: Option<u64>,
     pub(crate) max_sessions: Option<u64>,
@@ -32,7 +33,11 @@ pub(crate) struct SessionSettings {
 
 impl SessionSettings {
     pub(crate) fn resident_bytes(&self) -> u64 {
-        self.memory / 4 * 3
+        self.memory / 2
+    }
+
+    pub(crate) fn wave_bytes(&self) -> u64 {
+        self.memory / 4
     }
 
     pub(crate) fn route_cache_bytes(&self) -> u64 {
@@ -53,20 +58,36 @@ impl SessionSettings {
 
     /// The settings of a session's queue, and how long the session lasts with no consumer.
     pub(crate) fn under(&self, terms: &Terms, is_temporary: bool) -> (QueueSettings, Option<Duration>) {
-        fn least<T: Ord>(one: Option<T>, other: Option<T>) -> Option<T> {
-            one.into_iter().chain(other).min()
-        }
-        let stated = |term: Option<u64>| term.filter(|&term| term != u64::MAX);
+        let (limit_messages, limit_bytes) = self.limits(terms);
         let queue = QueueSettings {
             storage: if is_temporary { Storage::Memory } else { Storage::Hybrid },
-            limit_messages: least(stated(terms.max_messages), self.queue.limit_messages),
-            limit_bytes: least(stated(terms.max_bytes), self.queue.limit_bytes),
+            limit_messages,
+            limit_bytes,
             when_full: terms.when_full.map_or(self.queue.when_full, when_full),
             ..self.queue.clone()
         };
-        let expiry = least(stated(terms.expiry_ms).map(Duration::from_millis), self.expiry);
-        (queue, least(expiry, is_temporary.then_some(TEMPORARY_GRACE)))
+        (queue, least(self.expiry(terms), is_temporary.then_some(TEMPORARY_GRACE)))
     }
+
+    /// A session's most messages and payload bytes.
+    pub(crate) fn limits(&self, terms: &Terms) -> (Option<u64>, Option<u64>) {
+        (
+            least(stated(terms.max_messages), self.queue.limit_messages),
+            least(stated(terms.max_bytes), self.queue.limit_bytes),
+        )
+    }
+
+    pub(crate) fn expiry(&self, terms: &Terms) -> Option<Duration> {
+        least(stated(terms.expiry_ms).map(Duration::from_millis), self.expiry)
+    }
+}
+
+fn least<T: Ord>(one: Option<T>, other: Option<T>) -> Option<T> {
+    one.into_iter().chain(other).min()
+}
+
+fn stated(term: Option<u64>) -> Option<u64> {
+    term.filter(|&term| term != u64::MAX)
 }
 
 /// A session's queue that refuses a message counts it as shed.

@@ -71,7 +71,7 @@ pub(crate) enum Overflow {
     DropNewest,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct SavedSession {
     /// When the manager must look at it again, even if nothing asks for it.
     pub(crate) review: Time,
@@ -89,7 +89,28 @@ pub(crate) struct SavedSession {
     pub(crate) extensions: Extensions,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+impl SavedSession {
+    pub(crate) fn payload_bytes(&self) -> u64 {
+        let page = |(_, page): &(EntryId, ListedPage)| match page {
+            ListedPage::Inline(rows) => rows.iter().map(|row| u64::from(row.payload_bytes)).sum(),
+            ListedPage::Apart(summary) => summary.payload_bytes,
+        };
+        let held = self.queue.held.iter().map(|held| u64::from(held.row.payload_bytes));
+        self.pages.iter().map(page).chain(held).sum()
+    }
+
+    /// The RAM of its lists of messages.
+    pub(crate) fn index_bytes(&self) -> u64 {
+        let rows = |(_, page): &(EntryId, ListedPage)| match page {
+            ListedPage::Inline(rows) => size_of_val(&rows[..]),
+            ListedPage::Apart(_) => 0,
+        };
+        let lists = size_of_val(&self.pages[..]) + size_of_val(&self.queue.held[..]);
+        (lists + self.pages.iter().map(rows).sum::<usize>()) as u64
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct SavedSubscription {
     pub(crate) filter: String,
     pub(crate) selector: String,
@@ -100,7 +121,7 @@ pub(crate) struct SavedSubscription {
 }
 
 /// A short page is kept with its session, so that a new message costs one read and one write.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum ListedPage {
     Inline(Vec<Row>),
     Apart(PageSummary),
@@ -110,7 +131,7 @@ pub(crate) enum ListedPage {
 #[derive(Debug)]
 pub(crate) struct SessionChanges {
     pub(crate) key: Arc<str>,
-    pub(crate) session: Option<SavedSession>,
+    pub(crate) session: Option<Arc<SavedSession>>,
     pub(crate) pages: Vec<(EntryId, Option<SavedPage>)>,
 }
 

@@ -96,7 +96,7 @@ pub(crate) enum SessionRead {
 }
 
 /// A place in a group of routes: its start, or after this order and session.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Debug)]
 pub(crate) struct RouteCursor {
     pub(crate) group: u64,
     pub(crate) after: Option<(u64, Arc<str>)>,
@@ -178,6 +178,11 @@ impl RoutePage {
     /// The sessions that a probe of this group finds.
     pub(crate) fn find(&self, probe: Key) -> impl Iterator<Item = &Arc<str>> {
         self.routes.iter().take_while(move |(order, _)| *order <= probe.order).map(|(_, session)| session)
+    }
+
+    /// Its last route, if the probe may find more after that.
+    pub(crate) fn goes_on(&self, probe: Key) -> Option<&(u64, Arc<str>)> {
+        self.routes.last().filter(|(order, _)| self.has_more && *order <= probe.order)
     }
 }
 

@@ -74,8 +74,9 @@ pub(super) fn routes(transaction: &ReadTransaction, cursors: Vec<RouteCursor>) -
         }
         routes.shrink_to_fit();
         count += routes.len();
-        pages.push(RoutePage { from, has_more: routes.len() == PAGE_KEYS, routes });
-        if count >= READ_ROUTES {
+        let has_more = routes.len() == PAGE_KEYS;
+        pages.push(RoutePage { from, has_more, routes });
+        if has_more || count >= READ_ROUTES {
             break;
         }
     }
@@ -116,16 +117,17 @@ pub(super) fn save(transaction: &WriteTransaction, changes: &[SessionChanges]) -
     let (mut moves, mut shrunk) = (Vec::new(), Vec::new());
     for SessionChanges { key, session: new, .. } in changes {
         let old = match new {
-            Some(session) => sessions.insert(&**key, &*seal(session))?,
+            Some(session) => sessions.insert(&**key, &*seal(&**session))?,
             None => sessions.remove(&**key)?,
         };
         let old: Option<SavedSession> = old.map(|old| unseal(old.value())).transpose()?;
-        let [before, after] = [&old, new].map(|session| session.as_ref().map(|one| one.review));
+        let both = [old.as_ref(), new.as_deref()];
+        let [before, after] = both.map(|session| session.map(|one| one.review));
         if before != after {
             before.map(|time| reviews.remove((time.0, &**key)).map(drop)).transpose()?;
             after.map(|time| reviews.insert((time.0, &**key), ()).map(drop)).transpose()?;
         }
-        let [before, after] = [&old, new].map(keys_of);
+        let [before, after] = both.map(keys_of);
         moves.extend(before.symmetric_difference(&after).map(|route| (*route, key, after.contains(route))));
     }
     moves.sort_unstable();
@@ -138,7 +140,7 @@ pub(super) fn save(transaction: &WriteTransaction, changes: &[SessionChanges]) -
     Ok((shrunk, sessions.len()? + routes.len()? + reviews.len()?))
 }
 
-fn keys_of(session: &Option<SavedSession>) -> BTreeSet<Key> {
+fn keys_of(session: Option<&SavedSession>) -> BTreeSet<Key> {
     let subscriptions = session.iter().flat_map(|session| &session.subscriptions);
     subscriptions.flat_map(|subscription| &subscription.filings).map(|filing| filing.key).collect()
 }

@@ -244,14 +244,14 @@ impl Queue {
     }
 
     /// Queues a message for which there is room. One that is logged keeps its body only while RAM is to spare.
-    pub(crate) fn enqueue(&mut self, row: Row, body: impl FnOnce() -> Bytes, commons: &mut Commons) {
+    pub(crate) fn enqueue(&mut self, row: Row, body: impl FnOnce() -> Option<Bytes>, commons: &mut Commons) {
         let is_wanted = self.role != Role::Session || self.has_consumers();
         let in_ram = !row.is_logged()
             || (is_wanted && self.can_spare_ram(1, u64::from(row.bytes) + BODY_OVERHEAD, commons));
         if row.is_logged() {
             self.retain(&row, commons);
         }
-        self.contents.accept(Entry { row, body: in_ram.then(body) });
+        self.contents.accept(Entry { row, body: in_ram.then(body).flatten() });
     }
 
     /// The place, cause and fix of a refusal for want of room.

@@ -31,7 +31,7 @@ use indexmap::IndexMap;
 use mq_protocol::TOPICS;
 use mq_protocol::status::QueueStatus;
 use mq_sizing::Storage;
-pub(crate) use session::{Dormant, MIN_PAGE_ROWS};
+pub(crate) use session::{Dormant, EXTEND_ROWS, MIN_PAGE_ROWS};
 pub(crate) use verdicts::Failure;
 
 use self::consumer::Consumer;

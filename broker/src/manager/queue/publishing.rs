@@ -51,7 +51,7 @@ impl Destination for Queue {
             (row.position, row.record_overhead) = (position, overhead as u16);
         }
         // A copy of its own, or one slow message would keep a socket's whole buffer alive.
-        self.enqueue(row, || Bytes::copy_from_slice(message), commons);
+        self.enqueue(row, || Some(Bytes::copy_from_slice(message)), commons);
         if row.is_logged() { Receipt::Stored } else { Receipt::Buffered }
     }
 

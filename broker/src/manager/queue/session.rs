@@ -12,6 +12,8 @@ use crate::manager::io::Peer;
 
 /// A page with fewer rows is saved inside its session.
 pub(crate) const MIN_PAGE_ROWS: usize = if cfg!(test) { 8 } else { 64 };
+/// With so many, it joins the page before it if that has room.
+pub(crate) const EXTEND_ROWS: usize = MIN_PAGE_ROWS / 4 * 3;
 
 /// The consumer of a session that is on disk: its credit, and its tags, which stay on its account.
 #[derive(Debug)]
@@ -24,11 +26,11 @@ impl Queue {
     }
 
     /// Takes a message from a topic, and says whether it was kept. A session that is full drops a message, so
-    /// the only obstacle is a page that must be read first.
+    /// the only obstacle is a page that must be read first. The body may be missing if the session has it in the log.
     pub(crate) fn take_post(
         &mut self,
         mut row: Row,
-        body: &Bytes,
+        body: Option<&Bytes>,
         commons: &mut Commons,
     ) -> Result<bool, Obstacle> {
         if self.is_temporary() {
@@ -40,11 +42,11 @@ impl Queue {
             made => made.map(|_| true)?,
         };
         match is_kept {
-            true => self.enqueue(row, || body.clone(), commons),
+            true => self.enqueue(row, || body.cloned(), commons),
             false => self.contents.accept_and_settle(1, Fate::Shed),
         }
         // A backlog that grows slowly would otherwise be all short pages, whose summaries every visit must read.
-        if let Some(key) = self.contents.backlog().page_to_extend(row.id, MIN_PAGE_ROWS / 4 * 3) {
+        if let Some(key) = self.contents.backlog().page_to_extend(row.id, EXTEND_ROWS) {
             self.load_page(key, commons);
         }
         self.charge(commons);

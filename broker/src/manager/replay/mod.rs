@@ -206,7 +206,12 @@ impl Replay {
             return Ok(());
         }
         for (key, is_kept) in kept.iter().map(|key| (key, true)).chain(shed.iter().map(|key| (key, false))) {
-            let slot = self.touch(key)?;
+            let key = self.fetch(key)?;
+            if let Some(row) = row.filter(|row| is_kept && self.manager.can_file_post(&key, row)) {
+                self.manager.file_post(&key, row);
+                continue;
+            }
+            let slot = self.touch(&key)?;
             self.manager.revive(slot);
             self.reach(slot, id)?;
             let Manager { queues, commons, .. } = &mut self.manager;
@@ -223,7 +228,7 @@ impl Replay {
                         id.sequence(),
                         queues[slot].address(commons)
                     );
-                    commons.report_loss(key, 1, None, &what);
+                    commons.report_loss(&key, 1, None, &what);
                 }
             }
             self.manager.offered(slot, id.sequence(), self.manager.commons.now);
@@ -247,9 +252,20 @@ impl Replay {
         if let Some(&slot) = self.manager.names.get(queue) {
             return Ok(slot);
         }
-        self.manager.evict_sessions();
-        let key = queue.into();
-        self.manager.restore_session(&key, self.source.session(&key)?)
+        let key = self.fetch(queue)?;
+        self.manager
+            .host_resident(&key)
+            .ok_or_else(|| DiskFault::Fatal(format!("{queue} did not stay in RAM")))
+    }
+
+    /// Has a session in RAM, in either form.
+    fn fetch(&mut self, key: &str) -> Result<Arc<str>, DiskFault> {
+        let key: Arc<str> = key.into();
+        if self.manager.addressee(&key).is_none() {
+            self.manager.evict_sessions();
+            self.manager.restore_session(&key, self.source.session(&key)?)?;
+        }
+        Ok(key)
     }
 
     fn reach(&mut self, slot: usize, id: EntryId) -> Result<(), DiskFault> {

@@ -2,6 +2,7 @@
 
 use mq_routing::Route;
 
+use super::residence::Resident;
 use super::session::{Life, Session, Subscription};
 use crate::format::{Fate, Record, SessionChange};
 use crate::manager::Manager;
@@ -112,7 +113,12 @@ impl Manager {
         queue.contents.start_over();
         if !queue.is_temporary() {
             sessions.totals.count = sessions.totals.count.saturating_sub(1);
-            sessions.roster.insert(queue.name.clone(), slot, None, self.commons.now.elapsed());
+            sessions.roster.insert(
+                queue.name.clone(),
+                Resident::Hosted(slot),
+                None,
+                self.commons.now.elapsed(),
+            );
         }
         self.apply_terms(slot);
     }

@@ -4,18 +4,18 @@
 //! probes; a sieve, which answers most probes that would find nothing; a cache of recent answers; and the routes
 //! that no checkpoint has saved yet. All of it only names candidates: a session's own subscriptions decide.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Included, Unbounded};
 use std::sync::Arc;
 
-use indexmap::IndexSet;
 use mq_protocol::Descriptor;
 use mq_routing::{Filing, Key, Route, Sieve, Signatures};
 use mq_sdo::{Policy, Roster};
 
+use super::search::Search;
 use crate::config::SessionSettings;
 use crate::manager::commons::{Commons, Obstacle};
-use crate::manager::io::{DiskFault, ReadJob, RouteCursor, RoutePage, SessionRead};
+use crate::manager::io::{DiskFault, ReadJob, RoutePage, SessionRead};
 use crate::time::Time;
 
 const PAGE_BYTES: usize = 320;
@@ -27,17 +27,6 @@ pub(crate) enum Interest {
     None,
     Temporary,
     Lasting,
-}
-
-/// The candidates for a message.
-#[derive(Debug)]
-pub(crate) struct Audience {
-    /// Those found so far, and not yet offered it.
-    pub(crate) called: VecDeque<Arc<str>>,
-    pub(crate) since: Time,
-    /// What is left to look up in the store, the last first, and how far that one has come.
-    probes: Vec<Key>,
-    after: Option<(u64, Arc<str>)>,
 }
 
 /// Routes in RAM, each with how many of its session's subscriptions lead there.
@@ -67,9 +56,12 @@ pub(crate) struct Directory {
     sieve: Sieve,
     /// The first page of each group.
     cache: Roster<u64, RoutePage>,
-    /// One later page, for the message in hand.
-    later: Option<RoutePage>,
-    wanted: IndexSet<RouteCursor>,
+    cache_bytes: u64,
+    search: Search,
+    /// Whether what it finds is worth caching. A wide one would only push out its own pages.
+    is_narrow: bool,
+    /// How much it may find before its sessions are called.
+    call_bytes: u64,
     /// While a read is under way, the groups that have changed since it was asked for.
     reading: Option<BTreeSet<u64>>,
 }
@@ -86,8 +78,10 @@ impl Directory {
             saving: Table::default(),
             sieve: settings.sieve(0),
             cache: Roster::new(policy),
-            later: None,
-            wanted: IndexSet::new(),
+            cache_bytes: settings.route_cache_bytes(),
+            search: Search::default(),
+            is_narrow: true,
+            call_bytes: settings.wave_bytes() / 4,
             reading: None,
         }
     }
@@ -119,7 +113,7 @@ impl Directory {
     }
 
     /// Replaces `probes` with those that the named sessions' routes may answer.
-    fn probe(&self, descriptor: &Descriptor<'_>, probes: &mut Vec<Key>) {
+    pub(crate) fn probe(&self, descriptor: &Descriptor<'_>, probes: &mut Vec<Key>) {
         probes.clear();
         self.lasting.probes(descriptor, probes);
         probes.retain(|probe| self.sieve.may_contain(probe.group));
@@ -139,89 +133,50 @@ impl Directory {
         if probes.iter().any(may_match) {
             return Interest::Lasting;
         }
+        match self.temporary_candidates(descriptor, probes).next() {
+            Some(_) => Interest::Temporary,
+            None => Interest::None,
+        }
+    }
+
+    /// The temporary sessions that may want a message, with `probes` as scratch space.
+    pub(crate) fn temporary_candidates<'a>(
+        &'a self,
+        descriptor: &Descriptor<'_>,
+        probes: &'a mut Vec<Key>,
+    ) -> impl Iterator<Item = &'a Arc<str>> + use<'a> {
         probes.clear();
         self.temporary.probes(descriptor, probes);
-        match probes.iter().any(|&probe| self.temporary_routes.find(probe).next().is_some()) {
-            true => Interest::Temporary,
-            false => Interest::None,
-        }
+        probes.iter().flat_map(|&probe| self.temporary_routes.find(probe))
     }
 
-    /// The audience of the first of these messages, and how many in a row have the same. A malformed one has none.
+    /// Starts a search for the named sessions that these probes find: one for each group, in descending order.
     /// It begins with the routes in RAM. A route only ever moves from there to the store, so none is missed.
-    pub(crate) fn audience<'a>(
-        &self,
-        messages: impl Iterator<Item = Option<Descriptor<'a>>>,
-        now: Time,
-    ) -> (Audience, usize) {
-        let (mut first, mut next, mut count) = ([Vec::new(), Vec::new()], [Vec::new(), Vec::new()], 0);
-        for message in messages {
-            let [temporary, lasting] = if count == 0 { &mut first } else { &mut next };
-            temporary.clear();
-            lasting.clear();
-            if let Some(descriptor) = message {
-                self.temporary.probes(&descriptor, temporary);
-                self.probe(&descriptor, lasting);
-            }
-            if count > 0 && next != first {
-                break;
-            }
-            count += 1;
-        }
-        let [temporary, probes] = first;
-        let passing = temporary.iter().flat_map(|&probe| self.temporary_routes.find(probe));
-        let called =
-            passing.chain(probes.iter().flat_map(|&probe| self.not_in_store(probe))).cloned().collect();
-        (Audience { called, since: now, probes, after: None }, count)
-    }
-
-    /// Calls more candidates if none is left, and says whether there are any.
-    pub(crate) fn call(&mut self, audience: &mut Audience, now: Time) -> Result<bool, Obstacle> {
-        while let Some(&probe) = audience.probes.last().filter(|_| audience.called.is_empty()) {
-            let cursor = RouteCursor { group: probe.group, after: audience.after.clone() };
+    pub(crate) fn search(&mut self, mut probes: Vec<Key>, now: Time) {
+        let mut search = Search::default();
+        probes.retain(|&probe| {
+            search.add(self.not_in_store(probe));
             self.cache.visit(&probe.group, now.elapsed());
-            let pages = [self.cache.get(&probe.group), self.later.as_ref()];
-            let Some(page) = pages.into_iter().flatten().find(|page| page.from == cursor) else {
-                self.wanted.shift_insert(0, cursor);
-                return Err(Obstacle::Busy);
-            };
-            audience.called.extend(page.find(probe).cloned());
-            audience.after =
-                page.routes.last().filter(|(order, _)| page.has_more && *order <= probe.order).cloned();
-            if audience.after.is_none() {
-                audience.probes.pop();
-            }
-        }
-        Ok(!audience.called.is_empty())
+            let whole = self.cache.get(&probe.group).filter(|page| page.goes_on(probe).is_none());
+            whole.map(|page| search.add(page.find(probe))).is_none()
+        });
+        search.look_up(probes);
+        self.is_narrow = search.groups_left() * (PAGE_BYTES as u64) < self.cache_bytes / 2;
+        self.search = search;
     }
 
-    /// Adds a later message's first candidates to `keys`, up to `most`, or asks for them.
-    pub(crate) fn foresee(&mut self, descriptor: &Descriptor<'_>, keys: &mut Vec<Arc<str>>, most: usize) {
-        let mut probes = Vec::new();
-        self.probe(descriptor, &mut probes);
-        for probe in probes {
-            match self.cache.get(&probe.group) {
-                Some(page) => keys.extend(page.find(probe).take(most.saturating_sub(keys.len())).cloned()),
-                None if self.wanted.len() < most => {
-                    _ = self.wanted.insert(RouteCursor { group: probe.group, after: None })
-                }
-                None => {}
-            }
-        }
-    }
-
-    pub(crate) fn is_reading(&self) -> bool {
-        self.reading.is_some()
-    }
-
-    pub(crate) fn wants_read(&self) -> bool {
-        !self.wanted.is_empty()
+    /// The next sessions that the search has found, in the store's order. None means that it is over.
+    pub(crate) fn call(&mut self) -> Result<Vec<Arc<str>>, Obstacle> {
+        self.search.take(self.call_bytes)
     }
 
     pub(super) fn read(&mut self, commons: &mut Commons) {
-        if self.wants_read() && !self.is_reading() {
+        if self.reading.is_none()
+            && let cursors = self.search.cursors()
+            && !cursors.is_empty()
+        {
             self.reading = Some(BTreeSet::new());
-            commons.read(ReadJob::Sessions(SessionRead::Routes(self.wanted.drain(..).collect())));
+            commons.read(ReadJob::Sessions(SessionRead::Routes(cursors)));
         }
     }
 
@@ -231,21 +186,19 @@ impl Directory {
         now: Time,
     ) -> Result<(), DiskFault> {
         let changed = self.reading.take().unwrap_or_default();
-        self.wanted.clear();
-        let pages = pages?;
+        let mut pages = pages?;
+        self.search.read(&pages);
+        pages.retain(|page| {
+            self.is_narrow && page.from.after.is_none() && !changed.contains(&page.from.group)
+        });
         let bytes = |page: &RoutePage| {
             (PAGE_BYTES + page.routes.iter().map(|(_, key)| ROUTE_BYTES + key.len()).sum::<usize>()) as u64
         };
-        // Room is made first, or the page that is waited for could be the one to go.
         self.cache.evict(std::time::Duration::ZERO, (0, pages.iter().map(bytes).sum()), |_, _| true);
-        for page in pages.into_iter().filter(|page| !changed.contains(&page.from.group)) {
+        for page in pages {
             let (group, bytes) = (page.from.group, bytes(&page));
-            if page.from.after.is_some() {
-                self.later = Some(page);
-            } else {
-                self.cache.insert(group, page, None, now.elapsed());
-                self.cache.weigh(&group, bytes);
-            }
+            self.cache.insert(group, page, None, now.elapsed());
+            self.cache.weigh(&group, bytes);
         }
         Ok(())
     }
@@ -260,7 +213,6 @@ impl Directory {
     pub(in crate::manager) fn saved(&mut self, shrunk: &[u64], sieve: Option<Sieve>) {
         for group in std::mem::take(&mut self.saving).groups().chain(shrunk.iter().copied()) {
             self.cache.remove(&group);
-            self.later.take_if(|page| page.from.group == group);
             self.reading.iter_mut().for_each(|changed| _ = changed.insert(group));
         }
         if let Some(sieve) = sieve {

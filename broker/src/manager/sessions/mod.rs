@@ -7,30 +7,35 @@
 //! ```text
 //!                 a consumer's use                 unused for the window, or crowded out
 //! inactive ---------------------------> ready -------------------------------------------> inactive
-//!          \--> guest (a message or an expiry is booked; no backlog is read) --> saved --/
+//!          \--> dossier (a message is filed) -------------------------------> saved --/
+//!           \--> guest (a drop or an expiry is booked; no backlog is read) --> saved -/
 //! ```
 
 mod changes;
+mod crowding;
 mod directory;
+mod dossier;
 mod errands;
+mod loading;
 mod report;
 mod requests;
 mod residence;
 mod review;
 mod saving;
+mod search;
 mod session;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use mq_sdo::Roster;
-
-pub(crate) use self::directory::{Audience, Directory, Interest};
+use self::crowding::Crowding;
+pub(super) use self::crowding::Urge;
+pub(crate) use self::directory::{Directory, Interest};
 pub(super) use self::errands::Errand;
-use self::residence::Loads;
+use self::loading::Loads;
+use self::residence::SessionRoster;
 use self::review::Review;
-pub(super) use self::saving::Urge;
 use self::session::Session;
 use super::Manager;
 use super::commons::Account;
@@ -46,8 +51,8 @@ const READ_RETRY: Duration = Duration::from_secs(1);
 pub(super) struct Sessions {
     /// Those in RAM, by their queues' slots.
     pub(super) residents: BTreeMap<usize, Box<Session>>,
-    /// The slots of the named ones among them. A temporary session never leaves RAM.
-    roster: Roster<Arc<str>, usize, Errand>,
+    /// The named ones among them, and the dossiers. A temporary session never leaves RAM.
+    roster: SessionRoster,
     pub(super) directory: Directory,
     /// Every handle that is a session's, or is about to be.
     pub(super) peers: BTreeMap<Peer, Arc<str>>,
@@ -64,6 +69,7 @@ pub(super) struct Sessions {
     errand_bytes: u64,
     disk: Account,
     loads: Loads,
+    crowding: Crowding,
     review: Review,
     /// Nothing is asked of the store before this, after a read has failed.
     read_after: Time,
@@ -74,7 +80,7 @@ impl Sessions {
     pub(super) fn new(settings: &SessionSettings) -> Self {
         Self {
             residents: BTreeMap::new(),
-            roster: Roster::new(settings.policy()),
+            roster: SessionRoster::new(settings.policy()),
             directory: Directory::new(settings),
             peers: BTreeMap::new(),
             dormant: HashMap::new(),
@@ -85,6 +91,7 @@ impl Sessions {
             errand_bytes: 0,
             disk: Account::default(),
             loads: Loads::default(),
+            crowding: Crowding::default(),
             review: Review::default(),
             read_after: Time::default(),
             started: Time::default(),
@@ -146,6 +153,6 @@ impl Manager {
     /// The times at which there may be more to do.
     pub(super) fn session_deadlines(&self) -> [Option<Time>; 3] {
         let sessions = &self.sessions;
-        [Some(sessions.read_after), sessions.review.wake_at(), sessions.loads.evict_at]
+        [Some(sessions.read_after), sessions.review.wake_at(), sessions.crowding.wake_at()]
     }
 }

@@ -13,6 +13,7 @@ use mq_sdo::Window;
 use mq_sizing::units::format_duration;
 use mq_sizing::window::Outlook;
 
+use super::residence::Resident;
 use super::session::{Life, Session};
 use crate::config::WhenFull;
 use crate::format::{SavedSession, is_temporary, session_key, session_name};
@@ -122,6 +123,10 @@ impl Manager {
             );
         }
         for (key, saved) in listing.sessions.into_iter().filter(|(key, _)| !self.names.contains_key(key)) {
+            let saved = match self.sessions.roster.get(&key) {
+                Some(Resident::Dossier(dossier)) => SavedSession::clone(&dossier.saved),
+                _ => saved,
+            };
             let session = Session::restore(&saved)?;
             let (mut contents, SavedSession { queue, pages, last_used, .. }) = (Contents::default(), saved);
             contents.restore(queue, pages);

@@ -1,107 +1,37 @@
 //! Brings sessions into RAM when they are wanted, and takes them out again.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
 
+use mq_sdo::Roster;
+
+use super::dossier::Dossier;
 use super::saving::REVIEW_PAUSE;
 use super::session::{Life, Session};
 use super::{Errand, Sessions};
 use crate::format::{SavedSession, SessionChange, is_temporary};
 use crate::manager::Manager;
-use crate::manager::commons::Obstacle;
-use crate::manager::io::{DiskFault, ReadJob, SessionRead};
-use crate::manager::queue::Queue;
+use crate::manager::io::DiskFault;
+use crate::manager::queue::{Contents, Queue};
 use crate::time::Time;
 
 /// A session with no messages, with its places in the manager's maps.
 pub(super) const SESSION_BYTES: u64 = (size_of::<Queue>() + size_of::<Session>()) as u64 + 512;
 /// The first node of a map, which a backlog, the messages in flight and a consumer each need.
 const NODE_BYTES: u64 = 1536;
-pub(super) const MAX_LOADED_AT_ONCE: u64 = 512;
-/// When every session in RAM is busy, they are not asked again for this long.
-const CROWDED_PAUSE: Duration = Duration::from_millis(20);
+/// A session with a few messages.
+pub(super) const HOSTED_BYTES: u64 = SESSION_BYTES + NODE_BYTES;
 
-#[derive(Debug, Default)]
-pub(super) struct Loads {
-    /// The sessions that clients wait for, and those that only messages and reviews do.
-    for_clients: VecDeque<Arc<str>>,
-    pub(super) for_visits: VecDeque<Arc<str>>,
-    reading: bool,
-    /// Whether they wait for a checkpoint to make room.
-    pub(super) starved: bool,
-    /// Whether one has just done what it could. They go ahead then, or busy sessions could keep them out for good.
-    pub(super) relieved: bool,
-    /// The sessions that came since the last checkpoint.
-    pub(super) arrivals: u64,
-    /// What all took then.
-    pub(super) bytes_saved: u64,
-    pub(super) restores: u64,
-    evict_after: Time,
-    pub(super) evict_at: Option<Time>,
-    pub(super) save_at: Option<Time>,
-}
+pub(super) type SessionRoster = Roster<Arc<str>, Resident, Errand>;
 
-impl Loads {
-    fn line_up(&mut self, key: Arc<str>, is_first: bool, is_client: bool) {
-        if !is_client {
-            return self.for_visits.extend(is_first.then_some(key));
-        }
-        // Visits may be held up for as long as the disk is full, and a client must not wait with them.
-        let place = if is_first { None } else { self.for_visits.iter().position(|other| *other == key) };
-        if is_first || place.and_then(|place| self.for_visits.remove(place)).is_some() {
-            self.for_clients.push_back(key);
-        }
-    }
-
-    /// Takes the next sessions to load. Clients go first, but leave visits a quarter unless those are held up.
-    fn take(&mut self, count: usize, may_visit: bool) -> Vec<Arc<str>> {
-        let visits = if may_visit { self.for_visits.len().min(count / 4) } else { 0 };
-        let mut keys: Vec<_> = self.for_clients.drain(..self.for_clients.len().min(count - visits)).collect();
-        keys.extend(self.for_visits.drain(..count - keys.len()));
-        keys
-    }
-}
-
-impl Sessions {
-    /// Whether a session has just been asked for by a visit, with none ahead of it.
-    pub(in crate::manager) fn has_new_visit(&self) -> bool {
-        !self.loads.reading && self.loads.for_visits.len() == 1
-    }
+/// The form in which a named session is in RAM.
+#[derive(Debug)]
+pub(super) enum Resident {
+    /// It has the queue in this slot.
+    Hosted(usize),
+    Dossier(Box<Dossier>),
 }
 
 impl Manager {
-    pub(super) fn send_on_errand(&mut self, key: Arc<str>, errand: Errand) {
-        self.sessions.errand_bytes += errand.bytes();
-        let slot = match self.names.get(&key) {
-            Some(&slot) => slot,
-            None if is_temporary(&key) => self.host_session(&key, Session::absent()),
-            None => {
-                let is_client = !matches!(errand, Errand::Visit);
-                let is_first = self.sessions.roster.request(key.clone(), errand);
-                self.sessions.loads.line_up(key, is_first, is_client);
-                return;
-            }
-        };
-        self.sessions.residents.entry(slot).and_modify(|session| session.errands.push_back(errand));
-        self.agenda.activate(slot);
-    }
-
-    /// The slot of a session that may exist. If it is on disk it is asked for, which does not count as a use.
-    pub(in crate::manager) fn visit(&mut self, key: &Arc<str>) -> Result<Option<usize>, Obstacle> {
-        if is_temporary(key) {
-            return Ok(self.names.get(key).copied());
-        }
-        if let Some(&slot) = self.sessions.roster.get(key) {
-            self.sessions.roster.visit(key, self.commons.now.elapsed());
-            return Ok(Some(slot));
-        }
-        if !self.sessions.roster.is_loading(key) {
-            self.send_on_errand(key.clone(), Errand::Visit);
-        }
-        Err(Obstacle::Busy)
-    }
-
     /// Records a use that was asked for at this time. It makes the session ready.
     pub(super) fn use_session(&mut self, slot: usize, asked: Time) {
         self.sessions.roster.touch(&self.queues[slot].name, asked.elapsed(), self.commons.now.elapsed());
@@ -115,80 +45,79 @@ impl Manager {
             .then_some("the sessions that are in use fill their RAM; try later, or raise sessions.memory")
     }
 
-    /// How many sessions the next read would bring.
-    fn next_load(&self) -> u64 {
-        let loads = &self.sessions.loads;
-        // While no checkpoint can be saved, whatever a visit changes would have to stay.
-        let visits = if self.commons.store_fault.is_some() { 0 } else { loads.for_visits.len() };
-        ((loads.for_clients.len() + visits) as u64).min(self.sessions_per_save()).min(MAX_LOADED_AT_ONCE)
-    }
-
-    /// A quarter of the sessions that fit in RAM.
-    pub(super) fn sessions_per_save(&self) -> u64 {
-        let settings = &self.commons.settings.sessions;
-        let most = settings.resident_bytes() / (SESSION_BYTES + NODE_BYTES);
-        (most / 4).max(1)
-    }
-
-    pub(super) fn load_sessions(&mut self) {
-        let count = self.next_load();
-        let Sessions { loads, roster, .. } = &mut self.sessions;
-        if count == 0 || loads.reading {
-            return;
-        }
-        let can_wait = roster.unsaved() > 0 && self.commons.store_fault.is_none();
-        loads.starved =
-            can_wait && !loads.relieved && !roster.has_room(count, count * (SESSION_BYTES + NODE_BYTES));
-        if !loads.starved {
-            let keys = loads.take(count as usize, self.commons.store_fault.is_none());
-            (loads.reading, loads.relieved) = (true, false);
-            self.commons.read(ReadJob::Sessions(SessionRead::Sessions(keys)));
-        }
-    }
-
-    /// Takes in the first sessions that were asked for. A load that failed is tried again, and is never taken
-    /// to mean that there is no such session.
-    pub(super) fn sessions_loaded(
-        &mut self,
-        mut keys: Vec<Arc<str>>,
-        found: Result<Vec<Option<SavedSession>>, DiskFault>,
-    ) -> Result<(), DiskFault> {
-        let loads = &mut self.sessions.loads;
-        loads.reading = false;
-        keys.drain(found.as_ref().map_or(0, Vec::len)..)
-            .rev()
-            .for_each(|key| loads.for_clients.push_front(key));
-        for (key, saved) in keys.iter().zip(found?) {
-            self.sessions.loads.restores += u64::from(saved.is_some());
-            let slot = self.restore_session(key, saved)?;
-            self.resume_session(slot);
-        }
-        Ok(())
-    }
-
-    /// Puts a session in RAM as the store has it.
+    /// Puts a session in RAM as the store has it. Gives its slot, unless a dossier will do.
     pub(in crate::manager) fn restore_session(
         &mut self,
         key: &Arc<str>,
         saved: Option<SavedSession>,
-    ) -> Result<usize, DiskFault> {
+    ) -> Result<Option<usize>, DiskFault> {
+        let (sessions, settings, now) =
+            (&mut self.sessions, &self.commons.settings.sessions, self.commons.now);
         let mut session = saved.as_ref().map_or_else(|| Ok(Session::absent()), Session::restore)?;
-        let (slot, now) = (self.queues.vacant_key(), self.commons.now.elapsed());
+        session.expiry = settings.expiry(&session.terms);
         let last_used = saved.as_ref().and_then(|saved| saved.last_used).map(Time::elapsed);
-        session.errands = self.sessions.roster.insert(key.clone(), slot, last_used, now).into();
-        self.host_session(key, session);
-        if let Some(SavedSession { queue, pages, .. }) = saved {
-            self.queues[slot].contents.restore(queue, pages);
-            let counters = *self.queues[slot].contents.counters();
-            self.sessions.residents.entry(slot).and_modify(|session| session.counted = counters);
+        session.errands.extend(
+            sessions.roster.give_up(key).into_iter().filter(|errand| !matches!(errand, Errand::Visit)),
+        );
+        let is_left_alone = session.errands.is_empty() && !sessions.dormant.contains_key(key);
+        match saved {
+            Some(saved) if is_left_alone && Dossier::is_asleep(&session, &saved, now) => {
+                let dossier = Box::new(Dossier::new(session, saved, settings));
+                let bytes = dossier.bytes();
+                sessions.roster.insert(key.clone(), Resident::Dossier(dossier), last_used, now.elapsed());
+                sessions.roster.weigh(key, bytes);
+                sessions.crowding.arrived(bytes);
+                Ok(None)
+            }
+            saved => {
+                let hosted = Resident::Hosted(self.queues.vacant_key());
+                sessions.roster.insert(key.clone(), hosted, last_used, now.elapsed());
+                Ok(Some(self.host_saved(key, session, saved)))
+            }
         }
-        self.sessions.loads.arrivals += 1;
-        self.queues[slot].charge(&mut self.commons);
-        self.note_session(slot, false);
-        Ok(slot)
     }
 
-    fn host_session(&mut self, key: &Arc<str>, session: Session) -> usize {
+    /// The slot of a session that is in RAM. A dossier is hosted for this.
+    pub(in crate::manager) fn host_resident(&mut self, key: &Arc<str>) -> Option<usize> {
+        let Some(resident) = self.sessions.roster.get_mut(key) else { return self.names.get(key).copied() };
+        if let Resident::Hosted(slot) = resident {
+            return Some(*slot);
+        }
+        let Resident::Dossier(dossier) =
+            std::mem::replace(resident, Resident::Hosted(self.queues.vacant_key()))
+        else {
+            return None;
+        };
+        let Dossier { mut session, saved, .. } = *dossier;
+        session.review = saved.review;
+        Some(self.host_saved(key, session, Some(Arc::unwrap_or_clone(saved))))
+    }
+
+    /// The same in a manager that is running.
+    pub(super) fn wake_session(&mut self, key: &Arc<str>) -> Option<usize> {
+        let is_dossier = matches!(self.sessions.roster.get(key), Some(Resident::Dossier(_)));
+        let slot = self.host_resident(key)?;
+        if is_dossier {
+            self.resume_session(slot);
+        }
+        Some(slot)
+    }
+
+    fn host_saved(&mut self, key: &Arc<str>, mut session: Session, saved: Option<SavedSession>) -> usize {
+        let mut contents = Contents::default();
+        if let Some(SavedSession { queue, pages, .. }) = saved {
+            contents.restore(queue, pages);
+        }
+        session.counted = *contents.counters();
+        let slot = self.host_session(key, session);
+        self.queues[slot].contents = contents;
+        self.queues[slot].charge(&mut self.commons);
+        self.sessions.crowding.arrived(HOSTED_BYTES);
+        self.note_session(slot, false);
+        slot
+    }
+
+    pub(super) fn host_session(&mut self, key: &Arc<str>, session: Session) -> usize {
         let slot = self.queues.insert(Queue::new(key.clone(), self.commons.settings.sessions.queue.clone()));
         self.names.insert(key.clone(), slot);
         self.sessions.residents.insert(slot, Box::new(session));
@@ -238,16 +167,15 @@ impl Manager {
 
     /// Takes the sessions out of RAM that are saved, at rest, and idle or in the way.
     pub(in crate::manager) fn evict_sessions(&mut self) {
-        let (now, count) = (self.commons.now, self.next_load());
-        let room = (count, count * (SESSION_BYTES + NODE_BYTES));
-        let Sessions { roster, residents, loads, .. } = &mut self.sessions;
-        if now < loads.evict_after && !loads.relieved {
-            loads.evict_at = Some(loads.evict_after);
+        let (now, room) = (self.commons.now, self.next_load());
+        let Sessions { roster, residents, crowding, .. } = &mut self.sessions;
+        if !crowding.may_evict(now) {
             return;
         }
         let (mut busy, mut unready) = (false, Vec::new());
         let is_crowded = !roster.has_room(room.0, room.1);
-        let evicted = roster.evict(now.elapsed(), room, |_, &mut slot| {
+        let evicted = roster.evict(now.elapsed(), room, |_, resident| {
+            let Resident::Hosted(slot) = *resident else { return true };
             let (session, queue) = (&residents[&slot], &self.queues[slot]);
             let is_idle = session.errands.is_empty()
                 && session.answer.is_none()
@@ -261,11 +189,8 @@ impl Manager {
             busy |= !is_idle;
             is_idle && is_ready
         });
-        if busy && (!roster.has_room(room.0, room.1) || roster.has_too_many_ready()) {
-            (loads.evict_after, loads.relieved) = (now + CROWDED_PAUSE, loads.relieved && count > 0);
-        }
         let has_evicted = !evicted.is_empty();
-        evicted.into_iter().for_each(|(key, slot)| self.put_away(key, slot));
+        evicted.into_iter().for_each(|(key, resident)| self.put_away(key, resident));
         if has_evicted && self.queues.len() < self.queues.capacity() / 8 {
             self.queues.shrink_to_fit();
         }
@@ -275,13 +200,14 @@ impl Manager {
             self.queues[slot].charge(&mut self.commons);
             self.note_session(slot, self.queues[slot].is_starved());
         }
-        let Sessions { roster, loads, .. } = &mut self.sessions;
-        let is_crowded = (!roster.has_room(0, 0) || roster.has_too_many_ready()) && now < loads.evict_after;
-        loads.evict_at = if is_crowded { Some(loads.evict_after) } else { roster.evict_at().map(Time::at) };
-        loads.save_at = roster.save_at().map(Time::at);
+        self.sessions.crowding.evicted(&mut self.sessions.roster, room, busy, now);
     }
 
-    fn put_away(&mut self, key: Arc<str>, slot: usize) {
+    fn put_away(&mut self, key: Arc<str>, resident: Resident) {
+        let slot = match resident {
+            Resident::Hosted(slot) => slot,
+            Resident::Dossier(dossier) => return self.sessions.review.expect(dossier.saved.review),
+        };
         let Some(session) = self.sessions.residents.remove(&slot) else { return };
         self.sessions.review.expect(session.review);
         if let Some(consumer) = session.peer.zip(self.queues[slot].lull()) {

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::residence::MAX_LOADED_AT_ONCE;
+use super::loading::MAX_LOADED_AT_ONCE;
 use crate::manager::Manager;
 use crate::manager::io::{DiskFault, Due, ReadJob, SessionRead};
 use crate::time::Time;
@@ -60,7 +60,7 @@ impl Manager {
 
     pub(super) fn advance_review(&mut self) {
         let (review, now) = (&mut self.sessions.review, self.commons.now);
-        if review.reading || self.sessions.loads.for_visits.len() as u64 >= MAX_LOADED_AT_ONCE {
+        if review.reading || self.sessions.loads.visits() >= MAX_LOADED_AT_ONCE {
             return;
         }
         if review.after.is_none() {
@@ -99,12 +99,8 @@ impl Manager {
             Some(time) => review.expect(time),
             None => review.after = sessions.last().cloned(),
         }
-        // One that is in RAM has its own timers, and is expected again when it leaves.
-        for (_, key) in sessions {
-            if !self.names.contains_key(&key) {
-                let _ = self.visit(&key);
-            }
-        }
+        // One that is in RAM is expected again when it leaves.
+        sessions.iter().for_each(|(_, key)| self.visit(key));
         Ok(())
     }
 }

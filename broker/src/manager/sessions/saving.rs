@@ -1,9 +1,12 @@
 //! The sessions' part in checkpoints.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use mq_routing::Sieve;
 
+use super::crowding::Urge;
+use super::residence::Resident;
 use super::session::{Life, Session, Subscription};
 use crate::format::{Counters, SavedSession, SessionChanges, SessionTotals};
 use crate::manager::Manager;
@@ -18,39 +21,20 @@ pub(super) const REVIEW_PAUSE: Duration = Duration::from_secs(10);
 /// About what an unsaved route takes.
 const ROUTE_BYTES: u64 = 96;
 
-/// How soon the sessions need a checkpoint.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::manager) enum Urge {
-    Now,
-    /// They take more RAM than they may.
-    Tight,
-    /// One is idle from this time on, and cannot leave RAM until it is saved.
-    From(Time),
-    None,
-}
-
 impl Manager {
     pub(in crate::manager) fn sessions_are_saved(&self) -> bool {
         self.sessions.roster.unsaved() == 0
     }
 
     pub(in crate::manager) fn session_urge(&self) -> Urge {
-        let (sessions, loads) = (&self.sessions, &self.sessions.loads);
+        let (sessions, settings) = (&self.sessions, &self.commons.settings.sessions);
         let route_bytes = sessions.directory.unsaved_routes() * ROUTE_BYTES;
         if self.sessions_are_saved() {
             Urge::None
-        } else if loads.starved
-            || loads.arrivals >= self.sessions_per_save()
-            || route_bytes > self.commons.settings.sessions.route_cache_bytes()
-        {
+        } else if route_bytes > settings.route_cache_bytes() {
             Urge::Now
-        } else if !sessions.roster.has_room(0, 0) || sessions.roster.has_too_many_ready() {
-            // Those that the last checkpoint did not free are busy, and saving them often would free no more.
-            let has_grown =
-                loads.arrivals > 0 || sessions.roster.bytes() > loads.bytes_saved + loads.bytes_saved / 4;
-            if has_grown { Urge::Tight } else { Urge::From(Time::default()) }
         } else {
-            loads.save_at.map_or(Urge::None, Urge::From)
+            sessions.crowding.urge(&sessions.roster, self.session_batch_bytes())
         }
     }
 
@@ -59,7 +43,18 @@ impl Manager {
         let (sessions, now) = (&mut self.sessions, self.commons.now);
         let mut changes = Vec::new();
         for key in sessions.roster.begin_save() {
-            let Some(&slot) = sessions.roster.get(&key) else { continue };
+            let slot = match sessions.roster.get(&key) {
+                Some(&Resident::Hosted(slot)) => slot,
+                Some(Resident::Dossier(dossier)) => {
+                    changes.push(SessionChanges {
+                        session: Some(dossier.saved.clone()),
+                        key,
+                        pages: Vec::new(),
+                    });
+                    continue;
+                }
+                None => continue,
+            };
             let (Some(session), queue) = (sessions.residents.get_mut(&slot), &mut self.queues[slot]) else {
                 continue;
             };
@@ -80,11 +75,10 @@ impl Manager {
                 pages: queue.contents.backlog().list(),
                 extensions: Vec::new(),
             });
-            changes.push(SessionChanges { key, session: saved, pages });
+            changes.push(SessionChanges { key, session: saved.map(Arc::new), pages });
         }
-        (sessions.loads.arrivals, sessions.loads.starved) = (0, false);
+        sessions.crowding.saving(&sessions.roster);
         sessions.posted_saved = sessions.totals.posted;
-        sessions.loads.bytes_saved = sessions.roster.bytes();
         let totals =
             SessionTotals { signatures: sessions.directory.lasting.clone(), ..sessions.totals.clone() };
         (changes, totals, sessions.directory.begin_save())
@@ -93,7 +87,7 @@ impl Manager {
     pub(in crate::manager) fn sessions_saved(&mut self, shrunk_groups: &[u64], sieve: Option<Sieve>) {
         self.sessions.roster.end_save(true);
         self.sessions.directory.saved(shrunk_groups, sieve);
-        self.sessions.loads.relieved = true;
+        self.sessions.crowding.saved();
         let bytes = self.session_disk_bytes();
         self.commons.budget.disk.charge(&mut self.sessions.disk, bytes);
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use mq_log::Position;
 use mq_protocol::Descriptor;
 use mq_protocol::frame::{self, BrokerFrame};
-use mq_routing::{Filing, Route, Selector};
+use mq_routing::{Filing, Key, Route, Selector};
 
 use super::Errand;
 use crate::format::{Counters, Fate, SavedSession, SavedSubscription, Terms};
@@ -129,6 +129,11 @@ impl Session {
     pub(crate) fn wants(&self, sequence: u64, descriptor: &Descriptor<'_>) -> bool {
         let matches = |own: &Subscription| own.since <= sequence && own.route.matches(descriptor);
         self.subscriptions.iter().any(matches)
+    }
+
+    /// Where its routes are filed.
+    pub(crate) fn filings(&self) -> impl Iterator<Item = Key> {
+        self.subscriptions.iter().flat_map(|own| &own.filings).map(|filing| filing.key)
     }
 
     pub(crate) fn was_offered(&self, sequence: u64) -> bool {

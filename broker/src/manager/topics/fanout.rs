@@ -202,7 +202,7 @@ impl Destination for Fanout<'_> {
                 Place::Shed => queue.contents.accept_and_settle(1, Fate::Shed),
                 _ => queue.enqueue(
                     row,
-                    || body.get_or_insert_with(|| Bytes::copy_from_slice(message)).clone(),
+                    || Some(body.get_or_insert_with(|| Bytes::copy_from_slice(message)).clone()),
                     commons,
                 ),
             }

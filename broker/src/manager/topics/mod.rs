@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! stream -> fan-out -+-> queue, queue, ...           at once, all or none
-//!                    +-> $topics -> session, ...     afterwards, in order
+//!                    +-> $topics -> session, ...     afterwards, in waves
 //! ```
 //!
 //! One record holds a message for all of them. The queues are in RAM and take it at once. Sessions may be on
@@ -15,10 +15,13 @@
 mod fanout;
 mod posting;
 mod reading;
+mod sorting;
+mod wave;
 
 use self::fanout::{Fanout, Routing};
-use self::posting::Run;
+use self::posting::Round;
 use self::reading::Tray;
+use self::wave::Wave;
 use super::Manager;
 use super::queue::Needs;
 
@@ -28,7 +31,9 @@ pub(super) struct Topics {
     pub(super) slot: usize,
     routing: Routing,
     pub(super) tray: Tray,
-    run: Option<Run>,
+    /// The one that is being filled, while none is going round.
+    wave: Wave,
+    round: Option<Round>,
 }
 
 impl Manager {

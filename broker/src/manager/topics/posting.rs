@@ -1,32 +1,37 @@
-//! Offers each message in the topics' queue to the sessions that want it.
+//! Takes a wave round the named sessions.
 //!
-//! Messages go strictly in order, and a session remembers the last that it was offered. So one that is found
-//! twice, by two subscriptions or again after a crash, gets a message once.
+//! Each session is offered its messages in order, and remembers the last. So one that is found twice, by two
+//! subscriptions or again after a crash, gets a message once.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
-use bytes::Bytes;
-use mq_protocol::{Descriptor, ErrorCode};
+use mq_protocol::ErrorCode;
 
-use crate::format::{Change, EntryId, Fate, Record, Row};
+use super::wave::{Place, Wave};
+use crate::format::{EntryId, Fate, Record, Row};
 use crate::manager::Manager;
 use crate::manager::commons::Obstacle;
-use crate::manager::sessions::Audience;
 use crate::time::Time;
 
 /// A record names sessions until it is this long.
 const RECORD_BYTES: usize = 4 << 10;
-/// How many sessions are asked for ahead of their messages.
+/// How many sessions are asked of the store together.
 const LOOK_AHEAD: usize = 512;
-const MAX_RUN: usize = 256;
+/// No more sessions pick out their messages while so many offers wait.
+const MAX_OFFERS: usize = 4096;
 
-/// The tray's first messages, for as long as they have the same candidates. They go round together, so a burst
-/// for more sessions than fit in RAM loads each only once.
+/// How far a wave has come.
 #[derive(Debug)]
-pub(super) struct Run {
-    audience: Audience,
-    /// For each message, whether any session has taken it.
-    wanted: Vec<bool>,
+pub(super) struct Round {
+    wave: Wave,
+    since: Time,
+    /// Candidates that have yet to pick out their messages, in the store's order.
+    called: VecDeque<Arc<str>>,
+    /// What some have picked out, by message, so that one record can name many of them.
+    offers: VecDeque<(Place, Arc<str>)>,
+    /// The messages before this have left the topics' queue.
+    concluded: Place,
 }
 
 /// The sessions that a `Posted` record is to name.
@@ -34,164 +39,175 @@ pub(super) struct Run {
 struct Posted {
     kept: Vec<Arc<str>>,
     shed: Vec<Arc<str>>,
+    bytes: usize,
 }
 
 impl Manager {
     /// Goes on until no message is left, or something must be waited for.
     pub(super) fn post(&mut self) -> Result<(), Obstacle> {
-        while self.queues[self.topics.slot].contents.tally().depth > 0
-            || !self.topics.tray.messages.is_empty()
-        {
-            let mut run = self.topics.run.take().or_else(|| self.next_run()).ok_or(Obstacle::Busy)?;
-            if let Err(obstacle) = self.go_round(&mut run).and_then(|()| self.finish(&mut run)) {
-                self.look_ahead(&run.audience);
-                self.topics.run = Some(run);
+        loop {
+            let mut round = match self.topics.round.take() {
+                Some(round) => round,
+                None => {
+                    self.fill_wave()?;
+                    let Some(round) = self.begin_round() else { break };
+                    round
+                }
+            };
+            if let Err(obstacle) = self.go_round(&mut round).and_then(|()| self.finish(&mut round)) {
+                self.topics.round = Some(round);
                 return Err(obstacle);
             }
         }
-        Ok(())
+        // What is left cannot be read until it is synced.
+        if self.queues[self.topics.slot].contents.tally().depth > 0 { Err(Obstacle::Busy) } else { Ok(()) }
     }
 
-    fn next_run(&mut self) -> Option<Run> {
-        let tray = &mut self.topics.tray;
-        if tray.messages.is_empty() {
-            tray.refill(&mut self.queues[self.topics.slot], &mut self.commons);
-        }
-        let descriptors = tray.messages.iter().take(MAX_RUN).map(|(_, body)| Descriptor::of(body).ok());
-        let (audience, count) = self.sessions.directory.audience(descriptors, self.commons.now);
-        (count > 0).then(|| Run { audience, wanted: vec![false; count] })
+    fn begin_round(&mut self) -> Option<Round> {
+        let mut wave = Some(std::mem::take(&mut self.topics.wave)).filter(|wave| !wave.letters.is_empty())?;
+        self.sessions.directory.search(wave.seal(), self.commons.now);
+        let (called, offers) = Default::default();
+        Some(Round { wave, since: self.commons.now, called, offers, concluded: 0 })
     }
 
-    /// The row of one of the tray's messages, unless it has expired meanwhile.
-    fn row_at(&mut self, place: usize) -> Result<Option<(Row, Bytes)>, Obstacle> {
-        let (queue, (id, body)) = (&mut self.queues[self.topics.slot], &self.topics.tray.messages[place]);
-        match queue.reach(*id, &mut self.commons) {
-            true => Ok(queue.contents.entry(*id).map(|entry| (entry.row, body.clone()))),
-            false => Err(Obstacle::Busy),
-        }
-    }
-
-    fn go_round(&mut self, Run { audience, wanted }: &mut Run) -> Result<(), Obstacle> {
-        while self.sessions.directory.call(audience, self.commons.now)? {
-            let (count, slots) = self.gather(audience)?;
-            for (place, wanted) in wanted.iter_mut().enumerate().filter(|_| !slots.is_empty()) {
-                if let Some((row, body)) = self.row_at(place)? {
-                    self.offer(row, &body, &slots, audience.since, wanted)?;
+    fn go_round(&mut self, round: &mut Round) -> Result<(), Obstacle> {
+        loop {
+            if let Some(&(place, _)) = round.offers.front() {
+                self.offer(round, place)?;
+            } else if !round.called.is_empty() {
+                self.pick_out(round)?;
+            } else {
+                round.called = self.sessions.directory.call()?.into();
+                if round.called.is_empty() {
+                    return Ok(());
                 }
             }
-            audience.called.drain(..count);
         }
+    }
+
+    /// Has the first candidates pick out their messages, as far as they are at hand.
+    fn pick_out(&mut self, Round { wave, called, offers, .. }: &mut Round) -> Result<(), Obstacle> {
+        self.reach_sessions(called.iter().take(LOOK_AHEAD))?;
+        while let Some(key) = called.front().filter(|_| offers.len() < MAX_OFFERS)
+            && let Some(session) = self.addressee(key)
+        {
+            offers.extend(wave.candidates(session.filings()).into_iter().map(|place| (place, key.clone())));
+            called.pop_front();
+        }
+        offers.make_contiguous().sort_by_key(|(place, _)| *place);
         Ok(())
     }
 
-    /// How many of the first candidates are at hand and fit one record, and the slots of those that exist.
-    fn gather(&mut self, audience: &Audience) -> Result<(usize, Vec<usize>), Obstacle> {
-        let (mut count, mut slots, mut bytes) = (0, Vec::new(), 0);
-        for key in &audience.called {
-            match self.visit(key) {
-                Ok(slot) if bytes < RECORD_BYTES => slots.extend(slot),
-                Err(obstacle) if count == 0 => return Err(obstacle),
-                _ => break,
+    /// Makes the first offers, which are of this message, and logs who had it, also if some must wait.
+    fn offer(&mut self, Round { wave, since, offers, .. }: &mut Round, place: Place) -> Result<(), Obstacle> {
+        self.reach_sessions(offers.iter().map(|(_, key)| key).take(LOOK_AHEAD))?;
+        let (mut row, mut is_wanted) = (wave.letters[place].row, false);
+        // One that has expired has left the topics' queue, and its record may be gone.
+        let Some(descriptor) = wave.descriptor(place).filter(|_| self.commons.now < row.expires) else {
+            offers.pop_front();
+            return Ok(());
+        };
+        let id = EntryId::new(descriptor.summary().priority, row.id.sequence());
+        let (mut posted, mut body, mut result) = (Posted::default(), None, Ok(()));
+        while let Some((_, key)) =
+            offers.front().filter(|(next, _)| *next == place && posted.bytes < RECORD_BYTES)
+            && let Some(session) = self.addressee(key)
+        {
+            let wants = session.wants(id.sequence(), &descriptor);
+            is_wanted |= wants;
+            if wants && !session.was_offered(id.sequence()) {
+                result = self.hand_over(key, (id, &mut row, &mut body), *since, &mut posted);
+                if result.is_err() {
+                    break;
+                }
             }
-            (count, bytes) = (count + 1, bytes + key.len() + 2);
+            offers.pop_front();
         }
-        Ok((count, slots))
+        let letter = &mut wave.letters[place];
+        (letter.row, letter.is_wanted) = (row, letter.is_wanted || is_wanted);
+        self.record(id, &posted);
+        result
     }
 
-    /// Takes a run's messages out of the topics' queue, once all have gone round.
-    fn finish(&mut self, run: &mut Run) -> Result<(), Obstacle> {
-        let mut queues = Vec::new();
-        while let Some(&wanted) = run.wanted.first() {
-            if let Some((row, body)) = self.row_at(0)? {
-                let has_queue = |descriptor| {
-                    self.commons.settings.routes.matches(&descriptor, &mut queues);
-                    !queues.is_empty()
-                };
-                let fate = if wanted || Descriptor::of(&body).is_ok_and(has_queue) {
-                    Fate::Acked
-                } else {
-                    Fate::Shed
-                };
-                self.queues[self.topics.slot].change(row.id, &Change::Settled(fate), &mut self.commons);
-            }
-            self.topics.tray.messages.pop_front();
-            run.wanted.remove(0);
-        }
-        Ok(())
-    }
-
-    /// Offers a message to these sessions, and logs who had it, also if some must wait.
-    fn offer(
+    /// Gives a session a message: its id there, its row in the topics' queue, and its body once one has needed it.
+    fn hand_over(
         &mut self,
-        mut row: Row,
-        body: &Bytes,
-        slots: &[usize],
+        key: &Arc<str>,
+        (id, row, body): (EntryId, &mut Row, &mut Option<bytes::Bytes>),
         since: Time,
-        wanted: &mut bool,
+        posted: &mut Posted,
     ) -> Result<(), Obstacle> {
-        let Ok(descriptor) = Descriptor::of(body) else { return Ok(()) };
-        let sequence = row.id.sequence();
-        let (id, mut posted) = (EntryId::new(descriptor.summary().priority, sequence), Posted::default());
-        let result = slots.iter().try_for_each(|&slot| {
-            let session = &self.sessions.residents[&slot];
-            if !session.wants(sequence, &descriptor) {
-                return Ok(());
-            }
-            *wanted = true;
-            if session.was_offered(sequence) {
-                return Ok(());
-            }
-            let is_recorded =
-                self.log_for(slot, &mut row, posted.kept.is_empty() && posted.shed.is_empty())?;
-            let taken = self.queues[slot].take_post(Row { id, ..row }, body, &mut self.commons);
-            // It may have dropped some messages before it found that it must read more.
-            let is_kept = taken.inspect_err(|_| self.note_change(slot))?;
-            self.offered(slot, sequence, since);
-            let list = if is_kept { &mut posted.kept } else { &mut posted.shed };
-            list.extend(is_recorded.then(|| self.queues[slot].name.clone()));
-            Ok(())
-        });
-        if let count @ 1.. = posted.kept.len() + posted.shed.len() {
-            let [kept, shed] =
-                [&posted.kept, &posted.shed].map(|keys| keys.iter().map(|key| &**key).collect());
+        let Some(slot) = self.slot_for_post(key, &Row { id, ..*row }) else {
+            self.log_post(row, true, posted)?;
+            self.file_post(key, Row { id, ..*row });
+            posted.add(key, true);
+            return Ok(());
+        };
+        let queue = &self.queues[slot];
+        let is_recorded = row.is_logged() || !queue.can_hold_post(row, &self.commons);
+        let has_consumer = queue.has_consumers();
+        if is_recorded {
+            self.log_post(row, !has_consumer && !queue.is_full(), posted)?;
+        }
+        if has_consumer && body.is_none() {
+            let cached =
+                self.queues[self.topics.slot].contents.entry(row.id).and_then(|entry| entry.body.clone());
+            *body = cached.map(|cached| self.commons.budget.memory.share(cached));
+        }
+        let taken = self.queues[slot].take_post(Row { id, ..*row }, body.as_ref(), &mut self.commons);
+        // It may have dropped some messages before it found that it must read more.
+        let is_kept = taken.inspect_err(|_| self.note_change(slot))?;
+        self.offered(slot, id.sequence(), since);
+        if is_recorded {
+            posted.add(key, is_kept);
+        }
+        Ok(())
+    }
+
+    /// Sees that the log has a message and can hear who took it. A transient message is logged here, once, for the
+    /// first session that cannot hold it in RAM.
+    fn log_post(&mut self, row: &mut Row, adds_to_backlog: bool, posted: &Posted) -> Result<(), Obstacle> {
+        if adds_to_backlog && !self.has_disk_for_post() {
+            return Err(Obstacle::Full(ErrorCode::DiskFull));
+        }
+        if !row.is_logged() {
+            *row = self.queues[self.topics.slot].spill_one(row.id, true, &mut self.commons)?.unwrap_or(*row);
+        } else if posted.bytes == 0 {
+            self.commons.can_log(2 * RECORD_BYTES, true)?;
+        }
+        Ok(())
+    }
+
+    fn record(&mut self, id: EntryId, Posted { kept, shed, .. }: &Posted) {
+        if let count @ 1.. = kept.len() + shed.len() {
+            let [kept, shed] = [kept, shed].map(|keys| keys.iter().map(|key| &**key).collect());
             let total = self.sessions.count_posted(count);
             self.commons
                 .journal
                 .append(&Record::Posted { id, kept, shed, total, extensions: Vec::new() }, &[]);
         }
-        result
     }
 
-    /// Says whether the log must hear that this session was offered a message, and sees that it can. A transient
-    /// message is logged here, once, for the first session that cannot hold it in RAM.
-    fn log_for(&mut self, slot: usize, row: &mut Row, is_first: bool) -> Result<bool, Obstacle> {
-        let queue = &self.queues[slot];
-        if queue.is_temporary() || (!row.is_logged() && queue.can_hold_post(row, &self.commons)) {
-            return Ok(false);
-        }
-        if !queue.has_consumers() && !queue.is_full() && !self.has_disk_for_post() {
-            return Err(Obstacle::Full(ErrorCode::DiskFull));
-        }
-        if !row.is_logged() {
-            *row = self.queues[self.topics.slot].spill_one(row.id, true, &mut self.commons)?.unwrap_or(*row);
-        } else if is_first {
-            self.commons.can_log(2 * RECORD_BYTES, true)?;
-        }
-        Ok(true)
-    }
-
-    /// Asks for what the next messages will need from the store, so that one trip fetches it all.
-    fn look_ahead(&mut self, audience: &Audience) {
-        let directory = &self.sessions.directory;
-        if directory.is_reading() || !(directory.wants_read() || self.sessions.has_new_visit()) {
-            return;
-        }
-        let mut keys: Vec<_> = audience.called.iter().take(LOOK_AHEAD).cloned().collect();
-        for (_, body) in &self.topics.tray.messages {
-            if let Some(descriptor) = Descriptor::of(body).ok().filter(|_| keys.len() < LOOK_AHEAD) {
-                self.sessions.directory.foresee(&descriptor, &mut keys, LOOK_AHEAD);
+    /// Takes a wave's messages out of the topics' queue, once all have gone round.
+    fn finish(&mut self, Round { wave, concluded, .. }: &mut Round) -> Result<(), Obstacle> {
+        while let Some(letter) = wave.letters.get(*concluded) {
+            if !self.queues[self.topics.slot].reach(letter.row.id, &mut self.commons) {
+                return Err(Obstacle::Busy);
             }
+            let fate = match !letter.is_wanted && letter.row.expires <= self.commons.now {
+                true => Fate::Expired,
+                false => self.fate_of(letter.is_wanted, || wave.descriptor(*concluded)),
+            };
+            self.conclude(letter.row.id, fate);
+            *concluded += 1;
         }
-        keys.iter().for_each(|key| _ = self.visit(key));
+        Ok(())
+    }
+}
+
+impl Posted {
+    fn add(&mut self, key: &Arc<str>, is_kept: bool) {
+        self.bytes += key.len() + 2;
+        if is_kept { &mut self.kept } else { &mut self.shed }.push(key.clone());
     }
 }
