@@ -9,6 +9,8 @@ mod checker;
 mod comparison;
 mod crossing;
 mod direct;
+#[path = "../common/ending.rs"]
+mod ending;
 mod event;
 mod failure;
 mod fence;
@@ -27,7 +29,6 @@ use std::time::Duration;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, ValueEnum};
 use mq_sizing::units::parse_duration;
-use serde_json::json;
 
 use crate::failure::Failure;
 use crate::report::Report;
@@ -73,25 +74,19 @@ fn main() -> ExitCode {
     if let Some(Err(error)) = flags.store.as_deref().map(mq_sdo::store::at) {
         Flags::command().error(ErrorKind::InvalidValue, format!("--store: {error}")).exit();
     }
-    let outcome = match flags.checker {
-        true => checker::main(),
-        false => comparison::make(&flags).and_then(|report| conclude(&report, flags.json)),
-    };
-    let Err(failure) = outcome else { return ExitCode::SUCCESS };
-    let text = match (flags.checker, flags.json) {
-        (true, _) => failure.to_string(),
-        (_, true) => json!({ "error": failure.to_string() }).to_string(),
-        _ => format!("error: {failure}"),
-    };
-    drop(writeln!(io::stderr(), "{text}"));
+    if !flags.checker {
+        return ending::exit(
+            comparison::make(&flags).and_then(|report| conclude(&report, flags.json)),
+            flags.json,
+        );
+    }
+    // The run that started it puts this in a message of its own.
+    let Err(failure) = checker::main() else { return ExitCode::SUCCESS };
+    drop(writeln!(io::stderr(), "{failure}"));
     ExitCode::FAILURE
 }
 
 fn conclude(report: &Report, json: bool) -> Result<(), Failure> {
-    let text = if json { json!(report).to_string() } else { text::render(report) };
-    match writeln!(io::stdout(), "{text}") {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ if report.faults.is_empty() => Ok(()),
-        _ => Err(Failure::Faults(report.faults.clone())),
-    }
+    ending::print(report, json, text::render)?;
+    if report.faults.is_empty() { Ok(()) } else { Err(Failure::Faults(report.faults.clone())) }
 }

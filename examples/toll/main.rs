@@ -4,6 +4,8 @@
 //! `stations` and the `centre`, while the `ledger` follows every passage. `report` holds the outcome.
 
 mod centre;
+#[path = "../common/ending.rs"]
+mod ending;
 mod failure;
 mod ledger;
 mod passage;
@@ -15,14 +17,13 @@ mod simulation;
 mod stations;
 mod text;
 
-use std::io::{self, Write};
+use std::io;
 use std::net::Ipv4Addr;
 use std::process::ExitCode;
 
 use clap::{Parser, value_parser};
 use mq_broker::{Broker, Config};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::failure::Failure;
@@ -55,15 +56,7 @@ struct Flags {
 #[tokio::main]
 async fn main() -> ExitCode {
     let flags = Flags::parse();
-    let Err(failure) = run(&flags).await.and_then(|report| conclude(&report, flags.json)) else {
-        return ExitCode::SUCCESS;
-    };
-    let text = match flags.json {
-        true => json!({ "error": failure.to_string() }).to_string(),
-        false => format!("error: {failure}"),
-    };
-    drop(writeln!(io::stderr(), "{text}"));
-    ExitCode::FAILURE
+    ending::exit(run(&flags).await.and_then(|report| conclude(&report, flags.json)), flags.json)
 }
 
 async fn run(flags: &Flags) -> Result<Report, Failure> {
@@ -86,12 +79,8 @@ async fn run(flags: &Flags) -> Result<Report, Failure> {
 }
 
 fn conclude(report: &Report, json: bool) -> Result<(), Failure> {
-    let text = if json { json!(report).to_string() } else { text::render(report) };
-    match writeln!(io::stdout(), "{text}") {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ if report.faults.is_empty() => Ok(()),
-        _ => Err(Failure::Faults(report.faults.clone())),
-    }
+    ending::print(report, json, text::render)?;
+    if report.faults.is_empty() { Ok(()) } else { Err(Failure::Faults(report.faults.clone())) }
 }
 
 fn allow_descriptors() -> Result<(), Failure> {

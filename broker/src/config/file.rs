@@ -72,6 +72,7 @@ pub(super) struct Resends {
 #[serde(default, deny_unknown_fields, expecting = "a table such as [managers.centre.queues.tolls]")]
 pub(super) struct Queue {
     pub(super) storage: Storage,
+    #[serde(deserialize_with = "super::routes::list")]
     pub(super) topics: Vec<Topic>,
     pub(super) sizing: Option<Sizing>,
     pub(super) max_messages: Option<Limit<u64>>,

@@ -4,8 +4,8 @@ use std::fmt;
 
 use mq_routing::{Index, Route, RouteError};
 use serde::Deserialize;
-use serde::de::value::MapAccessDeserializer;
-use serde::de::{Deserializer, Error, MapAccess, Visitor};
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
 use super::{ConfigError, file};
 
@@ -42,6 +42,25 @@ impl<'de> Deserialize<'de> for Topic {
 
         input.deserialize_any(Either).map(Self)
     }
+}
+
+/// Reads a queue's `topics`, with an example for whoever leaves out the brackets.
+pub(super) fn list<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Topic>, D::Error> {
+    struct List;
+
+    impl<'de> Visitor<'de> for List {
+        type Value = Vec<Topic>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a list such as [\"toll/#\"]")
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Vec<Topic>, A::Error> {
+            Vec::deserialize(SeqAccessDeserializer::new(items))
+        }
+    }
+
+    input.deserialize_seq(List)
 }
 
 /// Each route leads to its queue's place among the manager's queues.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 /// What every batch of runs must have met.
-pub(super) const EVENTS: [&str; 28] = [
+pub(super) const EVENTS: [&str; 29] = [
     "power cuts",
     "kills",
     "crashes during recovery",
@@ -33,6 +33,7 @@ pub(super) const EVENTS: [&str; 28] = [
     "sessions restored",
     "sessions expired",
     "routes read",
+    "crashes in a stop that sessions wait for",
 ];
 
 /// How often each thing happened.

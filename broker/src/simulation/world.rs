@@ -227,6 +227,9 @@ impl World {
             drop(node);
             if self.random.bool() { self.disk.cut_power() } else { self.disk.restart() }
         } else {
+            if stopping && node.manager.status().0.topics.waiting > 0 {
+                self.model.tally.note("crashes in a stop that sessions wait for");
+            }
             self.disk.halt_after(0);
             drop(node);
             self.crash();

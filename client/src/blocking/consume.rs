@@ -1,9 +1,8 @@
-//! Blocking consuming. A [`Delivery`] never waits, so it is the same type as in async code.
+//! Blocking consuming. A [`Delivery`](crate::Delivery) never waits, so it is the same type as in async code.
 
-use std::time::Duration;
-
+use super::receive::receiving;
 use super::runtime::Runtime;
-use crate::{Delivery, Result};
+use crate::Result;
 
 /// A blocking [`ConsumerBuilder`](crate::ConsumerBuilder).
 #[derive(Debug)]
@@ -42,32 +41,6 @@ impl Consumer {
     pub fn queue(&self) -> &str {
         self.inner.queue()
     }
-
-    /// See [`crate::Consumer::recv`].
-    pub fn recv(&mut self) -> Result<Option<Delivery>> {
-        self.runtime.block_on(self.inner.recv())
-    }
-
-    /// As [`recv`](Self::recv), but it also gives `None` when this long has passed.
-    pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Option<Delivery>> {
-        self.runtime.block_on_for(timeout, self.inner.recv()).unwrap_or(Ok(None))
-    }
-
-    /// See [`crate::Consumer::try_recv`].
-    pub fn try_recv(&mut self) -> Result<Option<Delivery>> {
-        self.inner.try_recv()
-    }
-
-    /// See [`crate::Consumer::close`].
-    pub fn close(self) -> Result<()> {
-        self.runtime.block_on(self.inner.close())
-    }
 }
 
-impl Iterator for Consumer {
-    type Item = Result<Delivery>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.recv().transpose()
-    }
-}
+receiving!(Consumer);

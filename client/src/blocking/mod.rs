@@ -15,6 +15,7 @@
 mod client;
 mod consume;
 mod publish;
+mod receive;
 mod runtime;
 mod session;
 

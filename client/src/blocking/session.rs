@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use super::receive::receiving;
 use super::runtime::Runtime;
-use crate::{Delivery, Overflow, Result, Subscription};
+use crate::{Overflow, Result, Subscription};
 
 /// A blocking [`SessionBuilder`](crate::SessionBuilder).
 #[derive(Debug)]
@@ -102,32 +103,6 @@ impl Session {
     pub fn unsubscribe(&self, filter: &str) -> Result<()> {
         self.runtime.block_on(self.inner.unsubscribe(filter))
     }
-
-    /// See [`crate::Session::recv`].
-    pub fn recv(&mut self) -> Result<Option<Delivery>> {
-        self.runtime.block_on(self.inner.recv())
-    }
-
-    /// As [`recv`](Self::recv), but it also gives `None` when this long has passed.
-    pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Option<Delivery>> {
-        self.runtime.block_on_for(timeout, self.inner.recv()).unwrap_or(Ok(None))
-    }
-
-    /// See [`crate::Session::try_recv`].
-    pub fn try_recv(&mut self) -> Result<Option<Delivery>> {
-        self.inner.try_recv()
-    }
-
-    /// See [`crate::Session::close`].
-    pub fn close(self) -> Result<()> {
-        self.runtime.block_on(self.inner.close())
-    }
 }
 
-impl Iterator for Session {
-    type Item = Result<Delivery>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.recv().transpose()
-    }
-}
+receiving!(Session);

@@ -24,6 +24,7 @@ async fn a_session_gets_what_was_published_while_it_was_away() {
     mq(&server, "sub --session van --unsubscribe toll/# --unsubscribe x --count 0", "")
         .await
         .with(0, &["no subscription to x"]);
+    mq(&server, "sub --session vna --unsubscribe x --count 0", "").await.with(1, &["no session vna"]);
     let shed =
         mq(&server, "pub --jsonl --json", line.out).await.with(0, &["1 shed for want of a subscriber"]);
     assert_eq!(shed.json()["receipts"], json!({"shed": 1}));

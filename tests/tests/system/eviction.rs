@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use mq_client::ErrorCode;
+use mq_client::{ErrorCode, Overflow, Priority};
 use mq_protocol::status::{SessionsQuery, Status};
 use mq_tests::{Site, announce, anonymous_bytes, enrol, number_of, orders, take, vehicle};
 
 use crate::clock::with_fake_clock;
-use crate::{SHORT_WINDOW, about, assert_numbers, next, passage, register};
+use crate::{SHORT_WINDOW, about, assert_numbers, next, passage, register, small};
 
 #[tokio::test]
 async fn a_connected_session_is_evicted_and_still_gets_messages_and_gives_verdicts() {
@@ -80,9 +80,9 @@ async fn a_broadcast_reaches_each_of_thousands_once_though_the_broker_is_killed_
     .await;
     site.all_evicted().await;
     announce(&site.client().await, about("fleet/all", 0..2)).await;
-    for reached in [FLEET / 3, FLEET + FLEET / 3] {
+    for (reached, crash) in [(FLEET / 3, true), (FLEET, false), (FLEET + FLEET / 3, true)] {
         site.status_when(|status| status.managers[0].sessions.books.accepted >= reached).await;
-        site.bounce(true).await;
+        site.bounce(crash).await;
     }
     let sessions = site.all_evicted().await;
     assert!(sessions.books.accepted == 2 * FLEET && sessions.memory_bytes <= 2 << 20, "{sessions:#?}");
@@ -97,6 +97,42 @@ async fn a_broadcast_reaches_each_of_thousands_once_though_the_broker_is_killed_
     assert_eq!(listed, FLEET);
     for number in (0..FLEET).step_by(199) {
         assert_numbers(&site.drain_session(&vehicle(number)).await, 0..2);
+    }
+}
+
+#[tokio::test]
+async fn a_backlog_for_many_sleeping_sessions_keeps_each_ones_order_priorities_and_limits() {
+    const FLEET: u64 = 600;
+    const EACH: u64 = 70;
+    let mut site = Site::start(&format!("{SHORT_WINDOW}\nsessions.memory = '1MiB'")).await;
+    enrol(&site, 0..FLEET, |session, number| {
+        let session = session.subscribe(orders(number));
+        match number % 4 {
+            0 => session.max_messages(10),
+            1 => session.max_bytes(10 * 16).when_full(Overflow::DropNewest),
+            _ => session,
+        }
+    })
+    .await;
+    site.all_evicted().await;
+    let is_urgent = |number: &u64| number % FLEET % 4 == 2 && number / FLEET % 3 == 1;
+    let message = |number| {
+        let message = small(number).with_topic(orders(number % FLEET));
+        if is_urgent(&number) { message.with_priority(Priority::HIGHEST) } else { message }
+    };
+    announce(&site.client().await, (0..FLEET * EACH).map(message)).await;
+    site.bounce(true).await;
+    let books = site.handed_over().await.books;
+    assert_eq!((books.accepted, books.shed), (FLEET * EACH, FLEET / 2 * (EACH - 10)));
+
+    for number in (0..FLEET).step_by(37) {
+        let mut expected: Vec<u64> = (number..FLEET * EACH).step_by(FLEET as usize).collect();
+        match number % 4 {
+            0 => drop(expected.drain(..EACH as usize - 10)),
+            1 => expected.truncate(10),
+            _ => expected.sort_by_key(|number| !is_urgent(number)),
+        }
+        assert_numbers(&site.drain_session(&vehicle(number)).await, expected);
     }
 }
 

@@ -133,3 +133,17 @@ impl Manager {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_client_does_not_wait_with_a_visit_that_a_full_disk_holds_up() {
+        let mut loads = Loads::default();
+        ["@a", "@b"].into_iter().for_each(|key| loads.line_up(key.into(), true, false));
+        loads.line_up("@b".into(), false, true);
+        assert_eq!(loads.take(1, false), ["@b".into()]);
+        assert_eq!((loads.for_clients.len(), loads.visits()), (0, 1));
+    }
+}

@@ -15,6 +15,8 @@ pub(crate) enum Failure {
     BadLine { line: u64, cause: String },
     #[error("line {line}: {error}")]
     Unaccepted { line: u64, error: Error },
+    #[error("there is no session {0}; check the name with `mq sessions`")]
+    NoSession(String),
     #[error("{0}")]
     Bench(String),
     #[error("cannot read standard input: {0}; give it a file or a pipe")]
@@ -42,7 +44,7 @@ impl Failure {
                 use ErrorCode::{BadMessage, BadName, BadSelector, BadTopic, TooLarge};
                 matches!(error.code(), Some(TooLarge | BadMessage | BadName | BadTopic | BadSelector))
             }
-            Self::Bench(_) | Self::Output(_) | Self::System(_) => false,
+            Self::NoSession(_) | Self::Bench(_) | Self::Output(_) | Self::System(_) => false,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 use mq_client::{Client, Error, Overflow, Session, SessionBuilder, Subscription};
-use mq_protocol::status::SessionsQuery;
+use mq_protocol::status::{SessionStatus, SessionsQuery};
 use mq_sizing::units::{parse_bytes, parse_duration};
 
 use crate::failure::Failure;
@@ -86,6 +86,14 @@ impl Flags {
 pub(crate) async fn run(flags: &Flags, server: &Server, format: Format) -> Result<(), Failure> {
     let client = server.wait_for(server.builder("sub")).await?;
     let mut stop = Stop::listen()?;
+    if let Some(name) =
+        flags.session.as_deref().filter(|_| flags.filters.is_empty() && !flags.unsubscribe.is_empty())
+    {
+        // Opening it would create it.
+        if status_of(&client, name, flags).await?.is_none() {
+            return Err(Failure::NoSession(name.to_owned()));
+        }
+    }
     let mut session = flags.builder(&client)?.await?;
     let printing = stop.unless_asked(follow(&client, &mut session, flags, format)).await;
     if session.restarts() > 0 {
@@ -117,14 +125,18 @@ async fn follow(
     take::print_all(client, session.as_mut(), &flags.take, Form::new(format, flags.show_topic)).await
 }
 
+async fn status_of(client: &Client, session: &str, flags: &Flags) -> Result<Option<SessionStatus>, Error> {
+    let (name, manager) = flags::locate(session, flags.manager.as_deref())?;
+    let query =
+        manager.into_iter().fold(SessionsQuery::default().with_name(name), SessionsQuery::with_manager);
+    Ok(client.sessions(&query).await?.sessions.pop())
+}
+
 /// A full session drops messages without telling its consumer, so this asks.
 async fn warn_of_drops(client: &Client, session: &Session, flags: &Flags) {
-    let (name, manager) =
-        session.name().split_once('@').map_or((session.name(), None), |(name, at)| (name, Some(at)));
-    let query = SessionsQuery::default().with_name(name);
-    let query = manager.or(flags.manager.as_deref()).into_iter().fold(query, SessionsQuery::with_manager);
-    if let Ok(Ok(page)) = tokio::time::timeout(ASK_FOR, client.sessions(&query)).await
-        && let Some(shed @ 1..) = page.sessions.first().map(|status| status.books.shed)
+    if let Ok(Ok(Some(status))) =
+        tokio::time::timeout(ASK_FOR, status_of(client, session.name(), flags)).await
+        && let shed @ 1.. = status.books.shed
     {
         note(format_args!(
             "warning: since it was created, the session has dropped {shed} message(s) for want of room"

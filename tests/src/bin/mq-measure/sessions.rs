@@ -76,13 +76,16 @@ pub(crate) async fn run(flags: &Flags) -> Result<bool> {
     println!(
         "| Publishing to random ones, until handed over | {rate:.0} a second, in at most {peak} MiB | |"
     );
-    drop(client);
+    report.memory("after that", &site).await?;
 
-    // At once, so that there is a log to replay.
+    // Killed at once, so that there is a log to replay.
+    announce(&client, (0..flags.messages).map(|_| order(random.u64(..flags.count)))).await;
+    site.handed_over().await;
+    drop(client);
     site.kill().await;
     report.restart("SIGKILL under that load", serve_again(&mut site, after_kill).await?);
     site.all_evicted().await;
-    report.disk(&format!("with {accepted} messages of {PAYLOAD_BYTES} B"), settled_disk(&site).await);
+    report.disk(&format!("with {} messages of {PAYLOAD_BYTES} B", 2 * accepted), settled_disk(&site).await);
     site.stop().await;
     Ok(report.met)
 }
