@@ -17,7 +17,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! The [`window`] module finds how long idle objects should stay in RAM.
+//! The [`window`] module finds how long idle objects should stay in RAM, and [`shed`] what to drop under overload.
 //!
 //! The library does no I/O. The default `cli` feature builds the `mq-size` program.
 
@@ -25,6 +25,7 @@ mod buffer;
 mod model;
 mod plan;
 mod rounding;
+pub mod shed;
 pub mod units;
 pub mod window;
 
