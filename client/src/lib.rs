@@ -53,7 +53,7 @@ pub use error::{Error, Result};
 pub use mq_protocol::frame::{Overflow, Subscription};
 pub use mq_protocol::{
     Attributes, DEAD_LETTER, DEFAULT_SERVER, ErrorCode, Fault, MAX_BATCH, Message, Priority, Receipt, Value,
-    status,
+    Weight, status,
 };
 pub use publish::{PendingReceipt, Publisher};
 pub use request::Requester;

@@ -9,7 +9,7 @@ use mq_protocol::frame::Verdict;
 
 use crate::connection::Slot;
 use crate::state::{Feed, Tag, Taken};
-use crate::{Error, Message, Result};
+use crate::{Error, Message, Result, Weight};
 
 const MAX_REASON_BYTES: usize = 1024;
 
@@ -23,6 +23,7 @@ const MAX_REASON_BYTES: usize = 1024;
 pub struct Delivery {
     message: Message,
     attempt: u32,
+    weight: Weight,
     debt: Debt,
 }
 
@@ -43,9 +44,9 @@ impl Drop for Debt {
 impl Delivery {
     pub(super) fn decode(feed: Arc<Slot<Feed>>, taken: Taken) -> Result<Self> {
         let debt = Debt { feed, tag: taken.tag, verdict: Verdict::Retry(None) };
-        let message = Message::decode(taken.message)
+        let message = Message::decode(taken.envelope.message)
             .map_err(|error| Error::Protocol(format!("the broker delivered a malformed message: {error}")))?;
-        Ok(Self { message, attempt: taken.attempt, debt })
+        Ok(Self { message, attempt: taken.attempt, weight: taken.envelope.weight, debt })
     }
 
     /// The message.
@@ -61,6 +62,12 @@ impl Delivery {
     /// Which attempt this is, counting from 1.
     pub fn attempt(&self) -> u32 {
         self.attempt
+    }
+
+    /// How many published messages this one stands for: 1, unless its queue has dropped others at random.
+    /// Multiply by it to keep sums and counts unbiased.
+    pub fn weight(&self) -> Weight {
+        self.weight
     }
 
     /// Whether a consumer may have seen the message before.

@@ -1,8 +1,7 @@
 //! A consumer's feed from a queue or a session: attaches on each connection, and ends in good order.
 
-use bytes::Bytes;
 use mq_protocol::Fault;
-use mq_protocol::frame::{BrokerFrame, ClientFrame, Close, OpenConsumer, Settle, Verdict};
+use mq_protocol::frame::{BrokerFrame, ClientFrame, Close, Envelope, OpenConsumer, Settle, Verdict};
 
 use super::flow::Flow;
 use super::{Break, Change, Link, Machine, Phase, SessionState};
@@ -19,7 +18,7 @@ pub(crate) struct Tag {
 pub(crate) struct Taken {
     pub(crate) tag: Tag,
     pub(crate) attempt: u32,
-    pub(crate) message: Bytes,
+    pub(crate) envelope: Envelope,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -102,7 +101,7 @@ impl Feed {
         };
         self.wanted -= 1;
         let tag = Tag { connection: self.connection, number };
-        Some(Ok(Some(Taken { tag, attempt: delivery.attempt, message: delivery.envelope.message })))
+        Some(Ok(Some(Taken { tag, attempt: delivery.attempt, envelope: delivery.envelope })))
     }
 
     pub(crate) fn settle(&mut self, tag: Tag, verdict: Verdict) {

@@ -23,6 +23,7 @@ pub use address::{Address, DEAD_LETTER, NameError, TOPICS, check_name};
 pub use codec::{Codec, CodecError};
 pub use message::{
     Attributes, Descriptor, DescriptorTooLarge, Message, Priority, PriorityError, Summary, Value, ValueRef,
+    Weight,
 };
 pub use outbox::{Outbox, OutboxError};
 pub use outcome::{ErrorCode, Fault, Outcome, Receipt};

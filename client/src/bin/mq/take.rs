@@ -120,7 +120,9 @@ fn append_line(lines: &mut Vec<u8>, delivery: &Delivery, form: Form) {
             lines.push(b'\t');
             lines.extend_from_slice(delivery.payload());
         }
-        Form::Json => json::write(lines, delivery.message().clone(), delivery.attempt(), None),
+        Form::Json => {
+            json::write(lines, delivery.message().clone(), delivery.attempt(), delivery.weight(), None)
+        }
     }
     lines.push(b'\n');
 }

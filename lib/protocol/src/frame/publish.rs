@@ -3,8 +3,12 @@
 use bytes::{BufMut, Bytes, BytesMut};
 
 use super::Handle;
-use crate::Outcome;
-use crate::wire::{DecodeError, Decoded, Wire, skip_extensions, wire_structs};
+
+use crate::wire::{DecodeError, Decoded, Wire, put_blob, take_blob, take_varint, wire_structs};
+use crate::{Outcome, Weight};
+
+/// The tag of an envelope's extension that holds its weight.
+const WEIGHT: u8 = 1;
 
 /// An encoded [`Message`](crate::Message) on its way, with room for facts about its journey.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,12 +16,20 @@ use crate::wire::{DecodeError, Decoded, Wire, skip_extensions, wire_structs};
 pub struct Envelope {
     /// The message's bytes.
     pub message: Bytes,
+    /// How many messages it stands for.
+    pub weight: Weight,
 }
 
 impl Envelope {
     /// Wraps an encoded message.
     pub fn new(message: Bytes) -> Self {
-        Self { message }
+        Self { message, weight: Weight::ONE }
+    }
+
+    /// Replaces the weight.
+    #[must_use]
+    pub fn with_weight(self, weight: Weight) -> Self {
+        Self { weight, ..self }
     }
 
     /// What a message of this length counts for in a stream's window.
@@ -28,14 +40,30 @@ impl Envelope {
 
 impl Wire for Envelope {
     fn put(&self, out: &mut BytesMut) {
-        out.put_u8(0);
+        match self.weight.to_bits().to_le_bytes() {
+            _ if self.weight == Weight::ONE => out.put_u8(0),
+            [a, b, c, d] => put_blob(out, &[WEIGHT, 4, a, b, c, d]),
+        }
         self.message.put(out);
     }
 
     fn get(input: &mut Bytes) -> Decoded<Self> {
-        skip_extensions(&<Bytes as Wire>::get(input)?)?;
-        <Bytes as Wire>::get(input).map(Self::new)
+        let weight = weight_among(&<Bytes as Wire>::get(input)?).map_err(|error| error.at("extensions"))?;
+        Ok(Self { message: Wire::get(input)?, weight })
     }
+}
+
+/// Checks tagged fields, and passes over those that a later version may give a meaning.
+fn weight_among(mut extensions: &[u8]) -> Decoded<Weight> {
+    let mut weight = Weight::ONE;
+    while !extensions.is_empty() {
+        let (tag, value) = (take_varint(&mut extensions)?, take_blob(&mut extensions)?);
+        if tag == u64::from(WEIGHT) {
+            let stated = value.try_into().ok().map(u32::from_le_bytes).and_then(Weight::from_bits);
+            weight = stated.ok_or(DecodeError::new("a weight is a four-byte float of at least 1"))?;
+        }
+    }
+    Ok(weight)
 }
 
 /// What the broker remembers of a stream that is being opened.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::values::scalar;
 use self::values::{Blob, Pairs};
-use crate::{Message, Priority};
+use crate::{Message, Priority, Weight};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object")]
@@ -39,6 +39,7 @@ struct Line {
     queue: Option<String>,
     attempt: Option<u32>,
     redelivered: Option<bool>,
+    weight: Option<f64>,
 }
 
 /// Why a line is not a message. The text gives the cause and the fix.
@@ -46,8 +47,8 @@ struct Line {
 #[error("{0}")]
 pub struct LineError(String);
 
-/// Appends a message as one object, with the attempt that its delivery is and perhaps its queue.
-pub fn write(out: &mut Vec<u8>, message: Message, attempt: u32, queue: Option<&str>) {
+/// Appends a message as one object, with its delivery's attempt and weight, and perhaps its queue.
+pub fn write(out: &mut Vec<u8>, message: Message, attempt: u32, weight: Weight, queue: Option<&str>) {
     let age = message.created.and_then(|created| created.duration_since(SystemTime::UNIX_EPOCH).ok());
     let line = Line {
         topic: message.topic,
@@ -65,6 +66,7 @@ pub fn write(out: &mut Vec<u8>, message: Message, attempt: u32, queue: Option<&s
         queue: queue.map(str::to_owned),
         attempt: Some(attempt),
         redelivered: Some(attempt > 1),
+        weight: Some(weight.get()),
     };
     serde_json::to_writer(out, &line).expect("every key is text, and a Vec takes all bytes");
 }

@@ -4,6 +4,7 @@ mod attribute;
 mod descriptor;
 mod encoding;
 mod priority;
+mod weight;
 
 use std::time::{Duration, SystemTime};
 
@@ -12,6 +13,7 @@ use bytes::Bytes;
 pub use descriptor::Descriptor;
 pub use encoding::{DescriptorTooLarge, Summary};
 pub use priority::{Priority, PriorityError};
+pub use weight::Weight;
 
 /// A payload, and the descriptor that says how to treat it.
 ///

@@ -1,9 +1,11 @@
 //! The answers to the `status` and `sessions` queries. Readers ignore fields that they do not know.
 
+mod load;
 mod queue;
 mod session;
 mod topics;
 
+pub use load::{BandStatus, Measured, PoolStatus, SheddingStatus, Spread};
 pub use queue::{Books, PlanStatus, QueueStatus};
 use serde::{Deserialize, Serialize};
 pub use session::{SESSIONS_QUERY, SessionPage, SessionStatus, SessionsQuery, SubscriptionStatus};
@@ -61,6 +63,8 @@ pub struct ManagerStatus {
     pub topics: TopicsStatus,
     /// Its sessions, taken together.
     pub sessions: SessionsStatus,
+    /// Its declared pools.
+    pub pools: Vec<PoolStatus>,
 }
 
 /// Something that needs an operator's attention.
@@ -68,7 +72,8 @@ pub struct ManagerStatus {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Alarm {
-    /// Its kind, for programs: `disk-full`, `storage-failed`, `damage`, `dead-letter` or `session-target`.
+    /// Its kind, for programs: `disk-full`, `storage-failed`, `damage`, `dead-letter`, `session-target` or
+    /// `overload`.
     pub kind: String,
     /// What happened and what to do, for people.
     pub text: String,

@@ -1,6 +1,10 @@
 //! A queue: its books, its limits and its plan.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
+
+use super::{Measured, SheddingStatus};
 
 /// One queue.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -44,6 +48,12 @@ pub struct QueueStatus {
     pub limit_bytes: Option<u64>,
     /// The terms of its plan, if it is sized.
     pub plan: Option<PlanStatus>,
+    /// Its traffic, unless it is temporary.
+    pub measured: Option<Measured>,
+    /// Its shedding, if it has a policy.
+    pub shedding: Option<SheddingStatus>,
+    /// The books' `shed` by cause: `overload`, `delay`, `full`, `memory` or `disk`.
+    pub shed_by_reason: BTreeMap<String, u64>,
 }
 
 /// The accounts of a queue or a session: `accepted` is the sum of all the others.

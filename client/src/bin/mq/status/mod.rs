@@ -1,4 +1,6 @@
-//! `mq status`: the broker's managers, with their queues, topics and sessions.
+//! `mq status`: the broker's managers, with their queues, load, topics and sessions.
+
+mod load;
 
 use std::fmt;
 use std::time::Duration;
@@ -60,6 +62,10 @@ impl fmt::Display for Report {
                 write!(f, "\nALARM the books of {} do not balance", printable(&queue.name))?;
             }
             write!(f, "\n{}", table(&queues))?;
+            let pools = manager.pools.iter().map(load::pool_line);
+            for line in pools.chain(queues.iter().copied().flat_map(load::queue_lines)) {
+                write!(f, "\n{line}")?;
+            }
             if manager.topics != TopicsStatus::default() {
                 write!(f, "\n{}", topics_line(manager.topics))?;
             }
