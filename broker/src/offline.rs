@@ -84,7 +84,7 @@ pub fn dump(config: &Config, queue: Option<&str>, out: &mut dyn Write) -> Result
                 None => format!("{queue}@{}", settings.name),
             };
             message.expiry = message.expiry.map(|_| held.row.expires.since(now));
-            json::write(&mut line, message, held.attempts.saturating_add(1), Some(&address));
+            json::write(&mut line, message, held.attempts.saturating_add(1), held.row.weight, Some(&address));
             line.push(b'\n');
             written = std::mem::replace(&mut written, Ok(())).and_then(|()| out.write_all(&line));
             if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }

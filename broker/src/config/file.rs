@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::routes::Topic;
 use super::values::{Any, Limit, Percentile, Positive, Size};
-use super::{ConfigError, WhenFull};
+use super::{ConfigError, WhenFull, pools, shed};
 use crate::format::Overflow;
 
 #[derive(Debug, Default, Deserialize)]
@@ -41,6 +41,7 @@ pub(super) struct Manager {
     pub(super) resends: Resends,
     pub(super) sessions: Sessions,
     pub(super) queues: IndexMap<String, Queue>,
+    pub(super) pools: IndexMap<String, pools::Table>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -86,6 +87,8 @@ pub(super) struct Queue {
     pub(super) lease: Option<Limit<Duration>>,
     pub(super) expiry: Option<Limit<Duration>>,
     pub(super) low_priority_share: f64,
+    pub(super) max_delay: Option<Limit<Duration>>,
+    pub(super) shed: Option<shed::Table>,
 }
 
 #[derive(Debug, Deserialize)]

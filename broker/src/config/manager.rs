@@ -8,7 +8,7 @@ use mq_sizing::units::format_bytes;
 use mq_sizing::{QueueShape, Storage};
 
 use super::settings::{ManagerSettings, MemoryShares, Resends, SPARE_SEGMENTS};
-use super::{ConfigError, file, queue, routes, sessions};
+use super::{ConfigError, file, pools, queue, routes, sessions};
 
 const DEFAULT_MEMORY: u64 = 256 << 20;
 const MIN_MEMORY: u64 = 4 << 20;
@@ -52,6 +52,7 @@ pub(super) fn resolve(
             format!("a log segment must hold max_message_size; lower that, or give \"{enough}KiB\""),
         ));
     }
+    let mut queues = queues(table, segment_bytes)?;
     let settings = ManagerSettings {
         name: name.to_owned(),
         memory,
@@ -65,7 +66,8 @@ pub(super) fn resolve(
             per_user: table.resends.per_user.map_or(Some(DEFAULT_POSITIONS_PER_USER), |limit| limit.0),
         },
         strict,
-        queues: queues(table, segment_bytes)?,
+        pools: pools::resolve(&table.pools, &mut queues)?,
+        queues,
         routes: routes::resolve(table)?.into(),
         sessions: sessions::resolve(&table.sessions, memory).map_err(|error| error.within("sessions"))?,
     };
@@ -116,6 +118,12 @@ fn queues(
         return refuse("max_attempts", "a dead letter has nowhere further to go; remove the key");
     }
     let dead_letter = queues.entry(DEAD_LETTER.to_owned()).or_default();
+    if dead_letter.shed.is_some() {
+        return refuse(
+            "shed",
+            "dead letters are kept for a person to look at; limit them with when_full = \"drop-oldest\"",
+        );
+    }
     if dead_letter.storage == Storage::Memory {
         return refuse(
             "storage",

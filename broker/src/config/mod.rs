@@ -3,11 +3,13 @@
 mod error;
 mod file;
 mod manager;
+mod pools;
 mod queue;
 mod report;
 mod routes;
 mod sessions;
 mod settings;
+mod shed;
 mod values;
 
 use std::fs;
@@ -18,9 +20,11 @@ use std::time::Duration;
 
 pub use error::ConfigError;
 use mq_protocol::DEFAULT_SERVER;
+pub(crate) use pools::PoolSettings;
 pub use report::Report;
 pub(crate) use sessions::{SessionSettings, TEMPORARY_GRACE};
 pub(crate) use settings::{ManagerSettings, MemoryShares, QueueSettings, Resends, WhenFull};
+pub(crate) use shed::{ShedSettings, Source};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const DEFAULT_MESSAGE_BYTES: u64 = 1 << 20;

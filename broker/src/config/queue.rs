@@ -1,11 +1,12 @@
 //! Turns a queue's table into its settings, and sizes it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use mq_sizing::{BufferSize, Plan, QueueShape, Storage, Workload};
 
 use super::settings::{Backoff, QueueSettings, Reservation, WhenFull};
-use super::{ConfigError, file};
+use super::{ConfigError, file, shed};
 
 const MAX_IN_FLIGHT: u64 = 1 << 16;
 
@@ -15,9 +16,15 @@ pub(super) fn resolve(table: &file::Queue, segment_bytes: u32) -> Result<QueueSe
     let first = table.backoff.first.map(|first| first.0);
     let max = table.backoff.max.map_or(defaults.backoff.max.max(first.unwrap_or_default()), |max| max.0);
     let attempts = |limit: u64| u32::try_from(limit).unwrap_or(u32::MAX);
+    let max_delay = table.max_delay.and_then(|delay| delay.0);
+    let shed = table.shed.as_ref().map(|table| shed::resolve(table, max_delay)).transpose()?;
+    let sheds = shed.as_ref().is_some_and(|shed| !shed.dry_run);
+    let when_full = when_full(table, sheds)?;
     let mut settings = QueueSettings {
         storage: table.storage,
-        when_full: table.when_full.unwrap_or(defaults.when_full),
+        when_full,
+        shed: shed.map(Arc::new),
+        is_in_flight_stated: table.in_flight.is_some(),
         wait_timeout: table
             .wait_timeout
             .map_or(defaults.wait_timeout, |wait| wait.0.unwrap_or(Duration::MAX)),
@@ -50,6 +57,21 @@ pub(super) fn resolve(table: &file::Queue, segment_bytes: u32) -> Result<QueueSe
     Ok(settings)
 }
 
+/// A queue that sheds does so at its limit too, unless it says otherwise.
+fn when_full(table: &file::Queue, sheds: bool) -> Result<WhenFull, ConfigError> {
+    match table.when_full {
+        Some(WhenFull::Shed) if !sheds => {
+            Err(ConfigError::at("when_full", "this needs a `shed` policy that is no dry run"))
+        }
+        None | Some(WhenFull::Shed) if sheds && table.wait_timeout.is_some() => Err(ConfigError::at(
+            "wait_timeout",
+            "no publisher waits for a queue that sheds; remove this, or add when_full = \"wait\"",
+        )),
+        None if sheds => Ok(WhenFull::Shed),
+        stated => Ok(stated.unwrap_or(WhenFull::Wait)),
+    }
+}
+
 /// Refuses values that are out of range, and keys that the others would leave without effect.
 fn check(table: &file::Queue) -> Result<(), ConfigError> {
     let refuse = |key: &str, cause: &str| Err(ConfigError::at(key, cause));
@@ -66,6 +88,12 @@ fn check(table: &file::Queue) -> Result<(), ConfigError> {
         return refuse(
             "wait_timeout",
             "with when_full = \"refuse\" no publisher waits; remove one of the two",
+        );
+    }
+    if table.max_delay.is_some_and(|delay| delay.0.is_some()) && table.shed.is_none() {
+        return refuse(
+            "max_delay",
+            "holding a delay takes dropping messages; add shed = { policy = \"random\" }, or another",
         );
     }
     if table.ram_messages.is_some() && table.storage == Storage::Memory {

@@ -4,10 +4,10 @@ use std::fmt;
 use std::net::SocketAddr;
 
 use mq_sizing::Storage;
-use mq_sizing::units::{format_bytes, format_count};
+use mq_sizing::units::{format_bytes, format_count, format_duration};
 use serde::Serialize;
 
-use super::{Config, ManagerSettings, QueueSettings};
+use super::{Config, ManagerSettings, PoolSettings, QueueSettings, ShedSettings};
 
 /// What a configuration reserves and enforces. Display it for people, or serialize it for programs.
 #[derive(Clone, Debug, Serialize)]
@@ -30,6 +30,16 @@ struct ManagerReport {
     segment_bytes: u32,
     max_message_bytes: usize,
     auto_create: bool,
+    pools: Vec<PoolReport>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct PoolReport {
+    name: String,
+    queues: Vec<String>,
+    objective: String,
+    servers: u64,
+    headroom: f64,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -42,6 +52,8 @@ struct QueueReport {
     limit_bytes: Option<u64>,
     routes: u64,
     plan: Option<mq_protocol::status::PlanStatus>,
+    /// Its shedding, in words.
+    shed: Option<String>,
     #[serde(skip)]
     arithmetic: Vec<String>,
 }
@@ -73,8 +85,36 @@ impl ManagerReport {
             segment_bytes: manager.segment_bytes,
             max_message_bytes: manager.max_message_bytes,
             auto_create: manager.auto_create,
+            pools: manager.pools.iter().filter_map(|pool| PoolReport::of(manager, pool)).collect(),
         }
     }
+}
+
+impl PoolReport {
+    /// Only for one that was declared.
+    fn of(manager: &ManagerSettings, pool: &PoolSettings) -> Option<Self> {
+        Some(Self {
+            name: pool.name.clone(),
+            queues: pool.queues.iter().map(|&slot| manager.queues.keys()[slot].clone()).collect(),
+            objective: pool.objective.to_string(),
+            servers: pool.servers?,
+            headroom: pool.headroom,
+        })
+    }
+}
+
+fn shedding_in_words(shed: &ShedSettings) -> String {
+    let parts = [
+        Some(if shed.dry_run { "only counts what it would shed" } else { "sheds" }.to_owned()),
+        Some(
+            shed.semantic
+                .as_ref()
+                .map_or_else(|| "at random".to_owned(), |(source, _)| format!("by {source}")),
+        ),
+        shed.key.as_ref().map(|key| format!("for each {key} as a whole")),
+        shed.max_delay.map(|delay| format!("to hold a delay of {}", format_duration(delay))),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
 impl QueueReport {
@@ -88,6 +128,7 @@ impl QueueReport {
             limit_bytes: queue.limit_bytes,
             routes: queue.routes,
             plan: queue.plan_status(),
+            shed: queue.shed.as_deref().map(shedding_in_words),
             arithmetic: queue.sizing.as_ref().map(|sizing| sizing.1.arithmetic()).unwrap_or_default(),
         }
     }
@@ -132,6 +173,13 @@ impl fmt::Display for ManagerReport {
             format_bytes(self.segment_bytes.into())
         )?;
         write!(f, "\n  messages of up to {}", format_bytes(self.max_message_bytes as u64))?;
+        for PoolReport { name, queues, objective, servers, headroom } in &self.pools {
+            let (queues, usable) = (queues.join(", "), 100.0 * headroom);
+            write!(
+                f,
+                "\n  pool {name}: {queues} share {usable:.0}% of {servers} server(s), for {objective}"
+            )?;
+        }
         if self.auto_create {
             write!(f, "\n  other queues are created on first use")?;
         }
@@ -151,6 +199,6 @@ impl fmt::Display for QueueReport {
         if self.routes > 0 {
             write!(f, ", fed by {} route(s)", format_count(self.routes))?;
         }
-        self.arithmetic.iter().try_for_each(|line| write!(f, "\n    {line}"))
+        self.arithmetic.iter().chain(&self.shed).try_for_each(|line| write!(f, "\n    {line}"))
     }
 }

@@ -9,7 +9,7 @@ use mq_routing::Index;
 use mq_sizing::{BufferSize, Plan, QueueShape, Storage};
 use serde::Deserialize;
 
-use super::SessionSettings;
+use super::{PoolSettings, SessionSettings, ShedSettings};
 
 const MIB: u64 = 1 << 20;
 
@@ -32,6 +32,7 @@ pub(crate) struct ManagerSettings {
     pub(crate) queues: IndexMap<String, QueueSettings>,
     /// Each leads to a queue's place among those.
     pub(crate) routes: Arc<Index<usize>>,
+    pub(crate) pools: Vec<PoolSettings>,
     pub(crate) sessions: SessionSettings,
 }
 
@@ -79,6 +80,8 @@ pub(crate) struct MemoryShares {
     pub(crate) intake: u64,
     /// Deliveries on their way to the sockets.
     pub(crate) deliveries: u64,
+    /// The queues' histograms.
+    pub(crate) measures: u64,
     pub(crate) messages: u64,
 }
 
@@ -87,11 +90,22 @@ impl MemoryShares {
         let share = |divisor: u64, most_mib: u64| (budget / divisor).min(most_mib * MIB);
         let (index, store_cache, journal) = (share(8, 12), share(32, 4), share(32, 2));
         let (waiting, intake, deliveries) = (share(32, 8), share(32, 2), share(32, 8));
-        let holding = share(16, 64);
+        let (holding, measures) = (share(16, 64), share(64, 16));
         // One journal buffer fills while another is written, and each may be half empty. Deliveries may
         // run to twice their share, so that slow consumers cannot lock out the others.
-        let working = index + holding + store_cache + 4 * journal + waiting + intake + 2 * deliveries;
-        Self { index, holding, store_cache, journal, waiting, intake, deliveries, messages: budget - working }
+        let working =
+            index + holding + store_cache + 4 * journal + waiting + intake + 2 * deliveries + measures;
+        Self {
+            index,
+            holding,
+            store_cache,
+            journal,
+            waiting,
+            intake,
+            deliveries,
+            measures,
+            messages: budget - working,
+        }
     }
 }
 
@@ -104,6 +118,8 @@ pub(crate) struct QueueSettings {
     pub(crate) when_full: WhenFull,
     pub(crate) wait_timeout: Duration,
     pub(crate) in_flight: u64,
+    /// If it is not, a queue that sheds finds a lower cap for itself.
+    pub(crate) is_in_flight_stated: bool,
     pub(crate) max_attempts: Option<u32>,
     pub(crate) backoff: Backoff,
     pub(crate) lease: Option<Duration>,
@@ -113,6 +129,9 @@ pub(crate) struct QueueSettings {
     pub(crate) routes: u64,
     pub(crate) sizing: Option<Box<(BufferSize, Plan)>>,
     pub(crate) reserved: Reservation,
+    pub(crate) shed: Option<Arc<ShedSettings>>,
+    /// Its place among the manager's pools.
+    pub(crate) pool: Option<usize>,
 }
 
 impl QueueSettings {
@@ -142,6 +161,7 @@ impl Default for QueueSettings {
             when_full: WhenFull::Wait,
             wait_timeout: Duration::from_secs(5),
             in_flight: QueueShape::default().in_flight,
+            is_in_flight_stated: false,
             max_attempts: Some(20),
             backoff: Backoff { first: Duration::from_millis(100), max: Duration::from_secs(60) },
             lease: None,
@@ -150,6 +170,8 @@ impl Default for QueueSettings {
             routes: 0,
             sizing: None,
             reserved: Reservation::default(),
+            shed: None,
+            pool: None,
         }
     }
 }
@@ -160,6 +182,8 @@ pub(crate) enum WhenFull {
     Wait,
     Refuse,
     DropOldest,
+    /// By the queue's shedding policy.
+    Shed,
 }
 
 #[derive(Clone, Copy, Debug)]

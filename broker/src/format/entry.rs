@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use mq_log::Position;
-use mq_protocol::Priority;
+use mq_protocol::{Priority, Weight};
 use serde::{Deserialize, Serialize};
 
+use super::Reason;
 use crate::time::Time;
 
 /// The number of utility bands.
-pub(crate) const BANDS: usize = 16;
+pub(crate) const BANDS: usize = mq_sizing::shed::BANDS as usize;
 
 const RANK_SHIFT: u32 = 60;
 
@@ -53,6 +54,8 @@ pub(crate) struct Row {
     /// What its record adds to that length.
     pub(crate) record_overhead: u16,
     pub(crate) band: u8,
+    #[serde(with = "super::weight")]
+    pub(crate) weight: Weight,
 }
 
 impl Row {
@@ -109,6 +112,8 @@ pub(crate) enum Change {
         reason: Arc<str>,
     },
     Settled(Fate),
+    /// It stays where it is, and now stands for more messages.
+    Reweighed(#[serde(with = "super::weight")] Weight),
 }
 
 /// How a message leaves a queue.
@@ -116,7 +121,7 @@ pub(crate) enum Change {
 pub(crate) enum Fate {
     Acked,
     Expired,
-    Shed,
+    Shed(Reason),
     DeadLettered,
     Moved,
     Purged,

@@ -5,12 +5,14 @@
 //! summaries have none, to stay small: more facts about them belong in a table of their own. A release
 //! drops the extensions that it does not know when it saves a value again, so one that must last raises the version.
 
+mod drops;
 mod entry;
 mod record;
 mod saved;
 mod session;
 mod stream;
 
+pub(crate) use drops::{DropCount, Drops, Reason};
 pub(crate) use entry::{BANDS, Change, EntryId, Fate, Row, State};
 pub(crate) use record::{IdRun, MessageHeader, Record, Target};
 pub(crate) use saved::{
@@ -41,6 +43,22 @@ mod position {
 
     pub(super) fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Position, D::Error> {
         u64::deserialize(input).map(Position::from)
+    }
+}
+
+/// Serializes a weight so that the usual one takes a single byte.
+mod weight {
+    use mq_protocol::Weight;
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub(super) fn serialize<S: Serializer>(weight: &Weight, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_u32(weight.to_bits() ^ Weight::ONE.to_bits())
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Weight, D::Error> {
+        let bits = u32::deserialize(input)? ^ Weight::ONE.to_bits();
+        Weight::from_bits(bits).ok_or_else(|| D::Error::custom("this is no weight"))
     }
 }
 

@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 
+use mq_protocol::Weight;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{Change, EntryId, Extensions, SessionChange, StreamKey, StreamMark};
+use super::{Change, Drops, EntryId, Extensions, SessionChange, StreamKey, StreamMark};
 use crate::time::Time;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -43,6 +44,11 @@ pub(crate) enum Record<'a> {
         change: SessionChange<'a>,
         extensions: Extensions,
     },
+    /// So many more messages were accepted, and shed at once.
+    Shed {
+        queue: &'a str,
+        drops: Drops,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -60,6 +66,8 @@ pub(crate) struct Target<'a> {
     #[serde(with = "super::entry::expiry")]
     pub(crate) expires: Time,
     pub(crate) band: u8,
+    #[serde(with = "super::weight")]
+    pub(crate) weight: Weight,
     pub(crate) extensions: Extensions,
 }
 

@@ -8,7 +8,7 @@ use mq_protocol::status::Books;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BANDS, EntryId, Extensions, Row, SessionChanges, SessionTotals, State, StreamKey, StreamPosition,
+    BANDS, Drops, EntryId, Extensions, Row, SessionChanges, SessionTotals, State, StreamKey, StreamPosition,
 };
 use crate::time::Time;
 
@@ -60,6 +60,8 @@ pub(crate) struct Meta {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct SavedQueue {
     pub(crate) counters: Counters,
+    /// What the counters have as shed, in detail.
+    pub(crate) drops: Drops,
     /// The messages that were in RAM alone.
     pub(crate) unlogged: u64,
     pub(crate) held: Vec<SavedHeld>,

@@ -13,7 +13,8 @@ use mq_sizing::Storage;
 use super::Manager;
 use super::intake::Stream;
 use super::io::{ConnectionId, DiskFault, Input, Lookup, Peer, ReadJob};
-use super::queue::{Failure, Needs, Queue};
+use super::queue::{Failure, Needs, Queue, Role};
+use super::shedding::Meter;
 use crate::config::{QueueSettings, TEMPORARY_GRACE};
 use crate::format::{StreamKey, is_temporary};
 
@@ -160,7 +161,7 @@ impl Manager {
         let slot = self.find_queue(&request.queue, true)?;
         self.peers.insert(peer, slot);
         self.doomed.remove(&slot);
-        self.queues[slot].add_consumer(peer, request.credit);
+        self.queues[slot].add_consumer(peer, request.credit, self.commons.now);
         self.agenda.activate(slot);
         self.commons.send(peer, ConsumerOpened::new(peer.handle));
         Ok(())
@@ -239,7 +240,10 @@ impl Manager {
             let limit_messages = (name == TOPICS).then_some(MAX_UNPOSTED);
             QueueSettings { storage, limit_messages, ..QueueSettings::default() }
         });
-        let queue = Queue::new(name.into(), settings);
+        let mut queue = Queue::new(name.into(), settings);
+        if queue.role == Role::Queue && !queue.is_temporary() {
+            queue.meter = Some(Box::new(Meter::new(self.commons.budget.measures.grant())));
+        }
         self.names.insert(queue.name.clone(), self.queues.vacant_key());
         self.queues.insert(queue)
     }

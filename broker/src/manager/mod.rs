@@ -13,6 +13,7 @@ pub(crate) mod io;
 mod queue;
 mod replay;
 mod sessions;
+mod shedding;
 mod status;
 mod stop;
 mod topics;
@@ -32,6 +33,7 @@ use self::commons::{Commons, Journal, Pressure, Segments};
 use self::io::{DiskFault, Done, Effects, Job, Peer, StoreJob, WriteJob};
 use self::queue::{Needs, Queue, Role};
 use self::sessions::Sessions;
+use self::shedding::Pool;
 use self::stop::Stopping;
 use self::topics::Topics;
 use crate::config::ManagerSettings;
@@ -51,6 +53,7 @@ pub(crate) struct Manager {
     peers: BTreeMap<Peer, usize>,
     topics: Topics,
     sessions: Sessions,
+    pools: Vec<Pool>,
     agenda: Agenda,
     dead_letter: usize,
     /// The queues that have messages for it.
@@ -84,6 +87,7 @@ impl Manager {
             peers: BTreeMap::new(),
             topics: Topics::default(),
             sessions: Sessions::new(&settings.sessions),
+            pools: settings.pools.iter().map(|pool| Pool::new(pool, &settings)).collect(),
             agenda: Agenda::default(),
             dead_letter: 0,
             parking: BTreeSet::new(),
@@ -181,6 +185,7 @@ impl Manager {
     /// Acts on all that has happened.
     pub(crate) fn advance(&mut self) -> Effects {
         self.agenda.ring(self.commons.now);
+        self.reclaim();
         loop {
             if std::mem::take(&mut self.commons.freed) {
                 self.agenda.freed();
@@ -213,7 +218,11 @@ impl Manager {
             return;
         }
         let needs = match self.queues[slot].role {
-            Role::Queue => self.queues[slot].turn(&mut self.commons),
+            Role::Queue => {
+                let mut needs = self.queues[slot].turn(&mut self.commons);
+                self.steer(slot).into_iter().for_each(|time| needs.wake_by(time));
+                needs
+            }
             Role::Topics => self.topics_turn(),
             Role::Session => {
                 let mut needs = self.session_turn(slot);

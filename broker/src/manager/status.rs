@@ -19,7 +19,7 @@ impl Manager {
     pub(crate) fn status(&self) -> (ManagerStatus, Vec<QueueStatus>) {
         let (commons, settings) = (&self.commons, &self.commons.settings);
         let listed = self.queues.iter().map(|(_, queue)| queue).filter(|queue| self.is_listed(queue));
-        let queues: Vec<_> = listed.map(|queue| queue.status(&settings.name)).collect();
+        let queues: Vec<_> = listed.map(|queue| queue.status(commons)).collect();
         let mut status = ManagerStatus::default();
         status.name = settings.name.clone();
         status.memory_budget_bytes = settings.memory;
@@ -30,7 +30,7 @@ impl Manager {
             + commons.budget.index.used();
         status.disk_budget_bytes = settings.disk;
         status.disk_bytes = commons.segments.disk_bytes();
-        status.alarms = self.alarms();
+        (status.alarms, status.pools) = (self.alarms(), self.pools_status());
         (status, queues)
     }
 
@@ -107,7 +107,11 @@ impl Manager {
                 format!("a message stays parked in {}: {why}", queue.address(commons)),
             ))
         });
-        [failed, full, damage, stuck, self.target_alarm()].into_iter().flatten().collect()
+        [failed, full, damage, stuck, self.target_alarm()]
+            .into_iter()
+            .flatten()
+            .chain(self.overload_alarms())
+            .collect()
     }
 
     /// Raises the disk alarm when the log turns messages away, and clears it once there is room to spare.

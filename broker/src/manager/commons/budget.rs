@@ -6,11 +6,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use bytes::Bytes;
 
 use crate::config::{ManagerSettings, MemoryShares};
+use crate::manager::shedding::Allowance;
 
 /// What may be on its way to a consumer however much is to others, so that slow ones cannot hold it up.
 const OWN_DELIVERY_BYTES: u64 = 32 << 10;
 
-/// What one queue takes from a [`Pool`].
+/// What one queue takes from a [`Fund`].
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Account {
     reserved: u64,
@@ -26,14 +27,14 @@ impl Account {
 
 /// What the reservations leave of a budget. All queues share it.
 #[derive(Debug)]
-pub(crate) struct Pool {
+pub(crate) struct Fund {
     capacity: u64,
     lent: u64,
     /// The bytes that [`Self::share`] has counted, and that somebody still holds.
     shared: Arc<AtomicU64>,
 }
 
-/// Bytes that give themselves back to their pool when the last holder lets go.
+/// Bytes that give themselves back to their fund when the last holder lets go.
 struct Shared(Bytes, Arc<AtomicU64>);
 
 impl AsRef<[u8]> for Shared {
@@ -48,7 +49,7 @@ impl Drop for Shared {
     }
 }
 
-impl Pool {
+impl Fund {
     fn new(capacity: u64) -> Self {
         Self { capacity, lent: 0, shared: Arc::default() }
     }
@@ -80,9 +81,21 @@ impl Pool {
         self.allows_within(self.capacity, account, bytes)
     }
 
-    /// The same for bytes that could go to disk instead, which leave half the pool to those that cannot.
+    /// The same for bytes that could go to disk instead, which leave half the fund to those that cannot.
     pub(crate) fn spares(&self, account: &Account, bytes: u64) -> bool {
         self.allows_within(self.capacity / 2, account, bytes)
+    }
+
+    /// The most that a queue which sheds may take. It leaves the last eighth to those that cannot, but always has a
+    /// little for the messages that pass straight through.
+    pub(crate) fn yielding_limit(&self, account: &Account) -> u64 {
+        let free = (self.capacity / 8 * 7).saturating_sub(self.used() - account.borrowed);
+        account.reserved.saturating_add(free.max(self.capacity / 64))
+    }
+
+    /// Whether some such queue may be over that.
+    pub(crate) fn is_past_yielding(&self) -> bool {
+        self.used() > self.capacity / 8 * 7
     }
 
     /// Whether the queue could, if no other borrowed anything.
@@ -147,10 +160,11 @@ impl IndexMemory {
 #[derive(Debug)]
 pub(crate) struct Budget {
     pub(crate) shares: MemoryShares,
-    pub(crate) memory: Pool,
-    pub(crate) disk: Pool,
-    pub(crate) holding: Pool,
+    pub(crate) memory: Fund,
+    pub(crate) disk: Fund,
+    pub(crate) holding: Fund,
     pub(crate) index: IndexMemory,
+    pub(crate) measures: Allowance,
     /// The bytes of publishes that wait for room.
     pub(crate) waiting: u64,
     /// The streams that were told to send less.
@@ -164,10 +178,11 @@ impl Budget {
         let (shares, reserved) = (settings.shares(), settings.reserved());
         Self {
             shares,
-            memory: Pool::new(shares.messages.saturating_sub(reserved.memory)),
-            disk: Pool::new(settings.message_disk().saturating_sub(reserved.disk)),
-            holding: Pool::new(shares.holding),
+            memory: Fund::new(shares.messages.saturating_sub(reserved.memory)),
+            disk: Fund::new(settings.message_disk().saturating_sub(reserved.disk)),
+            holding: Fund::new(shares.holding),
             index: IndexMemory { share: shares.index, used: 0, floor: 0 },
+            measures: Allowance::new(shares.measures),
             waiting: 0,
             narrowed: 0,
             deliveries: 0,

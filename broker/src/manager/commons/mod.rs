@@ -10,7 +10,7 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-pub(crate) use budget::{Account, Budget};
+pub(crate) use budget::{Account, Budget, Fund};
 pub(crate) use damage::Damage;
 pub(crate) use journal::Journal;
 use mq_log::Position;
@@ -20,6 +20,7 @@ pub(crate) use positions::Positions;
 pub(crate) use segments::{Pressure, Room, Segments};
 
 use super::io::{DiskFault, Effects, Job, Peer, ReadJob, WriteJob};
+use super::shedding::Servers;
 use crate::config::ManagerSettings;
 use crate::format::{Row, Share, StreamKey, StreamPosition, session_name};
 use crate::time::Time;
@@ -46,6 +47,8 @@ pub(crate) struct Commons {
     pub(crate) positions: Positions,
     /// How the holders of shared records have changed since the last checkpoint. The store has the totals.
     shares: BTreeMap<Position, Share>,
+    /// Those of each declared pool.
+    pub(crate) servers: Vec<Option<Servers>>,
     pub(crate) effects: Effects,
     /// Consumers that have closed, and hear so once their verdicts are durable.
     pub(crate) farewells: VecDeque<(Position, Peer)>,
@@ -66,6 +69,7 @@ impl Commons {
     pub(crate) fn new(settings: Arc<ManagerSettings>, journal: Journal, segments: Segments) -> Self {
         Self {
             budget: Budget::new(&settings),
+            servers: settings.pools.iter().map(|pool| pool.servers.map(Servers::new)).collect(),
             settings,
             now: Time::default(),
             next_sequence: 0,

@@ -12,6 +12,7 @@ use super::stream::{Content, Stream, Waiting, window_bytes};
 use crate::format::{StreamMark, StreamPosition};
 use crate::manager::commons::{Commons, Obstacle};
 use crate::manager::queue::{Need, Needs};
+use crate::manager::shedding::Lot;
 use crate::time::Time;
 
 /// The most that the records which follow a group's messages take, apart from a stream's outcomes.
@@ -46,10 +47,11 @@ pub(crate) trait Destination {
     const IS_UNIFORM: bool;
 
     /// Makes room for a whole unit, and says how much of the log it takes at most.
-    fn plan(&mut self, unit: Unit<'_>, commons: &mut Commons) -> Result<(Self::Plan, usize), Hitch>;
+    fn plan(&mut self, unit: Unit<'_>, lot: Lot, commons: &mut Commons)
+    -> Result<(Self::Plan, usize), Hitch>;
 
     /// Takes the next message of a planned unit.
-    fn admit(&mut self, message: &[u8], plan: &mut Self::Plan, commons: &mut Commons) -> Receipt;
+    fn admit(&mut self, envelope: &Envelope, plan: &mut Self::Plan, commons: &mut Commons) -> Receipt;
 
     /// Whether the unit last planned goes to this queue.
     fn reaches(&self, queue: usize) -> bool;
@@ -58,7 +60,7 @@ pub(crate) trait Destination {
     fn has_room_for(&self, need: &Need, queue: Option<usize>, commons: &Commons) -> Result<(), Stall>;
 
     /// Counts refusals.
-    fn refuse(&mut self, count: u32, queue: Option<usize>);
+    fn refuse(&mut self, count: u32, queue: Option<usize>, now: Time);
 
     /// The place, cause and fix of a refusal for want of room.
     fn explain(&self, code: ErrorCode, queue: Option<usize>, commons: &Commons) -> String;
@@ -68,6 +70,9 @@ pub(crate) trait Destination {
 
     /// Logs how far the stream and the queues have come, in the batch that has the messages.
     fn close_group(&mut self, stream: Option<StreamMark<'_>>, commons: &mut Commons);
+
+    /// Logs the count of the messages that were shed, and says whether their receipts should wait for that.
+    fn close_round(&mut self, commons: &mut Commons) -> bool;
 }
 
 /// The most runs of outcomes that a stream's position keeps, so that it always fits beside its messages.
@@ -96,7 +101,7 @@ impl Intake {
             let mut round = Round { stream, destination, commons, logged: false };
             let stalled = round.decide_frame().err();
             round.close_group();
-            stream.answers.seal(|| commons.journal.gate());
+            stream.answers.seal(destination.close_round(commons), || commons.journal.gate());
             if !stream.answers.is_empty() || stream.closing.is_some() {
                 self.answering.insert(peer);
             }
@@ -177,7 +182,7 @@ impl<D: Destination> Round<'_, D> {
     ) -> Result<(), Stall> {
         while !messages.is_empty() {
             let count = if atomic { messages.len() } else { 1 };
-            match self.destination.plan(messages.range(..count), self.commons) {
+            match self.destination.plan(messages.range(..count), self.stream.lot(), self.commons) {
                 Ok((plan, log_bytes)) => self.admit(messages.range(..count), plan, log_bytes),
                 Err(Hitch::Never(code, detail)) => self.refuse(count as u32, code, Some(detail), None),
                 Err(Hitch::NotNow(stall)) => {
@@ -215,7 +220,7 @@ impl<D: Destination> Round<'_, D> {
             self.stream.admitted_at = self.commons.now;
         }
         for envelope in unit {
-            let receipt = self.destination.admit(&envelope.message, &mut plan, self.commons);
+            let receipt = self.destination.admit(envelope, &mut plan, self.commons);
             self.stream.answer(1, Outcome::Accepted(receipt), max_outcome_runs(self.commons), String::new);
         }
         self.stream.position.touched = self.commons.now;
@@ -235,7 +240,7 @@ impl<D: Destination> Round<'_, D> {
     }
 
     fn refuse(&mut self, count: u32, code: ErrorCode, detail: Option<String>, queue: Option<usize>) {
-        self.destination.refuse(count, queue);
+        self.destination.refuse(count, queue, self.commons.now);
         let detail = || detail.unwrap_or_else(|| self.destination.explain(code, queue, self.commons));
         self.stream.answer(count, Outcome::Refused(code), max_outcome_runs(self.commons), detail);
         self.stream.position.touched = self.commons.now;

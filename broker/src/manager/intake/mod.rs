@@ -24,10 +24,14 @@ pub(crate) struct Intake {
     /// The streams that have messages to decide, and those that have answers to send.
     deciding: IndexSet<Peer>,
     answering: IndexSet<Peer>,
+    /// How many streams there have been.
+    opened: u64,
 }
 
 impl Intake {
-    pub(crate) fn add(&mut self, stream: Stream) {
+    pub(crate) fn add(&mut self, mut stream: Stream) {
+        self.opened += 1;
+        stream.ordinal = self.opened;
         self.streams.insert(stream.peer, Box::new(stream));
     }
 

@@ -13,6 +13,7 @@ use crate::format::{StreamKey, StreamPosition};
 use crate::manager::commons::Budget;
 use crate::manager::io::Peer;
 use crate::manager::queue::Need;
+use crate::manager::shedding::Lot;
 use crate::time::Time;
 
 /// Past so many, frames that were let go share one record and the first one's deadline.
@@ -50,6 +51,8 @@ pub(crate) struct Breach(String);
 #[derive(Debug)]
 pub(crate) struct Stream {
     pub(super) peer: Peer,
+    /// Its place among those that its destination has had.
+    pub(super) ordinal: u64,
     /// Absent if the sender wants no position kept.
     pub(crate) key: Option<Arc<StreamKey>>,
     /// The request, until the position has been looked up.
@@ -78,6 +81,7 @@ impl Stream {
     pub(crate) fn new(peer: Peer, key: Option<Arc<StreamKey>>, request: OpenStream) -> Self {
         Self {
             peer,
+            ordinal: 0,
             key,
             opening: Some(Box::new(request)),
             position: StreamPosition::default(),
@@ -99,6 +103,11 @@ impl Stream {
     pub(super) fn start_at(&mut self, number: u64) {
         self.position.confirm(number);
         (self.expected, self.answers.next, self.asked_again) = (number, number, None);
+    }
+
+    /// That of the next unit. It owes nothing to timing, so that a seed repeats a sample.
+    pub(super) fn lot(&self) -> Lot {
+        self.ordinal.rotate_right(24) ^ self.position.next()
     }
 
     pub(super) fn is_idle(&self) -> bool {
@@ -261,11 +270,11 @@ impl Answers {
         self.next += u64::from(count);
     }
 
-    /// Gives the new frames their gates. Only one that says `stored` needs the sync.
-    pub(super) fn seal(&mut self, mut sync: impl FnMut() -> Position) {
+    /// Gives the new frames their gates. Only one that says `stored` needs the sync, unless `all` do.
+    pub(super) fn seal(&mut self, all: bool, mut sync: impl FnMut() -> Position) {
         for (gate, frame) in self.frames.iter_mut().rev().take_while(|(gate, _)| gate.is_none()) {
             let stored = frame.runs.iter().any(|run| run.outcome == Outcome::Accepted(Receipt::Stored));
-            *gate = Some(if stored { sync() } else { Position::ZERO });
+            *gate = Some(if stored || all { sync() } else { Position::ZERO });
         }
     }
 

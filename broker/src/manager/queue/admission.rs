@@ -11,9 +11,10 @@ use super::backlog::Entry;
 use super::contents::{BODY_OVERHEAD, INDEX_DISK_BYTES, Tally};
 use super::{Queue, Role};
 use crate::config::WhenFull;
-use crate::format::{Change, EntryId, Fate, Row, Target};
-use crate::manager::commons::{Commons, Obstacle};
+use crate::format::{Change, EntryId, Fate, Reason, Row, Target};
+use crate::manager::commons::{Account, Commons, Fund, Obstacle};
 use crate::manager::intake::{Hitch, max_trailer_bytes};
+use crate::manager::shedding::Standing;
 use crate::time::Time;
 
 /// The most that a message's record adds to the message and its queue's name.
@@ -74,8 +75,8 @@ impl Need {
 pub(crate) enum Place {
     Ram,
     Log,
-    /// Nowhere: the queue drops its oldest, and dropping all that can go would not make room.
-    Shed,
+    /// Nowhere.
+    Shed(Reason),
 }
 
 impl Queue {
@@ -137,14 +138,21 @@ impl Queue {
         self.rules_out(need, commons).map_or(Ok(()), |detail| Err(Hitch::Never(ErrorCode::TooLarge, detail)))
     }
 
-    /// Finds messages a place, and drops older ones for them if the queue opted in to that.
+    /// Finds messages a place, and drops others for them if the queue opted in to that.
     pub(super) fn make_room(&mut self, need: &Need, commons: &mut Commons) -> Result<Place, Obstacle> {
-        self.make_room_at(self.open_place(need, commons)?, need, commons)
+        let place = match self.open_place(need, commons) {
+            Err(obstacle) if self.sheds_for(obstacle) => Place::Shed(Reason::Disk),
+            place => self.make_room_at(place?, need, commons)?,
+        };
+        Ok(self.contest(place, need, commons))
     }
 
-    /// As [`Self::make_room`], but it changes nothing.
+    /// Whether [`Self::make_room`] would succeed, whatever the messages are worth.
     pub(super) fn has_room(&self, need: &Need, commons: &Commons) -> Result<(), Obstacle> {
-        self.has_room_at(self.open_place(need, commons)?, need, commons)
+        match self.open_place(need, commons) {
+            Err(obstacle) if self.sheds_for(obstacle) => Ok(()),
+            place => self.refusal(place?, need, commons).map_or(Ok(()), Err),
+        }
     }
 
     /// The place for these messages, unless that is the log and it cannot take them now.
@@ -156,6 +164,12 @@ impl Queue {
         Ok(place)
     }
 
+    /// Whether it drops messages that the log turns away for this reason.
+    pub(crate) fn sheds_for(&self, obstacle: Obstacle) -> bool {
+        self.yields() && obstacle == Obstacle::Full(ErrorCode::DiskFull)
+    }
+
+    /// Does all that may have to wait. A queue that sheds may then still have to [contest](Self::contest) the place.
     pub(crate) fn make_room_at(
         &mut self,
         place: Place,
@@ -163,25 +177,39 @@ impl Queue {
         commons: &mut Commons,
     ) -> Result<Place, Obstacle> {
         while let Some(code) = self.shortage(self.contents.tally(), need, place, commons) {
+            if self.yields() || self.outranks() {
+                let is_ready = !self.has_a_chance() || self.reach_loser(commons);
+                return if is_ready { Ok(place) } else { Err(Obstacle::Busy) };
+            }
             if self.settings.when_full != WhenFull::DropOldest {
                 return Err(Obstacle::Full(code));
             }
-            let hopeless =
-                self.shortage(&Tally::of(self.contents.holding().busy()), need, place, commons).is_some();
-            let Some(oldest) = self.contents.oldest().filter(|_| !hopeless) else { return Ok(Place::Shed) };
+            let reason = Reason::instead_of(code);
+            let Some(oldest) = self.contents.oldest().filter(|_| !self.is_hopeless(need, place, commons))
+            else {
+                return Ok(Place::Shed(reason));
+            };
             if !self.reach(oldest, commons) {
                 return Err(Obstacle::Busy);
             }
-            self.change(oldest, &Change::Settled(Fate::Shed), commons);
+            self.change(oldest, &Change::Settled(Fate::Shed(reason)), commons);
         }
         Ok(place)
     }
 
+    /// Whether dropping all that can go would not make room.
+    pub(super) fn is_hopeless(&self, need: &Need, place: Place, commons: &Commons) -> bool {
+        self.shortage(&Tally::of(self.contents.holding().busy()), need, place, commons).is_some()
+    }
+
+    /// Whether [`Self::make_room_at`] would not refuse the unit being decided.
     pub(crate) fn has_room_at(&self, place: Place, need: &Need, commons: &Commons) -> Result<(), Obstacle> {
-        let shortage = self.shortage(self.contents.tally(), need, place, commons);
-        shortage
-            .filter(|_| self.settings.when_full != WhenFull::DropOldest)
-            .map_or(Ok(()), |code| Err(Obstacle::Full(code)))
+        self.refusal(place, need, commons).filter(|_| !self.outranks()).map_or(Ok(()), Err)
+    }
+
+    fn refusal(&self, place: Place, need: &Need, commons: &Commons) -> Option<Obstacle> {
+        let refuses = matches!(self.settings.when_full, WhenFull::Wait | WhenFull::Refuse);
+        self.shortage(self.contents.tally(), need, place, commons).filter(|_| refuses).map(Obstacle::Full)
     }
 
     pub(crate) fn place_for(&self, need: &Need, commons: &Commons) -> Place {
@@ -203,8 +231,17 @@ impl Queue {
     }
 
     /// The limit that these messages would break.
-    fn shortage(&self, tally: &Tally, need: &Need, place: Place, commons: &Commons) -> Option<ErrorCode> {
+    pub(super) fn shortage(
+        &self,
+        tally: &Tally,
+        need: &Need,
+        place: Place,
+        commons: &Commons,
+    ) -> Option<ErrorCode> {
         let budget = &commons.budget;
+        let allows = |fund: &Fund, account: &Account, bytes| {
+            fund.allows(account, bytes) && (!self.yields() || bytes <= fund.yielding_limit(account))
+        };
         let disk_bytes = need.bytes + need.messages * (RECORD_OVERHEAD + INDEX_DISK_BYTES);
         if self.settings.limit_messages.is_some_and(|limit| tally.depth + need.messages > limit)
             || self.settings.limit_bytes.is_some_and(|limit| tally.payload_bytes + need.payload_bytes > limit)
@@ -215,17 +252,24 @@ impl Queue {
             let fits = match self.role {
                 // A named session has the log for what does not fit.
                 Role::Session => !self.is_temporary() || budget.memory.is_fair(held, bytes),
-                Role::Queue | Role::Topics => budget.memory.allows(&self.memory, bytes),
+                Role::Queue | Role::Topics => allows(&budget.memory, &self.memory, bytes),
             };
             (!fits).then_some(ErrorCode::MemoryFull)
         } else {
-            (!need.moving && !budget.disk.allows(&self.disk, tally.disk_bytes() + disk_bytes))
+            (!need.moving && !allows(&budget.disk, &self.disk, tally.disk_bytes() + disk_bytes))
                 .then_some(ErrorCode::DiskFull)
         }
     }
 
     /// The row of a new message, which is not logged yet.
-    pub(crate) fn row_for(&self, id: EntryId, summary: &Summary, bytes: usize, now: Time) -> Row {
+    pub(crate) fn row_for(
+        &self,
+        id: EntryId,
+        summary: &Summary,
+        bytes: usize,
+        Standing { band, weight }: Standing,
+        now: Time,
+    ) -> Row {
         let lifetime = [summary.expiry, self.settings.expiry].into_iter().flatten().min();
         Row {
             id: self.own_id(id),
@@ -235,12 +279,19 @@ impl Queue {
             bytes: bytes as u32,
             payload_bytes: summary.payload_bytes as u32,
             record_overhead: 0,
-            band: 0,
+            band,
+            weight,
         }
     }
 
     pub(crate) fn target(&self, row: &Row) -> Target<'_> {
-        Target { queue: &self.name, expires: row.expires, band: row.band, extensions: Vec::new() }
+        Target {
+            queue: &self.name,
+            expires: row.expires,
+            band: row.band,
+            weight: row.weight,
+            extensions: Vec::new(),
+        }
     }
 
     /// Queues a message for which there is room. One that is logged keeps its body only while RAM is to spare.

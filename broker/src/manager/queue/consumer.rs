@@ -32,6 +32,8 @@ pub(super) enum Source {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Unsettled {
     pub(super) id: EntryId,
+    /// When it left the backlog, and when it left for the consumer.
+    pub(super) taken: Time,
     pub(super) sent: Time,
 }
 
@@ -53,6 +55,7 @@ pub(super) struct Consumer {
     pub(super) clogged: bool,
     /// Whether it has asked for no more deliveries.
     pub(super) stopped: bool,
+    pub(super) last_verdict: Time,
 }
 
 impl Consumer {
@@ -77,12 +80,12 @@ impl Consumer {
     }
 
     /// Takes out the first unsettled delivery in a range of tags.
-    pub(super) fn settle_one(&mut self, tags: std::ops::Range<u64>) -> Option<EntryId> {
+    pub(super) fn settle_one(&mut self, tags: std::ops::Range<u64>) -> Option<Unsettled> {
         let first = self.unsettled.first_entry()?;
         if tags.contains(first.key()) {
-            return Some(first.remove().id);
+            return Some(first.remove());
         }
         let tag = *self.unsettled.range(tags).next()?.0;
-        self.unsettled.remove(&tag).map(|unsettled| unsettled.id)
+        self.unsettled.remove(&tag)
     }
 }

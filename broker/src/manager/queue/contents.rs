@@ -2,12 +2,14 @@
 
 use bytes::Bytes;
 use mq_log::Position;
+use mq_protocol::Weight;
 use mq_protocol::status::Books;
 
 use super::backlog::{Backlog, Entry, Keep};
 use super::holding::{Held, Holding, Sums};
 use crate::format::{
-    Change, Counters, EntryId, Fate, ListedPage, Row, SavedHeld, SavedPage, SavedQueue, State,
+    Change, Counters, DropCount, Drops, EntryId, Fate, ListedPage, Row, SavedHeld, SavedPage, SavedQueue,
+    State,
 };
 use crate::time::Time;
 
@@ -85,6 +87,7 @@ pub(crate) struct Contents {
     holding: Holding,
     tally: Tally,
     counters: Counters,
+    drops: Drops,
     peak_depth: u64,
     /// No message that waits expires before this.
     next_expiry: Option<Time>,
@@ -106,6 +109,10 @@ impl Contents {
 
     pub(crate) fn counters(&self) -> &Counters {
         &self.counters
+    }
+
+    pub(crate) fn drops(&self) -> &Drops {
+        &self.drops
     }
 
     pub(crate) fn peak_depth(&self) -> u64 {
@@ -174,8 +181,13 @@ impl Contents {
     /// Counts messages that meet their fate without ever being queued.
     pub(crate) fn accept_and_settle(&mut self, count: u64, fate: Fate) {
         self.counters.accepted += count;
-        *self.counter(fate) += count;
-        self.changed = true;
+        self.settle(count, fate, 0);
+    }
+
+    /// The same for those that are shed, and have a band.
+    pub(crate) fn accept_and_shed(&mut self, DropCount { reason, band, count }: DropCount) {
+        self.counters.accepted += count;
+        self.settle(count, Fate::Shed(reason), band);
     }
 
     pub(crate) fn refuse(&mut self, count: u64) {
@@ -185,12 +197,18 @@ impl Contents {
 
     /// Takes a message through a step, and gives its row unless it is not here. Its page must be loaded.
     pub(crate) fn apply(&mut self, id: EntryId, change: &Change) -> Option<Row> {
+        if let Change::Reweighed(weight) = *change {
+            let entry =
+                self.holding.entry_mut(id).map(|(entry, _)| entry).or_else(|| self.backlog.get_mut(id))?;
+            (entry.row.weight, self.changed) = (weight, true);
+            return Some(entry.row);
+        }
         let mut held = self.holding.remove(id).or_else(|| self.backlog.remove(id).map(Held::new))?;
         let row = held.entry.row;
         self.changed = true;
         if let Change::Settled(fate) = change {
             self.tally.remove(&held.entry);
-            *self.counter(*fate) += 1;
+            self.settle(1, *fate, row.band);
         } else {
             held.undergo(change);
             self.holding.insert(held);
@@ -199,11 +217,19 @@ impl Contents {
         Some(row)
     }
 
+    fn settle(&mut self, count: u64, fate: Fate, band: u8) {
+        *self.counter(fate) += count;
+        if let Fate::Shed(reason) = fate {
+            self.drops.add(DropCount { reason, band, count });
+        }
+        self.changed = true;
+    }
+
     fn counter(&mut self, fate: Fate) -> &mut u64 {
         match fate {
             Fate::Acked => &mut self.counters.acked,
             Fate::Expired => &mut self.counters.expired,
-            Fate::Shed => &mut self.counters.shed,
+            Fate::Shed(_) => &mut self.counters.shed,
             Fate::DeadLettered => &mut self.counters.dead_lettered,
             Fate::Moved => &mut self.counters.moved,
             Fate::Purged => &mut self.counters.purged,
@@ -211,14 +237,14 @@ impl Contents {
         }
     }
 
-    /// A held message's body and attempts, for delivery. A body that the log has too leaves RAM with this.
-    pub(crate) fn hand_out(&mut self, id: EntryId) -> Option<(Option<Bytes>, u32)> {
+    /// A held message's body, attempts and weight, for delivery. A body that the log has too leaves RAM with this.
+    pub(crate) fn hand_out(&mut self, id: EntryId) -> Option<(Option<Bytes>, u32, Weight)> {
         let (entry, attempts) = self.holding.entry_mut(id)?;
         if entry.row.is_logged() {
             self.tally.remove_body(entry);
-            return Some((entry.body.take(), attempts));
+            return Some((entry.body.take(), attempts, entry.row.weight));
         }
-        Some((entry.body.clone(), attempts))
+        Some((entry.body.clone(), attempts, entry.row.weight))
     }
 
     /// Records that a message that was in RAM alone is now in the log alone.
@@ -292,21 +318,22 @@ impl Contents {
     /// What a checkpoint must save. A page of fewer than `min_rows` is left to [`Backlog::list`].
     pub(crate) fn save(&mut self, min_rows: usize) -> (SavedQueue, Vec<(EntryId, Option<SavedPage>)>) {
         self.changed = false;
-        let (counters, unlogged) = (self.counters, self.tally.unlogged);
+        let (counters, drops, unlogged) = (self.counters, self.drops.clone(), self.tally.unlogged);
         (
-            SavedQueue { counters, unlogged, held: self.saved_held(), extensions: Vec::new() },
+            SavedQueue { counters, drops, unlogged, held: self.saved_held(), extensions: Vec::new() },
             self.backlog.save(min_rows),
         )
     }
 
     /// Opens new books for an empty queue.
     pub(crate) fn start_over(&mut self) {
-        (self.counters, self.peak_depth, self.next_expiry) = Default::default();
+        (self.counters, self.drops, self.peak_depth, self.next_expiry) = Default::default();
     }
 
     /// Takes up a checkpoint. What was in RAM alone then is lost now.
     pub(crate) fn restore(&mut self, saved: SavedQueue, pages: Vec<(EntryId, ListedPage)>) {
         self.counters = Counters { lost: saved.counters.lost + saved.unlogged, ..saved.counters };
+        self.drops = saved.drops;
         for SavedHeld { row, state, attempts, abandoned, .. } in saved.held {
             let entry = Entry { row, body: None };
             self.tally.add(&entry);

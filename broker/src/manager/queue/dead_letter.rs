@@ -1,6 +1,7 @@
 //! Moves parked messages to the dead-letter queue.
 
 use bytes::Bytes;
+use mq_protocol::frame::Envelope;
 use mq_protocol::{MAX_BATCH, Message};
 
 use super::Queue;
@@ -78,7 +79,7 @@ impl Queue {
         if place == Place::Log {
             commons.journal.group(letters.group_bytes(&need, commons));
         }
-        letters.admit(&letter, &mut place, commons);
+        letters.admit(&Envelope::new(letter).with_weight(row.weight), &mut place, commons);
         let change = Change::Settled(Fate::DeadLettered);
         if place == Place::Log {
             letters.close_group(None, commons);
@@ -89,6 +90,7 @@ impl Queue {
             commons.journal.append(&Record::Changed { queue: &self.name, change, ids }, &[]);
             self.release(&row, commons);
         }
+        letters.log_drops(commons);
         letters.charge(commons);
     }
 

@@ -23,12 +23,14 @@ const READ_RETRY: Duration = Duration::from_secs(1);
 
 impl Queue {
     pub(super) fn deliver(&mut self, commons: &mut Commons) {
+        let cap = self.in_flight_cap(commons);
         let mut consumers = std::mem::take(&mut self.consumers);
         let count = consumers.len();
         let (mut place, mut passed) = (self.last_served, 0);
         while passed < count && self.contents.waiting() > 0 {
             place = (place + 1) % count;
-            let chunk = (self.contents.waiting() / count as u64).clamp(1, MAX_CHUNK);
+            let share = self.contents.waiting().min(cap) / count as u64;
+            let chunk = share.clamp(1, MAX_CHUNK).min(cap.saturating_sub(self.contents.holding().out()));
             match self.stage(&mut consumers[place], chunk as usize, commons) {
                 true => (self.last_served, passed) = (place, 0),
                 false => passed += 1,
@@ -91,6 +93,7 @@ impl Queue {
             }
             (consumer.suspect, self.turns) = (suspect, turns);
             self.change(id, &Change::Taken, commons);
+            self.meter.iter_mut().for_each(|meter| meter.taken(row.accepted, commons.now));
             let source = if in_ram { Source::Queue } else { Source::Log(row.position) };
             let cost = delivery_cost(row.bytes as usize);
             return Some(Staged { id, cost, gate: row.position, source, since: commons.now });
@@ -107,9 +110,7 @@ impl Queue {
             let new = new.filter(|id| has_ram && holding.ahead_of(id.rank()) < self.settings.in_flight);
             [new, holding.first_from(rank)].into_iter().flatten().min()
         };
-        self.turns
-            .choose(self.settings.low_priority_share, first_from)
-            .filter(|_| holding.out() < self.settings.in_flight)
+        self.turns.choose(self.settings.low_priority_share, first_from)
     }
 
     /// How many messages a consumer may have, this one included, if it may be what makes consumers fail. That
@@ -148,13 +149,15 @@ impl Queue {
             let (first, mut deliveries, mut bytes) = (consumer.next_tag, Vec::new(), 0);
             while deliveries.len() < MAX_BATCH
                 && bytes < FRAME_BYTES
-                && let Some(Staged { id, source, .. }) = consumer.cleared.pop_front_if(is_due)
-                && let Some((kept, attempt)) = self.contents.hand_out(id)
+                && let Some(Staged { id, source, since, .. }) = consumer.cleared.pop_front_if(is_due)
+                && let Some((kept, attempt, weight)) = self.contents.hand_out(id)
             {
                 let body = if let Source::Read(body) = source { body } else { kept.unwrap_or_default() };
                 bytes += body.len();
-                deliveries.push(Delivery::new(attempt, Envelope::new(body)));
-                consumer.unsettled.insert(consumer.next_tag, Unsettled { id, sent: commons.now });
+                deliveries.push(Delivery::new(attempt, Envelope::new(body).with_weight(weight)));
+                consumer
+                    .unsettled
+                    .insert(consumer.next_tag, Unsettled { id, taken: since, sent: commons.now });
                 consumer.next_tag += 1;
             }
             if deliveries.is_empty() {

@@ -162,7 +162,7 @@ impl Held {
         Self { entry, state: State::Ready, attempts: 0, abandoned: 0 }
     }
 
-    /// Takes a step. Settling is not one, since nothing is held after it.
+    /// Takes a step. Settling is not one, since nothing is held after it, and neither is a new weight.
     pub(crate) fn undergo(&mut self, change: &Change) {
         match change {
             Change::Taken => (self.state, self.attempts) = (State::Out, self.attempts.saturating_add(1)),
@@ -172,7 +172,7 @@ impl Held {
                 self.abandoned = self.abandoned.saturating_add((*abandoned).into());
             }
             Change::Parked { reason } => self.state = State::Parked(reason.clone()),
-            Change::Settled(_) => {}
+            Change::Settled(_) | Change::Reweighed(_) => {}
         }
     }
 }

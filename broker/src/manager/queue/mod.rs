@@ -15,8 +15,12 @@ mod consumer;
 mod contents;
 mod dead_letter;
 mod delivery;
+mod eviction;
 mod holding;
+mod pressure;
 mod publishing;
+mod report;
+mod screening;
 mod session;
 mod turns;
 mod verdicts;
@@ -29,19 +33,21 @@ pub(crate) use backlog::{Entry, Keep};
 pub(crate) use contents::{Contents, INDEX_DISK_BYTES};
 use indexmap::IndexMap;
 use mq_protocol::TOPICS;
-use mq_protocol::status::QueueStatus;
+
 use mq_sizing::Storage;
 pub(crate) use session::{Dormant, EXTEND_ROWS, MIN_PAGE_ROWS};
 pub(crate) use verdicts::Failure;
 
 use self::consumer::Consumer;
+use self::eviction::Draws;
 use self::holding::HELD_BYTES;
 use self::turns::Turns;
 use super::commons::{Account, Commons, Obstacle};
 use super::intake::Intake;
 use super::io::{DiskFault, Peer, ReadJob};
+use super::shedding::{Attendance, Meter, Shedder};
 use crate::config::QueueSettings;
-use crate::format::{Change, EntryId, Fate, QueueChanges, Record, Row, is_temporary, session_name};
+use crate::format::{Change, Drops, EntryId, Fate, QueueChanges, Record, Row, is_temporary, session_name};
 use crate::time::Time;
 
 /// The least time between two searches for expired messages. None is ever delivered meanwhile.
@@ -87,6 +93,12 @@ pub(crate) struct Queue {
     pub(crate) settings: QueueSettings,
     pub(crate) contents: Contents,
     pub(crate) intake: Intake,
+    /// Sessions and temporary queues have none.
+    pub(crate) meter: Option<Box<Meter>>,
+    pub(crate) shedder: Option<Box<Shedder>>,
+    draws: Draws,
+    /// The persistent messages that were shed as they came, and that the log has yet to hear of.
+    unrecorded: Drops,
     consumers: IndexMap<Peer, Consumer>,
     last_served: usize,
     turns: Turns,
@@ -115,6 +127,10 @@ impl Queue {
             name,
             contents: Contents::default(),
             intake: Intake::default(),
+            meter: None,
+            shedder: settings.shed.clone().map(|shed| Box::new(Shedder::new(shed))),
+            draws: Draws::default(),
+            unrecorded: Drops::default(),
             consumers: IndexMap::new(),
             last_served: 0,
             turns: Turns::default(),
@@ -142,8 +158,9 @@ impl Queue {
             let needs = intake.decide(self, commons);
             self.needs.merge(needs);
             let depth = self.contents.tally().depth;
+            self.thin(commons);
             self.deliver(commons);
-            // Delivery skips expired messages, which makes room.
+            // Shedding makes room, and so does delivery when it skips expired messages.
             if !intake.has_undecided() || self.contents.tally().depth == depth {
                 break;
             }
@@ -165,6 +182,11 @@ impl Queue {
         commons.journal.flush_notes();
         self.charge(commons);
         self.watch_leases();
+        if let Some(Attendance { outage_backlog, .. }) =
+            self.meter.as_mut().map(|meter| &mut meter.attendance)
+        {
+            *outage_backlog = self.contents.tally().depth.min(*outage_backlog);
+        }
         let sweep = self.contents.next_expiry().map(|next| next.max(self.sweep_after));
         [sweep, self.contents.holding().wake_at()]
             .into_iter()
@@ -355,29 +377,5 @@ impl Queue {
         commons.can_log(self.group_bytes(&Need::of_row(row), commons), moving)?;
         let (position, overhead) = commons.journal.append(&Record::Spilled(self.header(row)), body);
         Ok(self.contents.spilled(id, position, overhead as u16).inspect(|row| self.retain(row, commons)))
-    }
-
-    pub(crate) fn status(&self, manager: &str) -> QueueStatus {
-        let (tally, holding) = (self.contents.tally(), self.contents.holding());
-        let mut status = QueueStatus::default();
-        status.manager = manager.to_owned();
-        status.name = self.name.to_string();
-        status.storage = self.settings.storage.to_string();
-        status.books = self.contents.books();
-        status.refused = self.contents.counters().refused;
-        status.consumers = self.consumers.len() as u64;
-        status.in_flight = holding.out();
-        status.delayed = holding.delayed();
-        status.parked = holding.parked().len() as u64;
-        status.peak_depth = self.contents.peak_depth();
-        status.payload_bytes = tally.payload_bytes;
-        status.memory_bytes = tally.memory_bytes() + holding.bytes();
-        status.disk_bytes = tally.log_bytes;
-        status.ram_messages = self.settings.ram_messages;
-        status.limit_messages = self.settings.limit_messages;
-        status.limit_bytes = self.settings.limit_bytes;
-        status.routes = self.settings.routes;
-        status.plan = self.settings.plan_status();
-        status
     }
 }

@@ -1,15 +1,18 @@
 //! A queue as the destination of streams.
 
 use bytes::Bytes;
-use mq_protocol::{ErrorCode, Receipt, Summary};
+use mq_protocol::frame::Envelope;
+use mq_protocol::{Descriptor, ErrorCode, Receipt, Summary};
 use smallvec::smallvec;
 
 use super::Queue;
 use super::admission::{Need, Place};
 use crate::config::WhenFull;
-use crate::format::{EntryId, Fate, MessageHeader, Record, Row, StreamMark};
+use crate::format::{EntryId, Fate, MessageHeader, Reason, Record, Row, StreamMark};
 use crate::manager::commons::{Commons, Obstacle};
 use crate::manager::intake::{Destination, Hitch, Stall, Unit};
+use crate::manager::shedding::Lot;
+use crate::time::Time;
 
 impl Queue {
     pub(crate) fn stall(&self, obstacle: Obstacle) -> Stall {
@@ -32,20 +35,36 @@ impl Destination for Queue {
 
     const IS_UNIFORM: bool = true;
 
-    fn plan(&mut self, unit: Unit<'_>, commons: &mut Commons) -> Result<(Place, usize), Hitch> {
-        let need = Need::of(unit).map_err(|error| self.malformed(&error, commons))?;
+    fn plan(&mut self, unit: Unit<'_>, lot: Lot, commons: &mut Commons) -> Result<(Place, usize), Hitch> {
+        let mut need = Need::default();
+        self.begin_unit(lot);
+        for envelope in unit {
+            let descriptor =
+                Descriptor::of(&envelope.message).map_err(|error| self.malformed(&error, commons))?;
+            let summary = descriptor.summary();
+            need = need.and(envelope.message.len(), summary.payload_bytes, !summary.transient);
+            self.appraise(&descriptor, envelope);
+        }
         self.check_size(&need, commons)?;
+        if self.drops_unit() {
+            return Ok((Place::Shed(Reason::Overload), 0));
+        }
         let place = self.make_room(&need, commons).map_err(|obstacle| Hitch::NotNow(self.stall(obstacle)))?;
         Ok((place, if place == Place::Log { self.record_bytes(&need) } else { 0 }))
     }
 
-    fn admit(&mut self, message: &[u8], place: &mut Place, commons: &mut Commons) -> Receipt {
-        let (Ok(summary), Place::Ram | Place::Log) = (Summary::of(message), *place) else {
-            self.contents.accept_and_settle(1, Fate::Shed);
+    fn admit(&mut self, envelope: &Envelope, place: &mut Place, commons: &mut Commons) -> Receipt {
+        let message = &envelope.message[..];
+        let Ok(summary) = Summary::of(message) else {
+            // Only damage that a checksum has missed could leave a dead letter so.
+            self.contents.accept_and_settle(1, Fate::Lost);
+            return Receipt::Shed;
+        };
+        let Some(standing) = self.arrive(&summary, envelope.weight, *place, commons.now) else {
             return Receipt::Shed;
         };
         let id = EntryId::new(summary.priority, commons.take_sequence());
-        let mut row = self.row_for(id, &summary, message.len(), commons.now);
+        let mut row = self.row_for(id, &summary, message.len(), standing, commons.now);
         if *place == Place::Log {
             let (position, overhead) = commons.journal.append(&Record::Message(self.header(&row)), message);
             (row.position, row.record_overhead) = (position, overhead as u16);
@@ -66,8 +85,9 @@ impl Destination for Queue {
         }
     }
 
-    fn refuse(&mut self, count: u32, _: Option<usize>) {
+    fn refuse(&mut self, count: u32, _: Option<usize>, now: Time) {
         self.contents.refuse(count.into());
+        self.meter.iter_mut().for_each(|meter| meter.offered(count.into(), now));
     }
 
     fn explain(&self, code: ErrorCode, _: Option<usize>, commons: &Commons) -> String {
@@ -81,5 +101,9 @@ impl Destination for Queue {
     fn close_group(&mut self, stream: Option<StreamMark<'_>>, commons: &mut Commons) {
         let logged = self.contents.counters().logged;
         commons.journal.append(&Record::Accepted { queue: &self.name, logged, stream }, &[]);
+    }
+
+    fn close_round(&mut self, commons: &mut Commons) -> bool {
+        self.log_drops(commons)
     }
 }

@@ -6,7 +6,7 @@ use mq_log::Position;
 use super::Queue;
 use super::admission::{Need, Place};
 use super::consumer::Consumer;
-use crate::format::{Change, Fate, Row};
+use crate::format::{Change, Fate, Reason, Row};
 use crate::manager::commons::{Account, Commons, Obstacle};
 use crate::manager::io::Peer;
 
@@ -38,12 +38,12 @@ impl Queue {
         }
         let place = if row.is_logged() { Place::Log } else { Place::Ram };
         let is_kept = match self.make_room_at(place, &Need::of_row(&row), commons) {
-            Ok(Place::Shed) | Err(Obstacle::Full(_)) => false,
+            Ok(Place::Shed(_)) | Err(Obstacle::Full(_)) => false,
             made => made.map(|_| true)?,
         };
         match is_kept {
             true => self.enqueue(row, || body.cloned(), commons),
-            false => self.contents.accept_and_settle(1, Fate::Shed),
+            false => self.contents.accept_and_settle(1, Fate::Shed(Reason::Full)),
         }
         // A backlog that grows slowly would otherwise be all short pages, whose summaries every visit must read.
         if let Some(key) = self.contents.backlog().page_to_extend(row.id, EXTEND_ROWS) {

@@ -7,10 +7,12 @@ use mq_protocol::DEAD_LETTER;
 use mq_protocol::frame::{Settle, Verdict};
 
 use super::Queue;
-use super::consumer::Consumer;
+use super::consumer::{Consumer, Unsettled};
 use crate::format::{Change, EntryId, Fate, State};
 use crate::manager::commons::Commons;
 use crate::manager::io::Peer;
+use crate::manager::shedding::{Attendance, Service};
+use crate::time::Time;
 
 const MAX_REASON_BYTES: usize = 256;
 
@@ -28,7 +30,10 @@ pub(crate) enum Failure {
 }
 
 impl Queue {
-    pub(crate) fn add_consumer(&mut self, peer: Peer, credit: u32) {
+    pub(crate) fn add_consumer(&mut self, peer: Peer, credit: u32, now: Time) {
+        if let Some(meter) = self.meter.as_mut().filter(|_| self.consumers.is_empty()) {
+            meter.attendance = Attendance::begin(now, self.contents.tally().depth);
+        }
         // A session has one consumer at most, and there may be many sessions.
         self.consumers.reserve_exact(1);
         self.consumers.insert(peer, Consumer { credit: credit.into(), ..Consumer::default() });
@@ -38,13 +43,17 @@ impl Queue {
         let Some(slot) = self.consumers.get_mut(&peer) else { return };
         let mut consumer = std::mem::take(slot);
         consumer.credit = consumer.credit.saturating_add(frame.credit.into());
+        let mut service = Service::at(commons.now);
         for run in &frame.runs {
             let tags = run.first..run.first.saturating_add(run.count.into());
             let reason = match &run.verdict {
                 Verdict::Reject(reason) if &*self.name != DEAD_LETTER => Some(rejection(reason)),
                 _ => None,
             };
-            while let Some(id) = consumer.settle_one(tags.clone()) {
+            while let Some(Unsettled { id, taken, sent }) = consumer.settle_one(tags.clone()) {
+                if run.verdict != Verdict::Release {
+                    service.add(taken, sent.max(self.free_server(&mut consumer, commons)));
+                }
                 let change = match (&run.verdict, &reason) {
                     (_, Some(reason)) => Change::Parked { reason: reason.clone() },
                     (Verdict::Ack, _) => Change::Settled(Fate::Acked),
@@ -57,7 +66,10 @@ impl Queue {
                     ),
                     _ => self.after(Failure::Retry(None), id, true, commons),
                 };
-                self.change(id, &change, commons);
+                let acked = self.change(id, &change, commons).filter(|_| run.verdict == Verdict::Ack);
+                if let Some((shedder, row)) = self.shedder.as_mut().zip(acked) {
+                    shedder.acked(row.weight);
+                }
             }
             if run.verdict == Verdict::Release && tags.end > consumer.next_tag {
                 consumer.stopped = true;
@@ -65,6 +77,15 @@ impl Queue {
             }
         }
         self.consumers.insert(peer, consumer);
+        self.meter.iter_mut().for_each(|meter| meter.served(&service));
+    }
+
+    /// A verdict frees a server, which is the pool's or else the consumer itself. Gives the time when it last was.
+    fn free_server(&self, consumer: &mut Consumer, commons: &mut Commons) -> Time {
+        match self.settings.pool.and_then(|pool| commons.servers[pool].as_mut()) {
+            Some(servers) => servers.finish(commons.now),
+            None => std::mem::replace(&mut consumer.last_verdict, commons.now),
+        }
     }
 
     /// What follows a failed attempt. A message is dead-lettered only for a failure that is surely its own.

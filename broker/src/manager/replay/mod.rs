@@ -13,8 +13,8 @@ use super::queue::{Entry, Role};
 use super::sessions::Urge;
 use super::{ALL_SESSIONS, Manager};
 use crate::format::{
-    Change, EntryId, Fate, IdRun, ListedPage, MessageHeader, Meta, Record, Row, SavedQueue, SavedSession,
-    SegmentUse, SessionTotals, session_name,
+    Change, EntryId, Fate, IdRun, ListedPage, MessageHeader, Meta, Reason, Record, Row, SavedQueue,
+    SavedSession, SegmentUse, SessionTotals, session_name,
 };
 use crate::time::WallTime;
 
@@ -104,7 +104,7 @@ impl Replay {
             Record::Message(header) => self.message(&header, position, message, overhead, false)?,
             Record::Spilled(header) => self.message(&header, position, message, overhead, true)?,
             Record::Changed { queue, change, ids }
-                if !self.rebuilding || matches!(change, Change::Settled(_)) =>
+                if !self.rebuilding || matches!(change, Change::Settled(_) | Change::Reweighed(_)) =>
             {
                 self.changed(queue, &change, &ids)?;
             }
@@ -137,6 +137,10 @@ impl Replay {
                     self.manager.commons.stash(Arc::new(key.into_owned()), Some(position.into_owned()));
                 }
             }
+            Record::Shed { queue, drops } => {
+                let slot = self.touch(queue)?;
+                drops.iter().for_each(|dropped| self.manager.queues[slot].contents.accept_and_shed(dropped));
+            }
             Record::Retired(key) => self.manager.commons.stash(Arc::new(key.into_owned()), None),
             Record::Changed { .. } => {}
         }
@@ -166,6 +170,7 @@ impl Replay {
                 payload_bytes: Summary::of(message).map_or(0, |summary| summary.payload_bytes as u32),
                 record_overhead: overhead.div_ceil(header.targets.len()).try_into().unwrap_or(u16::MAX),
                 band: target.band,
+                weight: target.weight,
             };
             self.reach(slot, row.id)?;
             self.manager.revive(slot);
@@ -216,7 +221,7 @@ impl Replay {
             self.reach(slot, id)?;
             let Manager { queues, commons, .. } = &mut self.manager;
             match row {
-                _ if !is_kept => queues[slot].contents.accept_and_settle(1, Fate::Shed),
+                _ if !is_kept => queues[slot].contents.accept_and_settle(1, Fate::Shed(Reason::Full)),
                 Some(row) => {
                     queues[slot].retain(&row, commons);
                     queues[slot].contents.accept(Entry { row, body: None });

@@ -113,7 +113,10 @@ impl Manager {
                 break;
             } else if let Some((peer, answer)) = session.peer.zip(session.answer.take()) {
                 self.commons.send(peer, answer.0);
-                answer.1.into_iter().for_each(|credit| self.queues[slot].add_consumer(peer, credit));
+                answer
+                    .1
+                    .into_iter()
+                    .for_each(|credit| self.queues[slot].add_consumer(peer, credit, self.commons.now));
             } else if let Some(errand) = session.errands.pop_front() {
                 self.sessions.errand_bytes -= errand.bytes();
                 self.run(slot, errand);

@@ -3,22 +3,25 @@
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
+use mq_protocol::frame::Envelope;
 use mq_protocol::{Descriptor, ErrorCode, Receipt, Summary};
 use mq_routing::{Key, check_topic};
 use slab::Slab;
 use smallvec::SmallVec;
 
-use crate::format::{EntryId, Fate, MessageHeader, Record, Row, StreamMark, StreamPosition};
+use crate::format::{EntryId, Fate, MessageHeader, Reason, Record, Row, StreamMark, StreamPosition};
 use crate::manager::agenda::Agenda;
 use crate::manager::commons::{Commons, Obstacle};
 use crate::manager::intake::{Destination, Hitch, Stall, Unit, max_trailer_bytes};
 use crate::manager::queue::{Need, Place, Queue};
 use crate::manager::sessions::{Directory, Interest};
+use crate::manager::shedding::Lot;
+use crate::time::Time;
 
 /// The most that a record takes for a message beyond its bytes and targets, with the run of its outcome.
 const MESSAGE_BYTES: usize = 64 + StreamPosition::RUN_BYTES;
 /// The same for a target, and for a queue's `Accepted` record, beyond the queue's name.
-const TARGET_BYTES: usize = 16;
+const TARGET_BYTES: usize = 24;
 const ACCEPTED_BYTES: usize = 64;
 
 /// What a unit asks of one queue.
@@ -27,6 +30,12 @@ struct Leg {
     slot: usize,
     need: Need,
     place: Place,
+}
+
+impl Leg {
+    fn is_shed(&self) -> bool {
+        matches!(self.place, Place::Shed(_))
+    }
 }
 
 /// Where the unit last planned goes. It is kept between units to spare the allocator.
@@ -40,6 +49,8 @@ pub(super) struct Routing {
     /// The queues that have logged messages which no `Accepted` record follows yet, and what those will take.
     unclosed: BTreeSet<usize>,
     closing_bytes: usize,
+    /// The queues that have shed arrivals in this round.
+    shedding: BTreeSet<usize>,
     slots: Vec<usize>,
     probes: Vec<Key>,
 }
@@ -55,7 +66,8 @@ pub(super) struct Fanout<'a> {
 
 impl Fanout<'_> {
     /// Adds a message to the routing, and gives the most that its record takes.
-    fn route(&mut self, message: &[u8], commons: &Commons) -> Result<usize, Hitch> {
+    fn route(&mut self, envelope: &Envelope, lot: Lot, commons: &Commons) -> Result<usize, Hitch> {
+        let message = &envelope.message[..];
         let own = &self.queues[self.own];
         let descriptor = Descriptor::of(message).map_err(|error| own.malformed(&error, commons))?;
         let bad_topic = |cause: &dyn std::fmt::Display| {
@@ -75,30 +87,39 @@ impl Fanout<'_> {
             let known =
                 (!messages.is_empty()).then(|| legs.iter().position(|leg| leg.slot == slot)).flatten();
             let way = known.unwrap_or_else(|| {
+                self.queues[slot].begin_unit(lot);
                 legs.push(Leg { slot, need: Need::default(), place: Place::Ram });
                 legs.len() - 1
             });
             let persistent = !summary.transient && (slot != self.own || interest == Interest::Lasting);
             legs[way].need = legs[way].need.and(message.len(), summary.payload_bytes, persistent);
             ways.push(way);
+            self.queues[slot].appraise(&descriptor, envelope);
             bytes += TARGET_BYTES + self.queues[slot].name.len();
         }
         messages.push((summary, ways.len()));
         Ok(bytes)
     }
 
-    /// Chooses each leg's place, and gives the first that is in the log. Once a record is written, every queue
+    /// Chooses each leg's place, and says whether any is in the log. Once a record is written, every queue
     /// that can use it does, so that `stored` is as true of one as of another.
-    fn place(&mut self, commons: &Commons) -> Result<Option<usize>, Hitch> {
-        let mut logged = None;
-        for leg in &self.routing.legs {
-            let queue = &self.queues[leg.slot];
-            queue.check_size(&leg.need, commons)?;
-            logged = logged.or((queue.place_for(&leg.need, commons) == Place::Log).then_some(leg.slot));
-        }
+    fn place(&mut self, commons: &Commons) -> Result<bool, Hitch> {
+        let mut logged = false;
         for leg in &mut self.routing.legs {
+            let queue = &mut self.queues[leg.slot];
+            // What is too large for a queue that sheds is only shed there.
+            if !queue.yields() {
+                queue.check_size(&leg.need, commons)?;
+            }
+            if queue.drops_unit() {
+                leg.place = Place::Shed(Reason::Overload);
+            } else if queue.place_for(&leg.need, commons) == Place::Log {
+                logged = true;
+            }
+        }
+        for leg in self.routing.legs.iter_mut().filter(|leg| !leg.is_shed()) {
             let can_log = self.queues[leg.slot].settings.storage != mq_sizing::Storage::Memory;
-            leg.place = if logged.is_some() && can_log { Place::Log } else { Place::Ram };
+            leg.place = if logged && can_log { Place::Log } else { Place::Ram };
         }
         Ok(logged)
     }
@@ -107,13 +128,32 @@ impl Fanout<'_> {
         Stall { queue: Some(slot), ..self.queues[slot].stall(obstacle) }
     }
 
+    /// The log cannot take the unit now. That stops it only if a queue which needs the log does not shed.
+    fn do_without_log(&mut self, obstacle: Obstacle, commons: &Commons) -> Result<(), Stall> {
+        let needs_log = |queue: &Queue, leg: &Leg| {
+            leg.place == Place::Log && queue.place_for(&leg.need, commons) == Place::Log
+        };
+        let insists =
+            |leg: &&Leg| needs_log(&self.queues[leg.slot], leg) && !self.queues[leg.slot].sheds_for(obstacle);
+        if let Some(leg) = self.routing.legs.iter().find(insists) {
+            return Err(self.stall(leg.slot, obstacle));
+        }
+        for leg in self.routing.legs.iter_mut().filter(|leg| leg.place == Place::Log) {
+            leg.place =
+                if needs_log(&self.queues[leg.slot], leg) { Place::Shed(Reason::Disk) } else { Place::Ram };
+        }
+        Ok(())
+    }
+
     /// Nothing is dropped for a unit until every lossless queue has room for it.
     fn make_room(&mut self, commons: &mut Commons) -> Result<(), Stall> {
-        for Leg { slot, need, place } in &self.routing.legs {
+        for Leg { slot, need, place } in self.routing.legs.iter().filter(|leg| !leg.is_shed()) {
             self.queues[*slot].has_room_at(*place, need, commons).map_err(|why| self.stall(*slot, why))?;
         }
         for way in 0..self.routing.legs.len() {
-            let Leg { slot, need, place } = self.routing.legs[way];
+            let Leg { slot, need, place: place @ (Place::Ram | Place::Log) } = self.routing.legs[way] else {
+                continue;
+            };
             let depth = self.queues[slot].contents.tally().depth;
             let made = self.queues[slot].make_room_at(place, &need, commons);
             // What it has dropped must reach the next checkpoint even if the unit now has to wait.
@@ -121,6 +161,9 @@ impl Fanout<'_> {
                 self.agenda.activate(slot);
             }
             self.routing.legs[way].place = made.map_err(|why| self.stall(slot, why))?;
+        }
+        for Leg { slot, need, place } in &mut self.routing.legs {
+            *place = self.queues[*slot].contest(*place, need, commons);
         }
         Ok(())
     }
@@ -147,13 +190,13 @@ impl Destination for Fanout<'_> {
 
     const IS_UNIFORM: bool = false;
 
-    fn plan(&mut self, mut unit: Unit<'_>, commons: &mut Commons) -> Result<(usize, usize), Hitch> {
+    fn plan(&mut self, mut unit: Unit<'_>, lot: Lot, commons: &mut Commons) -> Result<(usize, usize), Hitch> {
         self.routing.legs.clear();
         self.routing.ways.clear();
         self.routing.messages.clear();
-        let records = unit.try_fold(0, |sum, envelope| Ok(sum + self.route(&envelope.message, commons)?))?;
+        let records = unit.try_fold(0, |sum, envelope| Ok(sum + self.route(envelope, lot, commons)?))?;
         let mut log_bytes = 0;
-        if let Some(first) = self.place(commons)? {
+        if self.place(commons)? {
             let closing =
                 self.routing.legs.iter().map(|leg| ACCEPTED_BYTES + self.queues[leg.slot].name.len());
             log_bytes = records + closing.sum::<usize>();
@@ -166,24 +209,38 @@ impl Destination for Fanout<'_> {
                 );
                 return Err(Hitch::Never(ErrorCode::TooLarge, text));
             }
-            commons.can_log(group_bytes, false).map_err(|why| Hitch::NotNow(self.stall(first, why)))?;
+            if let Err(obstacle) = commons.can_log(group_bytes, false) {
+                self.do_without_log(obstacle, commons).map_err(Hitch::NotNow)?;
+            }
         }
         self.make_room(commons).map_err(Hitch::NotNow)?;
-        Ok((0, log_bytes))
+        Ok((0, if self.routing.legs.iter().any(|leg| leg.place == Place::Log) { log_bytes } else { 0 }))
     }
 
-    fn admit(&mut self, message: &[u8], admitted: &mut usize, commons: &mut Commons) -> Receipt {
-        let Routing { legs, ways, messages, .. } = &*self.routing;
+    fn admit(&mut self, envelope: &Envelope, admitted: &mut usize, commons: &mut Commons) -> Receipt {
+        let (message, Routing { legs, ways, messages, shedding, .. }) =
+            (&envelope.message[..], &mut *self.routing);
         let start = admitted.checked_sub(1).map_or(0, |before| messages[before].1);
         let (summary, end) = messages[*admitted];
         *admitted += 1;
         let id = EntryId::new(summary.priority, commons.take_sequence());
-        let row = |&Leg { slot, place, .. }: &Leg| {
-            (slot, place, self.queues[slot].row_for(id, &summary, message.len(), commons.now))
-        };
-        let mut rows: SmallVec<[_; 4]> = ways[start..end].iter().map(|&way| row(&legs[way])).collect();
+        let mut rows: SmallVec<[_; 4]> = SmallVec::new();
+        for &Leg { slot, place, .. } in ways[start..end].iter().map(|&way| &legs[way]) {
+            let queue = &mut self.queues[slot];
+            match queue.arrive(&summary, envelope.weight, place, commons.now) {
+                Some(standing) => rows.push((
+                    slot,
+                    place,
+                    queue.row_for(id, &summary, message.len(), standing, commons.now),
+                )),
+                None => _ = shedding.insert(slot),
+            }
+            if slot != self.own {
+                self.agenda.activate(slot);
+            }
+        }
         if rows.last().is_none_or(|(slot, ..)| *slot != self.own) {
-            let fate = if rows.is_empty() { Fate::Shed } else { Fate::Moved };
+            let fate = if start == end { Fate::Shed(Reason::Unrouted) } else { Fate::Moved };
             self.queues[self.own].contents.accept_and_settle(1, fate);
         }
         let any = |wanted| rows.iter().any(|(_, place, _)| *place == wanted);
@@ -196,21 +253,15 @@ impl Destination for Fanout<'_> {
             self.log(id, message, &mut rows, commons);
         }
         let mut body = None;
-        for (slot, place, row) in rows {
+        for (slot, _, row) in rows {
             let queue = &mut self.queues[slot];
-            match place {
-                Place::Shed => queue.contents.accept_and_settle(1, Fate::Shed),
-                _ => queue.enqueue(
-                    row,
-                    || Some(body.get_or_insert_with(|| Bytes::copy_from_slice(message)).clone()),
-                    commons,
-                ),
-            }
+            queue.enqueue(
+                row,
+                || Some(body.get_or_insert_with(|| Bytes::copy_from_slice(message)).clone()),
+                commons,
+            );
             // The next queue must see what this one has taken of the budgets.
             queue.charge(commons);
-            if slot != self.own {
-                self.agenda.activate(slot);
-            }
         }
         receipt
     }
@@ -224,10 +275,10 @@ impl Destination for Fanout<'_> {
         self.queues[slot].has_room_for(need, None, commons).map_err(|stall| self.stall(slot, stall.obstacle))
     }
 
-    fn refuse(&mut self, count: u32, queue: Option<usize>) {
-        self.queues[self.own].refuse(count, None);
+    fn refuse(&mut self, count: u32, queue: Option<usize>, now: Time) {
+        self.queues[self.own].refuse(count, None, now);
         if let Some(slot) = queue.filter(|&slot| slot != self.own) {
-            self.queues[slot].refuse(count, None);
+            self.queues[slot].refuse(count, None, now);
             self.agenda.activate(slot);
         }
     }
@@ -246,5 +297,10 @@ impl Destination for Fanout<'_> {
             self.queues[slot].close_group(None, commons);
         }
         self.queues[self.own].close_group(stream, commons);
+    }
+
+    fn close_round(&mut self, commons: &mut Commons) -> bool {
+        let slots = std::mem::take(&mut self.routing.shedding);
+        slots.into_iter().filter(|&slot| self.queues[slot].log_drops(commons)).count() > 0
     }
 }

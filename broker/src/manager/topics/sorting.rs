@@ -4,7 +4,7 @@ use bytes::Bytes;
 use mq_protocol::Descriptor;
 use mq_routing::Key;
 
-use crate::format::{Change, EntryId, Fate, Row};
+use crate::format::{Change, EntryId, Fate, Reason, Row};
 use crate::manager::Manager;
 use crate::manager::commons::Obstacle;
 
@@ -29,7 +29,9 @@ impl Manager {
     }
 
     fn sort(&mut self, row: Row, body: &Bytes, probes: &mut Vec<Key>) {
-        let Ok(descriptor) = Descriptor::of(body) else { return self.conclude(row.id, Fate::Shed) };
+        let Ok(descriptor) = Descriptor::of(body) else {
+            return self.conclude(row.id, Fate::Shed(Reason::Unrouted));
+        };
         let is_wanted = self.offer_to_temporaries(row, body, &descriptor, probes);
         self.sessions.directory.probe(&descriptor, probes);
         match probes.is_empty() {
@@ -72,7 +74,11 @@ impl Manager {
             self.commons.settings.routes.matches(&descriptor, &mut queues);
             !queues.is_empty()
         };
-        if is_wanted || descriptor().is_some_and(has_queue) { Fate::Acked } else { Fate::Shed }
+        if is_wanted || descriptor().is_some_and(has_queue) {
+            Fate::Acked
+        } else {
+            Fate::Shed(Reason::Unrouted)
+        }
     }
 
     pub(super) fn conclude(&mut self, id: EntryId, fate: Fate) {

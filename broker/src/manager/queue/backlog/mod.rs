@@ -3,11 +3,14 @@
 //! A page is changed only in RAM, and leaves RAM only once a checkpoint has saved it. So the store's copy of
 //! a page that is not in RAM is always current.
 
+mod drawing;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound::{Excluded, Unbounded};
 
 use bytes::Bytes;
 
+use self::drawing::Bands;
 use crate::format::{EntryId, ListedPage, PageSummary, Row, SavedPage};
 use crate::time::Time;
 
@@ -15,7 +18,7 @@ use crate::time::Time;
 const PAGE_ROWS: usize = if cfg!(test) { 24 } else { 1024 };
 /// A page this small takes little more RAM than its summary would.
 const MIN_EVICTED_ROWS: usize = 16;
-const PAGE_BYTES: u64 = 256;
+const PAGE_BYTES: u64 = 320;
 
 #[derive(Debug)]
 pub(crate) struct Entry {
@@ -37,6 +40,7 @@ struct Page {
     rows: Rows,
     /// No entry expires before this.
     earliest_expiry: Time,
+    bands: Bands<u32>,
     in_store: bool,
     changed: bool,
 }
@@ -78,6 +82,7 @@ pub(crate) struct Backlog {
     emptied: Vec<EntryId>,
     /// The entries that the loaded pages have room for.
     slots: usize,
+    bands: Bands<u64>,
 }
 
 impl Backlog {
@@ -88,7 +93,9 @@ impl Backlog {
             ListedPage::Inline(rows) => (PageSummary::of(&rows)?, self.entries_of(rows)),
         };
         let (earliest_expiry, in_store) = (summary.earliest_expiry, matches!(rows, Rows::Stored(_)));
-        self.pages.insert(key, Page { rows, earliest_expiry, in_store, changed: false });
+        let bands = Bands(summary.bands);
+        self.bands.add(&bands);
+        self.pages.insert(key, Page { rows, earliest_expiry, bands, in_store, changed: false });
         Some(summary)
     }
 
@@ -166,12 +173,14 @@ impl Backlog {
         entries.append(more);
         self.slots += entries.capacity();
         (page.earliest_expiry, page.changed) = (page.earliest_expiry.min(next.earliest_expiry), true);
+        page.bands.add(&next.bands);
         self.pages.remove(&next_key);
         true
     }
 
     pub(crate) fn insert(&mut self, entry: Entry) {
         let row = entry.row;
+        self.bands[row.band] += 1;
         let before = self.pages.range_mut(EntryId::first_of(row.id.rank())..=row.id).next_back();
         if let Some((_, page)) = before
             && let Rows::Loaded(entries) = &mut page.rows
@@ -185,13 +194,17 @@ impl Backlog {
                 self.slots += entries.capacity();
                 page.earliest_expiry = page.earliest_expiry.min(row.expires);
                 page.changed |= row.is_logged();
+                page.bands[row.band] += 1;
                 return;
             }
         }
         let entries = VecDeque::from([entry]);
         self.slots += entries.capacity();
         let (rows, changed) = (Rows::Loaded(entries), row.is_logged());
-        self.pages.insert(row.id, Page { rows, earliest_expiry: row.expires, in_store: false, changed });
+        let mut bands = Bands::default();
+        bands[row.band] = 1;
+        self.pages
+            .insert(row.id, Page { rows, earliest_expiry: row.expires, bands, in_store: false, changed });
     }
 
     pub(crate) fn get(&self, id: EntryId) -> Option<&Entry> {
@@ -199,7 +212,7 @@ impl Backlog {
         entries.get(find(entries, id)?)
     }
 
-    /// An entry that is about to be logged.
+    /// An entry that is about to be logged or reweighed.
     pub(crate) fn get_mut(&mut self, id: EntryId) -> Option<&mut Entry> {
         let page = self.pages.range_mut(..=id).next_back()?.1;
         let Rows::Loaded(entries) = &mut page.rows else { return None };
@@ -212,6 +225,8 @@ impl Backlog {
         let Rows::Loaded(entries) = &mut page.rows else { return None };
         let entry = entries.remove(find(entries, id)?)?;
         page.changed |= entry.row.is_logged();
+        page.bands[entry.row.band] -= 1;
+        self.bands[entry.row.band] -= 1;
         if entries.is_empty() {
             self.slots -= entries.capacity();
             self.emptied.extend(page.in_store.then_some(key));

@@ -1,0 +1,149 @@
+//! The pools: queues that share one capacity, over which shedding is planned.
+
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use mq_protocol::check_name;
+use mq_sizing::shed::Objective;
+use serde::Deserialize;
+
+use super::values::Positive;
+use super::{ConfigError, QueueSettings, ShedSettings};
+
+const MAX_SERVERS: u64 = 4096;
+/// A pool is planned up to a hundred times a second.
+const MAX_QUEUES: usize = 256;
+const DEFAULT_WINDOW: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table such as { queues = [\"tolls\", \"speeds\"] }")]
+pub(super) struct Table {
+    queues: Vec<String>,
+    objective: Option<String>,
+    headroom: Option<f64>,
+    servers: Option<Positive<u64>>,
+    window: Option<Positive<Duration>>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct PoolSettings {
+    /// A queue that sheds and is in no declared pool has one of its own name.
+    pub(crate) name: String,
+    /// Their places among the manager's queues.
+    pub(crate) queues: Vec<usize>,
+    pub(crate) objective: Objective,
+    pub(crate) headroom: f64,
+    /// How many messages it works on at once. One that was not declared has as many as its queue has consumers.
+    pub(crate) servers: Option<u64>,
+    /// The span of the sums whose accuracy counts.
+    pub(crate) window: Duration,
+}
+
+/// Gives all the pools, and tells each queue which is its own.
+pub(super) fn resolve(
+    tables: &IndexMap<String, Table>,
+    queues: &mut IndexMap<String, QueueSettings>,
+) -> Result<Vec<PoolSettings>, ConfigError> {
+    let mut pools = Vec::new();
+    for (name, table) in tables {
+        let pool =
+            declared(name, table, &pools, queues).map_err(|error| error.within(&format!("pools.{name}")))?;
+        pools.push(pool);
+    }
+    for (slot, (name, queue)) in queues.iter_mut().enumerate() {
+        let Some(shed) = &queue.shed else { continue };
+        let pool = queue.pool.map(|index| &pools[index]);
+        check_member(shed, pool).map_err(|error| error.within(&format!("queues.{name}.shed")))?;
+        if queue.pool.is_none() {
+            queue.pool = Some(pools.len());
+            pools.push(PoolSettings {
+                name: name.clone(),
+                queues: vec![slot],
+                objective: Objective::Utility,
+                headroom: 1.0,
+                servers: None,
+                window: DEFAULT_WINDOW,
+            });
+        }
+    }
+    Ok(pools)
+}
+
+fn declared(
+    name: &str,
+    table: &Table,
+    earlier: &[PoolSettings],
+    queues: &mut IndexMap<String, QueueSettings>,
+) -> Result<PoolSettings, ConfigError> {
+    check_name(name).map_err(|error| ConfigError::at("", error))?;
+    let refuse = |key: &str, cause: &str| Err(ConfigError::at(key, cause));
+    let objective = table.objective.as_deref().map_or(Ok(Objective::Utility), str::parse);
+    let pool = PoolSettings {
+        name: name.to_owned(),
+        queues: members(table, earlier, queues)?,
+        objective: objective.map_err(|error| ConfigError::at("objective", error))?,
+        headroom: table.headroom.unwrap_or(1.0),
+        servers: Some(table.servers.map_or(1, |servers| servers.0)),
+        window: table.window.map_or(DEFAULT_WINDOW, |window| window.0),
+    };
+    let dry_runs: Vec<_> =
+        pool.queues.iter().filter_map(|&slot| Some(queues[slot].shed.as_ref()?.dry_run)).collect();
+    if !(0.01..=1.0).contains(&pool.headroom) {
+        refuse("headroom", "this is the share of the capacity that may be used; give 0.01 to 1, such as 0.9")
+    } else if pool.servers > Some(MAX_SERVERS) {
+        refuse("servers", &format!("this is too many; give at most {MAX_SERVERS}"))
+    } else if table.window.is_some() && pool.objective != Objective::Accuracy {
+        refuse("window", "this is for objective = \"accuracy\"; remove it, or use that")
+    } else if dry_runs.contains(&true) && dry_runs.contains(&false) {
+        refuse("queues", "one plan covers all of these, so it cannot be a dry run for only some")
+    } else {
+        Ok(pool)
+    }
+}
+
+fn members(
+    table: &Table,
+    earlier: &[PoolSettings],
+    queues: &mut IndexMap<String, QueueSettings>,
+) -> Result<Vec<usize>, ConfigError> {
+    if !(1..=MAX_QUEUES).contains(&table.queues.len()) {
+        return Err(ConfigError::at("queues", format!("name 1 to {MAX_QUEUES} of this manager's queues")));
+    }
+    let join = |(index, name): (usize, &String)| {
+        let refuse = |cause| ConfigError::at(format!("queues[{index}]"), cause);
+        let (slot, _, queue) = queues
+            .get_full_mut(name)
+            .ok_or_else(|| refuse(format!("this manager declares no queue {name:?}; check the name")))?;
+        match queue.pool.replace(earlier.len()).map(|other| earlier.get(other)) {
+            None => Ok(slot),
+            Some(None) => Err(refuse(format!("{name:?} is named twice; name it once"))),
+            Some(Some(other)) => {
+                Err(refuse(format!("{name:?} is in pool {}; a queue has one pool", other.name)))
+            }
+        }
+    };
+    table.queues.iter().enumerate().map(join).collect()
+}
+
+/// Refuses what the pool's objective would leave without effect.
+fn check_member(shed: &ShedSettings, pool: Option<&PoolSettings>) -> Result<(), ConfigError> {
+    let objective = pool.map(|pool| pool.objective);
+    if objective == Some(Objective::Accuracy) && shed.semantic.is_some() {
+        let cause = "dropping by value would bias the sums of an \"accuracy\" pool; use \"random\"";
+        return Err(ConfigError::at("policy", cause));
+    }
+    let keys = [
+        ("importance", shed.importance.is_some(), Objective::Utility),
+        ("tolerance", shed.tolerance.is_some(), Objective::Utility),
+        ("sum", shed.sum.is_some(), Objective::Accuracy),
+    ];
+    match keys.into_iter().find(|&(_, is_given, needed)| is_given && objective != Some(needed)) {
+        Some((key, _, needed)) => Err(ConfigError::at(
+            key,
+            format!(
+                "this weighs a queue against the others of a pool with objective = \"{needed}\"; put it in one"
+            ),
+        )),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,143 @@
+//! How much a queue can bear: its backlog against its delay, its limits and the manager's budgets.
+
+use std::time::Duration;
+
+use mq_sizing::Storage;
+
+use super::Queue;
+use crate::format::Reason;
+use crate::manager::commons::Commons;
+use crate::manager::shedding::{Demand, Shedder};
+
+/// The work that is kept in flight beyond a round trip: this part of `max_delay`, and at most so much.
+const PARTS_IN_FLIGHT: u32 = 10;
+const MAX_WORK_IN_FLIGHT: Duration = Duration::from_millis(100);
+/// The shares of the longest wait at which shedding starts, and beyond which what waits is thinned.
+const START_AT: f64 = 0.75;
+const THIN_AT: f64 = 0.9;
+/// The seconds of work that a lossless queue with no plan may gather before its pool sheds for it.
+const LOSSLESS_BURST: f64 = 1.0;
+/// The least burst for a queue with no plan, limit or delay.
+const MIN_BURST: u64 = 1024;
+
+impl Queue {
+    /// Its shedder, unless that only counts.
+    pub(super) fn live_shedder(&self) -> Option<&Shedder> {
+        self.shedder.as_deref().filter(|shedder| !shedder.settings.dry_run)
+    }
+
+    /// How many of its messages can be worked on at once.
+    pub(crate) fn servers(&self, commons: &Commons) -> u64 {
+        let declared = self.settings.pool.and_then(|pool| commons.settings.pools[pool].servers);
+        declared.unwrap_or(self.consumers.len() as u64)
+    }
+
+    fn pace(&self) -> Option<f64> {
+        self.meter.as_ref()?.attendance.pace()
+    }
+
+    fn max_delay(&self) -> Option<Duration> {
+        self.settings.shed.as_ref()?.max_delay
+    }
+
+    /// The time for which a delivery is meant to be in flight.
+    fn transit(&self) -> Duration {
+        let work =
+            self.max_delay().map_or(Duration::MAX, |delay| delay / PARTS_IN_FLIGHT).min(MAX_WORK_IN_FLIGHT);
+        work + self.meter.as_ref().and_then(|meter| meter.attendance.round_trip).unwrap_or_default()
+    }
+
+    /// What is in flight can be neither seen as a backlog nor shed, so a queue that sheds keeps it short.
+    pub(super) fn in_flight_cap(&self, commons: &Commons) -> u64 {
+        let (Some(meter), Some(_), false) =
+            (&self.meter, self.live_shedder(), self.settings.is_in_flight_stated)
+        else {
+            return self.settings.in_flight;
+        };
+        let least = 2 * self.servers(commons).max(self.consumers.len() as u64);
+        let by_pace = self.pace().map_or(0, |pace| (self.transit().as_secs_f64() / pace) as u64);
+        let by_limit = self.settings.limit_messages.map_or(u64::MAX, |limit| limit / 4);
+        // It at most doubles with each round trip, until the pace is sure.
+        by_pace.min(by_limit).min(least + meter.attendance.verdicts).max(least).min(self.settings.in_flight)
+    }
+
+    /// How long a message may wait here, and still be worked on within `max_delay`.
+    pub(super) fn longest_wait(&self) -> Option<Duration> {
+        self.max_delay().map(|delay| delay.saturating_sub(self.transit() / 2 * 3).max(delay / 4))
+    }
+
+    /// How many messages the consumers take in that time.
+    fn timely_messages(&self) -> Option<f64> {
+        Some(self.longest_wait()?.as_secs_f64() / self.pace()?)
+    }
+
+    /// Whether so many wait that the last would be late.
+    pub(super) fn is_overlong(&self) -> bool {
+        self.timely_messages()
+            .is_some_and(|timely| self.contents.waiting() as f64 > (THIN_AT * timely).max(1.0))
+    }
+
+    pub(crate) fn demand(&self, commons: &Commons) -> Demand {
+        let Some(meter) = self.meter.as_ref().filter(|_| self.has_consumers()) else {
+            return Demand::default();
+        };
+        let planned =
+            self.settings.sizing.as_ref().map(|sizing| sizing.0.workload.service_time.as_secs_f64());
+        let outage_backlog = meter.attendance.outage_backlog;
+        let backlog = self.contents.tally().depth.saturating_sub(outage_backlog);
+        let by_room = backlog as f64 / self.burst_room(outage_backlog, commons).max(1) as f64;
+        let by_delay = (self.timely_messages())
+            .map_or(0.0, |timely| self.contents.waiting() as f64 / (START_AT * timely).max(1.0));
+        let cost = meter.cost().or(planned).unwrap_or(0.0);
+        Demand { rate: meter.rate(commons.now), cost, backlog, fill: by_room.max(by_delay) }
+    }
+
+    /// The most messages that are taken for a burst, on top of what an outage has left.
+    fn burst_room(&self, outage_backlog: u64, commons: &Commons) -> u64 {
+        let settings = &self.settings;
+        let free = self.capacity(commons).saturating_sub(outage_backlog);
+        if let Some((_, plan)) = settings.sizing.as_deref() {
+            return (plan.burst_messages + plan.in_flight)
+                .min(free.saturating_sub(plan.batch_room).max(free / 2));
+        }
+        let is_bounded =
+            settings.limit_messages.or(settings.limit_bytes).is_some() || self.max_delay().is_some();
+        let burst = match settings.shed {
+            None => self
+                .pace()
+                .map_or(u64::MAX, |pace| (LOSSLESS_BURST / pace) as u64)
+                .max(self.consumers.len() as u64),
+            Some(_) if is_bounded || settings.storage == Storage::Memory => u64::MAX,
+            Some(_) => settings.ram_messages.max(MIN_BURST),
+        };
+        burst.min(free / 2)
+    }
+
+    /// How many messages like its present ones its limits and the manager's budget allow.
+    fn capacity(&self, commons: &Commons) -> u64 {
+        let tally = self.contents.tally();
+        let fitting = |(used, allowed): (u64, u64)| match used {
+            0 => u64::MAX,
+            _ => (allowed as f64 / used as f64 * tally.depth as f64) as u64,
+        };
+        let by_bytes = self.settings.limit_bytes.map(|limit| fitting((tally.payload_bytes, limit)));
+        let by_budget = fitting(self.footprint(commons));
+        [self.settings.limit_messages, by_bytes].into_iter().flatten().fold(by_budget, u64::min)
+    }
+
+    /// What it takes of the budget that its backlog lives in, and what it may if it is to leave room for others.
+    fn footprint(&self, commons: &Commons) -> (u64, u64) {
+        let (tally, budget) = (self.contents.tally(), &commons.budget);
+        match self.settings.storage {
+            Storage::Memory => (tally.memory_bytes(), budget.memory.yielding_limit(&self.memory)),
+            _ => (tally.disk_bytes(), budget.disk.yielding_limit(&self.disk)),
+        }
+    }
+
+    /// The budget of which it holds more than a queue that sheds may.
+    pub(crate) fn squeeze(&self, commons: &Commons) -> Option<Reason> {
+        let (used, allowed) = self.yields().then(|| self.footprint(commons))?;
+        let budget = if self.settings.storage == Storage::Memory { Reason::Memory } else { Reason::Disk };
+        (used > allowed).then_some(budget)
+    }
+}

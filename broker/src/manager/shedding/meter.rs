@@ -1,0 +1,112 @@
+//! What a queue knows of its traffic and its consumers.
+
+use std::time::Duration;
+
+use mq_protocol::status::Measured;
+
+use super::averages::{Mean, Rate};
+use super::service::Service;
+use super::spreads::{Quantity, Spreads};
+use crate::time::Time;
+
+#[derive(Debug, Default)]
+pub(crate) struct Meter {
+    rate: Rate,
+    cost: Mean,
+    pub(crate) attendance: Attendance,
+    spreads: Option<Box<Spreads>>,
+}
+
+/// What has been seen since the queue last had no consumer.
+#[derive(Debug, Default)]
+pub(crate) struct Attendance {
+    pub(crate) since: Time,
+    /// What is left of the backlog that the first consumer found. It says nothing about overload.
+    pub(crate) outage_backlog: u64,
+    pub(crate) verdicts: u64,
+    /// The least time from the backlog to a verdict: the way there and back, and the work.
+    pub(crate) round_trip: Option<Duration>,
+    pace: Mean,
+    last_verdict: Time,
+}
+
+impl Attendance {
+    pub(crate) fn begin(now: Time, depth: u64) -> Self {
+        Self { since: now, outage_backlog: depth, ..Self::default() }
+    }
+
+    /// The seconds between verdicts while there is work, which include those that a pool gives to other queues.
+    pub(crate) fn pace(&self) -> Option<f64> {
+        self.pace.get()
+    }
+}
+
+impl Meter {
+    pub(crate) fn new(spreads: Option<Box<Spreads>>) -> Self {
+        Self { spreads, ..Self::default() }
+    }
+
+    /// The messages offered per second.
+    pub(crate) fn rate(&self, now: Time) -> f64 {
+        self.rate.at(now)
+    }
+
+    /// The seconds of work for each.
+    pub(crate) fn cost(&self) -> Option<f64> {
+        self.cost.get()
+    }
+
+    /// Messages have come, whatever becomes of them.
+    pub(crate) fn offered(&mut self, count: u64, now: Time) {
+        self.rate.add(count, now);
+        if let Some(spreads) = &mut self.spreads {
+            spreads.advance(now);
+            spreads.count_arrivals(count, now);
+        }
+    }
+
+    /// A message is accepted, and finds this depth.
+    pub(crate) fn accepted(&mut self, payload_bytes: usize, depth: u64, now: Time) {
+        self.offered(1, now);
+        if let Some(spreads) = &mut self.spreads {
+            spreads.record(Quantity::Bytes, payload_bytes as u64, 1);
+            spreads.record(Quantity::Depth, depth, 1);
+        }
+    }
+
+    pub(crate) fn taken(&mut self, accepted: Time, now: Time) {
+        if let Some(spreads) = &mut self.spreads {
+            spreads.advance(now);
+            spreads.record(Quantity::WaitNanos, nanos(now.since(accepted)), 1);
+        }
+    }
+
+    pub(crate) fn served(&mut self, &Service { now, count, work, first_taken, last_taken }: &Service) {
+        if count == 0 {
+            return;
+        }
+        self.cost.add(work.as_secs_f64(), count, now);
+        let Attendance { verdicts, round_trip, pace, last_verdict, .. } = &mut self.attendance;
+        pace.add(now.since(first_taken.max(*last_verdict)).as_secs_f64(), count, now);
+        *round_trip = Some(round_trip.unwrap_or(Duration::MAX).min(now.since(last_taken)));
+        (*verdicts, *last_verdict) = (*verdicts + count, now);
+        if let Some(spreads) = &mut self.spreads {
+            spreads.advance(now);
+            spreads.record(Quantity::ServiceNanos, nanos(work) / count, count);
+        }
+    }
+
+    /// `servers` is how many messages can be worked on at once.
+    pub(crate) fn report(&self, servers: u64, now: Time) -> Measured {
+        let mut measured = Measured::default();
+        measured.arrival_rate = self.rate(now);
+        measured.load =
+            self.cost().filter(|_| servers > 0).map(|cost| self.rate(now) * cost / servers as f64);
+        self.spreads.iter().for_each(|spreads| spreads.report(now, &mut measured));
+        measured
+    }
+}
+
+fn nanos(span: Duration) -> u64 {
+    span.as_nanos().try_into().unwrap_or(u64::MAX)
+}

@@ -1,0 +1,144 @@
+//! Measures load, and plans what to shed when there is too much. `docs/shedding.md` explains the method.
+//!
+//! ```text
+//! meters -> demands -> controller -> budget -> planning -> each queue's shedder -> arrivals
+//!              ^        (when, how much)        (where)          (which)              |
+//!              +-------------------------- backlog <----------------------------------+
+//! ```
+//!
+//! What waits already is the queue's to evict: see `queue/eviction.rs`.
+
+mod averages;
+mod controller;
+mod meter;
+mod planning;
+mod report;
+mod service;
+mod shedder;
+mod spreads;
+mod value;
+
+use std::time::Duration;
+
+use self::controller::{Controller, Load, TARGET_FILL};
+pub(crate) use self::meter::{Attendance, Meter};
+pub(crate) use self::service::{Servers, Service};
+pub(crate) use self::shedder::{Lot, Shedder, Standing};
+pub(crate) use self::spreads::Allowance;
+use super::Manager;
+use crate::config::{ManagerSettings, PoolSettings};
+use crate::time::Time;
+
+/// A pool is planned this many times in its shortest `max_delay`, within these bounds.
+const TICKS_IN_DELAY: u32 = 20;
+const TICKS: (Duration, Duration) = (Duration::from_millis(10), Duration::from_millis(50));
+
+/// What a queue asks of its pool. One with no consumer asks nothing.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Demand {
+    /// The messages offered per second, and the seconds of work for each.
+    pub(crate) rate: f64,
+    pub(crate) cost: f64,
+    /// Its messages, but for what an outage has left.
+    pub(crate) backlog: u64,
+    /// Its backlog, as a share of the most that a burst may build up.
+    pub(crate) fill: f64,
+}
+
+#[derive(Debug)]
+pub(super) struct Pool {
+    controller: Controller,
+    tick: Duration,
+    last_planned: Time,
+    relative_error: Option<f64>,
+}
+
+impl Pool {
+    pub(super) fn new(pool: &PoolSettings, manager: &ManagerSettings) -> Self {
+        let delays = pool.queues.iter().filter_map(|&slot| manager.queues[slot].shed.as_ref()?.max_delay);
+        let tick = delays.min().map_or(TICKS.1, |delay| (delay / TICKS_IN_DELAY).clamp(TICKS.0, TICKS.1));
+        Self {
+            controller: Controller::new(pool.headroom),
+            tick,
+            last_planned: Time::default(),
+            relative_error: None,
+        }
+    }
+}
+
+impl Manager {
+    /// Plans a queue's pool if that is due. Gives the time at which to come back, unless all is quiet.
+    pub(super) fn steer(&mut self, slot: usize) -> Option<Time> {
+        let index = self.queues[slot].settings.pool?;
+        if self.pools[index].last_planned + self.pools[index].tick <= self.commons.now {
+            self.plan_pool(index);
+        }
+        let (pool, queue) = (&self.pools[index], &self.queues[slot]);
+        let has_backlog = queue.has_consumers() && queue.contents.waiting() > 0;
+        (has_backlog || pool.controller.is_alert()).then_some(pool.last_planned + pool.tick)
+    }
+
+    fn plan_pool(&mut self, index: usize) {
+        let (manager, now) = (self.commons.settings.clone(), self.commons.now);
+        let settings = &manager.pools[index];
+        let (load, demands) = self.load(settings);
+        let pool = &mut self.pools[index];
+        let step = now.since(std::mem::replace(&mut pool.last_planned, now));
+        let was_engaged = pool.controller.is_engaged();
+        // What comes after a pause has not lasted through it.
+        let budget = pool.controller.budget(&load, step.min(2 * pool.tick), now);
+        match (was_engaged, budget.is_some()) {
+            (false, true) => tracing::info!(pool = settings.name, "more is offered than consumers can do"),
+            (true, false) => tracing::info!(pool = settings.name, "consumers keep up again"),
+            _ => {}
+        }
+
+        let shedders = settings.queues.iter().map(|&slot| self.queues[slot].shedder.as_deref());
+        let division = budget.filter(|&budget| budget < load.offered).and_then(|budget| {
+            let division = planning::divide(settings, demands.into_iter().zip(shedders), budget);
+            division.inspect_err(|error| tracing::debug!(pool = settings.name, "cannot plan: {error}")).ok()
+        });
+        pool.relative_error = division.as_ref().and_then(|division| division.relative_error);
+        for (place, &slot) in settings.queues.iter().enumerate() {
+            let Some(shedder) = &mut self.queues[slot].shedder else { continue };
+            shedder.keep(division.as_ref().map_or(1.0, |division| division.kept[place]), step);
+            if !std::mem::replace(&mut shedder.is_engaged, budget.is_some()) && budget.is_some() {
+                self.agenda.activate(slot);
+            }
+        }
+    }
+
+    /// A pool's load, and each of its queues' part in that.
+    fn load(&self, pool: &PoolSettings) -> (Load, Vec<Demand>) {
+        let queues = pool.queues.iter().map(|&slot| &self.queues[slot]);
+        let demands: Vec<_> = queues.clone().map(|queue| queue.demand(&self.commons)).collect();
+        let mut load = Load::default();
+        for (queue, demand) in queues.zip(&demands) {
+            load.servers = queue.servers(&self.commons) as f64;
+            load.offered += demand.rate * demand.cost;
+            load.fill = load.fill.max(demand.fill);
+            match &queue.settings.shed {
+                // A dry run's backlog is one that the plan would have prevented.
+                Some(shed) if shed.dry_run => {
+                    load.shedding_fill = load.shedding_fill.max(demand.fill.min(TARGET_FILL))
+                }
+                Some(_) => load.shedding_fill = load.shedding_fill.max(demand.fill),
+                None => {
+                    load.lossless += demand.rate * demand.cost;
+                    load.lossless_backlog += demand.backlog as f64 * demand.cost;
+                }
+            }
+        }
+        (load, demands)
+    }
+
+    /// Wakes the queues that must give RAM or disk back, now that others have grown.
+    pub(super) fn reclaim(&mut self) {
+        let budget = &self.commons.budget;
+        if budget.memory.is_past_yielding() || budget.disk.is_past_yielding() {
+            let slots = self.commons.settings.pools.iter().flat_map(|pool| &pool.queues).copied();
+            let squeezed = slots.filter(|&slot| self.queues[slot].squeeze(&self.commons).is_some());
+            squeezed.for_each(|slot| self.agenda.activate(slot));
+        }
+    }
+}
