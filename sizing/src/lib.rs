@@ -17,7 +17,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! The [`window`] module finds how long idle objects should stay in RAM, and [`shed`] what to drop under overload.
+//! The [`window`] module finds how long idle objects should stay in RAM, and [`shed`] what to drop
+//! under overload.
 //!
 //! The library does no I/O. The default `cli` feature builds the `mq-size` program.
 

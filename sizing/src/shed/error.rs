@@ -26,7 +26,8 @@ pub enum ShedError {
     Overflow,
     /// The objective is accuracy, and an output that may be shed has no aggregate.
     #[error(
-        "the accuracy objective needs to know what this output computes; give it an aggregate, or make it lossless"
+        "the accuracy objective needs to know what this output computes; give it an aggregate, or \
+         make it lossless"
     )]
     NoAggregate(Node),
     /// The network has a join, and the objective is not throughput.

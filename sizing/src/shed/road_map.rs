@@ -1,6 +1,6 @@
 use super::forest::{Drops, Forest};
 use super::route::Route;
-use super::{Plan, ROUNDING, ShedError};
+use super::{Node, Plan, ROUNDING, ShedError};
 
 /// Enough to place a plan between two stops to twelve digits.
 const HALVINGS: usize = 40;
@@ -55,6 +55,11 @@ impl<'a> RoadMap<'a> {
             *if self.drops(middle).load > budget { &mut over } else { &mut within } = middle;
         }
         Ok(Plan::new(&self.forest, self.between(over, within, budget), true))
+    }
+
+    /// The work that one message entering `node` brings, there and below, when nothing is dropped.
+    pub fn load_coefficient(&self, node: Node) -> f64 {
+        self.forest.branches.get(node.0).map_or(0.0, |branch| branch.coefficient)
     }
 
     fn drops(&self, stop: usize) -> Drops {

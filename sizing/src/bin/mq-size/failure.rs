@@ -6,6 +6,7 @@ use mq_sizing::SizingError;
 use mq_sizing::units::format_duration;
 use mq_sizing::window::Delays;
 
+use crate::shed::FileError;
 use crate::trace::TraceError;
 
 /// Why a well-formed command line gave no result.
@@ -25,6 +26,8 @@ pub(crate) enum Failure {
     Trace(#[from] TraceError),
     #[error("{place}: every row has the same time; give a longer trace, or check --time-column")]
     NoTimePasses { place: String },
+    #[error(transparent)]
+    Network(#[from] FileError),
     #[error("--plot: cannot write {}: {error}; choose another place", .path.display())]
     Plot { path: PathBuf, error: io::Error },
     #[error("cannot write to standard output: {0}; send it somewhere else, or make room there")]
@@ -42,6 +45,7 @@ impl Failure {
         match self {
             Self::Output(_) | Self::Plot { .. } => ExitCode::FAILURE,
             Self::Trace(error) if !error.is_bad_input() => ExitCode::FAILURE,
+            Self::Network(error) if !error.is_bad_input() => ExitCode::FAILURE,
             _ => ExitCode::from(2),
         }
     }

@@ -3,7 +3,9 @@
 mod arguments;
 mod buffer;
 mod failure;
+mod plot;
 mod section;
+mod shed;
 mod trace;
 mod window;
 
@@ -33,6 +35,8 @@ enum Command {
     Buffer(buffer::Flags),
     /// Find how long idle objects must stay in RAM to meet a target delay
     Window(window::Flags),
+    /// Plan what to drop, and where, when a network is overloaded
+    Shed(shed::Flags),
 }
 
 fn main() -> ExitCode {
@@ -49,6 +53,7 @@ fn run(cli: &Cli) -> Result<(), Failure> {
     match &cli.command {
         Command::Buffer(flags) => print(&buffer::Report::new(flags)?, cli.json),
         Command::Window(flags) => print(&window::Report::new(flags)?, cli.json),
+        Command::Shed(flags) => print(&shed::Report::new(flags)?, cli.json),
     }
 }
 

@@ -1,4 +1,9 @@
+//! The parts that every report for people is made of.
+
 use std::fmt::{self, Formatter};
+
+use comfy_table::{CellAlignment, Table, presets};
+use mq_sizing::units::format_number;
 
 /// Writes a title, and lines indented below it.
 pub(crate) fn section(
@@ -8,4 +13,24 @@ pub(crate) fn section(
 ) -> fmt::Result {
     writeln!(out, "{title}")?;
     lines.into_iter().try_for_each(|line| writeln!(out, "  {}", line.trim_end()))
+}
+
+/// A term, and the arithmetic that gives it.
+pub(crate) fn line(term: &str, working: String) -> String {
+    format!("{term:<13} = {working}")
+}
+
+/// The lines of a table with no rules, aligned to the right.
+pub(crate) fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Vec<String> {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 3)).set_cell_alignment(CellAlignment::Right);
+    }
+    table.lines().collect()
+}
+
+/// Four significant digits.
+pub(crate) fn rough_number(value: f64) -> String {
+    format_number(format!("{value:.3e}").parse().unwrap_or(value))
 }

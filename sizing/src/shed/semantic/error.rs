@@ -9,7 +9,8 @@ use crate::units::format_number;
 pub enum TableError {
     /// There are more than [`MAX_ENTRIES`].
     #[error(
-        "a utility table holds at most {MAX_ENTRIES} entries, not {0}; merge some, or leave them to the default"
+        "a utility table holds at most {MAX_ENTRIES} entries, not {0}; merge some, or leave them to \
+         the default"
     )]
     TooMany(usize),
     /// A utility is negative, infinite or not a number.

@@ -8,7 +8,7 @@ use mq_sizing::units::{format_bytes, format_count, format_duration, format_numbe
 use mq_sizing::{BufferSize, Plan};
 
 use super::Report;
-use crate::section::section;
+use crate::section::{rough_number, section};
 
 impl Display for Report {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
@@ -88,11 +88,6 @@ fn comparison(size: &BufferSize, plan: &Plan) -> Table {
 /// Leaves four digits ungrouped, as the classic figures are usually quoted.
 fn short_count(count: u64) -> String {
     if count < 10_000 { count.to_string() } else { format_count(count) }
-}
-
-/// Four significant digits.
-fn rough_number(value: f64) -> String {
-    format_number(format!("{value:.3e}").parse().unwrap_or(value))
 }
 
 /// An estimate, so whole seconds are enough from ten up.

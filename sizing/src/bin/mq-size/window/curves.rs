@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use mq_sizing::units::format_duration;
 use mq_sizing::window::Replay;
 
-/// One for each column of the terminal plot.
-pub(super) const SAMPLES: usize = 73;
+use crate::plot::{SAMPLES, Tick, place_of_sample};
 
 /// Round windows, each at most ten times the last: from 1ns to 10s, then by the clock and the calendar.
 fn round_windows() -> impl DoubleEndedIterator<Item = Duration> {
@@ -66,15 +66,11 @@ impl Curves {
     }
 
     /// The round windows on the axis, with their places.
-    pub(super) fn ticks(&self) -> impl Iterator<Item = (f64, Duration)> {
-        round_windows().filter_map(|window| Some((self.place(window)?, window)))
+    pub(super) fn ticks(&self) -> Vec<Tick> {
+        round_windows().filter_map(|window| Some((self.place(window)?, format_duration(window)))).collect()
     }
 
     fn log_range(&self) -> f64 {
         self.longest.div_duration_f64(self.shortest).ln()
     }
-}
-
-pub(super) fn place_of_sample(sample: usize) -> f64 {
-    sample as f64 / (SAMPLES - 1) as f64
 }

@@ -1,12 +1,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::{PathBufValueParser, TypedValueParser};
 use mq_sizing::units::parse_duration;
 use mq_sizing::window::Delays;
 
 use crate::failure::Failure;
-use crate::trace;
+use crate::{plot, trace};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -39,8 +38,7 @@ pub(crate) struct Flags {
     #[arg(default_value = "1s,10s,30s,1m,2m,5m,10m,30m,1h", value_parser = parse_duration)]
     pub(super) windows: Vec<Duration>,
     /// Also draw the plots in this SVG file
-    #[arg(long, value_name = "FILE", requires = "trace")]
-    #[arg(value_parser = PathBufValueParser::new().try_map(svg_path))]
+    #[arg(long, value_name = "FILE", requires = "trace", value_parser = plot::svg::path_parser())]
     pub(super) plot: Option<PathBuf>,
 }
 
@@ -49,10 +47,4 @@ impl Flags {
         let delays = Delays::new(self.memory_delay, self.load_delay);
         if delays.load < delays.memory { Err(Failure::LoadFasterThanMemory(delays)) } else { Ok(delays) }
     }
-}
-
-/// Also keeps a slip of the hand from overwriting the trace.
-fn svg_path(path: PathBuf) -> Result<PathBuf, &'static str> {
-    let is_svg = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
-    is_svg.then_some(path).ok_or("plots are drawn as SVG; give a name that ends in .svg")
 }

@@ -3,14 +3,13 @@
 use std::fmt::{self, Display, Formatter};
 use std::time::Duration;
 
-use comfy_table::{CellAlignment, Table, presets};
 use mq_sizing::units::{format_count, format_duration};
 use mq_sizing::window::NEARLY_ALL;
 
 use super::recording::Summary;
 use super::report::{Hour, Point, Traced};
 use super::{Report, terminal};
-use crate::section::section;
+use crate::section::{self, line, section};
 
 impl Display for Report {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
@@ -100,13 +99,7 @@ fn hours(hours: &[Hour]) -> Vec<String> {
 
 /// Each row ends with the [`cells`] of a point.
 fn table(leading: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Vec<String> {
-    let mut table = Table::new();
-    let header = [leading, &["window", "hits", "resident", "mean delay"]].concat();
-    table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
-    for column in table.column_iter_mut() {
-        column.set_padding((0, 3)).set_cell_alignment(CellAlignment::Right);
-    }
-    table.lines().collect()
+    section::table(&[leading, &["window", "hits", "resident", "mean delay"]].concat(), rows)
 }
 
 fn cells(point: &Point) -> [String; 4] {
@@ -124,10 +117,6 @@ pub(super) fn window_text(window: Duration) -> String {
         _ => 1_000_000_000,
     };
     format_duration(Duration::from_nanos_u128(nanos.next_multiple_of(shown)))
-}
-
-fn line(term: &str, working: String) -> String {
-    format!("{term:<13} = {working}")
 }
 
 fn percent(share: f64, decimals: usize) -> String {
