@@ -4,6 +4,7 @@ mod limits;
 mod plan;
 mod properties;
 mod reference;
+mod shed;
 mod simulation;
 mod tuner;
 mod units;

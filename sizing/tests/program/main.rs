@@ -3,6 +3,8 @@
 mod bad_input;
 mod buffer;
 mod output;
+mod shed;
+mod shed_files;
 mod traces;
 mod window;
 
