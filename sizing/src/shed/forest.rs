@@ -6,10 +6,11 @@
 use super::network::Kind;
 use super::{Network, Objective, ShedError};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Forest<'a> {
     pub(super) network: &'a Network,
     pub(super) objective: Objective,
+    pub(super) drop_cost: f64,
     /// One for each stage. Those below a join are in no tree, and do no work of their own.
     pub(super) branches: Vec<Branch>,
     pub(super) load: f64,
@@ -46,7 +47,13 @@ impl<'a> Forest<'a> {
         network.check(objective)?;
         let branches =
             network.arrivals().into_iter().map(|arrivals| Branch { arrivals, ..Branch::default() });
-        let mut forest = Self { network, objective, branches: branches.collect(), load: 0.0 };
+        let mut forest = Self {
+            network,
+            objective,
+            drop_cost: network.drop_cost,
+            branches: branches.collect(),
+            load: 0.0,
+        };
         forest.sum_upwards();
         forest.link_downwards();
         forest.pin_what_is_free();
@@ -65,6 +72,11 @@ impl<'a> Forest<'a> {
             }
         }
         Ok(forest)
+    }
+
+    /// Whether the planner searches for the drops that are worth their cost.
+    pub(super) fn chooses_drops(&self) -> bool {
+        self.drop_cost > 0.0 && self.objective != Objective::Accuracy
     }
 
     fn sum_upwards(&mut self) {
@@ -99,17 +111,20 @@ impl<'a> Forest<'a> {
                 branch.parent = parent;
                 branch.work = branch.arrivals * if is_side { branch.coefficient } else { stage.cost };
                 branch.is_leaf = is_side || branch.children == 0;
-                branch.takes_drop = is_location && branch.coefficient > self.network.drop_cost;
+                branch.takes_drop = is_location && branch.coefficient > self.drop_cost;
             }
         }
     }
 
-    /// Shedding a leaf saves nothing if all the work on the way to it must be done anyway.
+    /// Shedding a leaf saves nothing if all the work on the way to it must be done anyway, unless it lets
+    /// one costly drop above it do for several beside it.
     fn pin_what_is_free(&mut self) {
         let mut can_save = Vec::with_capacity(self.branches.len());
+        let chooses_drops = self.chooses_drops();
         for branch in &self.branches {
+            let shares_drop = chooses_drops && branch.takes_drop && branch.arrivals > 0.0;
             let above = branch.parent.is_some_and(|parent| can_save[parent]);
-            can_save.push(above || (branch.work > 0.0 && !branch.is_pinned));
+            can_save.push(above || ((branch.work > 0.0 || shares_drop) && !branch.is_pinned));
         }
         for index in (0..self.branches.len()).rev() {
             let branch = &mut self.branches[index];
@@ -147,7 +162,7 @@ impl<'a> Forest<'a> {
         let (mut below, mut load) = (vec![0.0; count], 0.0);
         for (index, branch) in self.branches.iter().enumerate().rev() {
             let without_drop = branch.work + below[index];
-            let with_drop = kept[index] * without_drop + branch.arrivals * self.network.drop_cost;
+            let with_drop = kept[index] * without_drop + branch.arrivals * self.drop_cost;
             if with_drop >= without_drop {
                 kept[index] = 1.0;
             }

@@ -26,6 +26,8 @@
 //! of those seen turns a share to drop into a [`Predicate`].
 
 mod aggregate;
+mod drop_set;
+mod envelope;
 mod error;
 mod forest;
 mod moves;
@@ -33,9 +35,11 @@ mod network;
 mod objective;
 mod output;
 mod plan;
+mod road;
 mod road_map;
 mod route;
 mod semantic;
+mod set_search;
 mod tolerance;
 
 pub use aggregate::Aggregate;

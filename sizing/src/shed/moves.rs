@@ -42,14 +42,21 @@ impl Front {
 
 /// Every move from no shedding to all that can be shed, cheapest first.
 pub(super) fn cheapest_first(forest: &Forest<'_>) -> Vec<Move> {
+    let mut moves = Vec::new();
+    each(forest, |step, _| moves.push(step));
+    moves.sort_unstable_by(|a, b| a.price.total_cmp(&b.price));
+    moves
+}
+
+/// Hands over every move, tree by tree, with the work that it saves. Gives the number of visits to a stage.
+pub(super) fn each(forest: &Forest<'_>, mut take: impl FnMut(Move, f64)) -> usize {
     let count = forest.branches.len();
     let mut search =
-        Search { forest, levels: vec![1.0; count], fronts: vec![Front::default(); count], moves: Vec::new() };
+        Search { forest, levels: vec![1.0; count], fronts: vec![Front::default(); count], visits: 0 };
     for tree in independent_trees(forest).chunk_by(|a, b| a.0 == b.0) {
-        search.exhaust(tree);
+        search.exhaust(tree, &mut take);
     }
-    search.moves.sort_unstable_by(|a, b| a.price.total_cmp(&b.price));
-    search.moves
+    search.visits
 }
 
 /// `(root, stage)` pairs in order. Trees that share no work that can be saved are searched apart, which keeps
@@ -57,7 +64,7 @@ pub(super) fn cheapest_first(forest: &Forest<'_>) -> Vec<Move> {
 fn independent_trees(forest: &Forest<'_>) -> Vec<(usize, usize)> {
     let mut roots: Vec<Option<usize>> = Vec::with_capacity(forest.branches.len());
     for (index, branch) in forest.branches.iter().enumerate() {
-        let is_shared = !branch.is_pinned && (branch.work > 0.0 || forest.network.drop_cost > 0.0);
+        let is_shared = !branch.is_pinned && (branch.work > 0.0 || forest.drop_cost > 0.0);
         roots.push(branch.parent.and_then(|parent| roots[parent]).or(is_shared.then_some(index)));
     }
     let mut members: Vec<_> =
@@ -71,16 +78,17 @@ struct Search<'a> {
     /// The highest level that the moves so far allow at each stage.
     levels: Vec<f64>,
     fronts: Vec<Front>,
-    moves: Vec<Move>,
+    visits: usize,
 }
 
 impl Search<'_> {
-    fn exhaust(&mut self, tree: &[(usize, usize)]) {
+    fn exhaust(&mut self, tree: &[(usize, usize)], take: &mut impl FnMut(Move, f64)) {
         let mut price = 0.0_f64;
-        while let Some(next) = self.cheapest(tree) {
+        while let Some((next, gain)) = self.cheapest(tree) {
             // Sorting by price must not reorder a tree's moves, whatever rounding or a drop's cost does.
             price = price.max(next.price);
-            self.moves.push(Move { price, ..next });
+            take(Move { price, ..next }, gain * (next.from - next.to));
+            self.visits += tree.len();
             self.levels[next.stage] = next.to;
             for &(_, stage) in tree {
                 let above = self.forest.branches[stage].parent.map_or(1.0, |parent| self.levels[parent]);
@@ -90,9 +98,10 @@ impl Search<'_> {
         }
     }
 
-    fn cheapest(&mut self, tree: &[(usize, usize)]) -> Option<Move> {
-        let drop_cost = self.forest.network.drop_cost;
-        let mut best: Option<Move> = None;
+    /// The next move, and the work that it saves for each unit of level.
+    fn cheapest(&mut self, tree: &[(usize, usize)]) -> Option<(Move, f64)> {
+        let drop_cost = self.forest.drop_cost;
+        let mut best: Option<(Move, f64)> = None;
         for &(root, stage) in tree.iter().rev() {
             let branch = &self.forest.branches[stage];
             let mut front = if branch.is_leaf { self.leaf(stage) } else { self.fronts[stage] };
@@ -105,8 +114,8 @@ impl Search<'_> {
                 let gain = front.gain * (1.0 - drop_cost / branch.coefficient);
                 let price = (front.loss / gain).min(f64::MAX);
                 // On a tie the stage nearer the input wins, since it also saves the work between the two.
-                if best.is_none_or(|best| price <= best.price) {
-                    best = Some(Move { stage, from: front.level, to: front.floor, price });
+                if best.is_none_or(|(best, _)| price <= best.price) {
+                    best = Some((Move { stage, from: front.level, to: front.floor, price }, front.gain));
                 }
             }
         }

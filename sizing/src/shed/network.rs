@@ -105,6 +105,9 @@ impl Network {
     }
 
     /// Sets what a drop spends on each message that reaches it. One that would save no more is not placed.
+    ///
+    /// With a cost, planning searches for the drops worth placing, which takes far longer. For several
+    /// budgets, make one [`road_map`](Self::road_map).
     pub fn set_drop_cost(&mut self, cost: f64) {
         self.drop_cost = cost;
     }
@@ -128,7 +131,8 @@ impl Network {
 
     /// The best plan whose load is within `budget`, or else the one that sheds all it can.
     ///
-    /// An output whose messages cost nothing, or that has none, is never shed.
+    /// An output whose messages cost nothing, or that has none, is never shed, unless that spares the cost of
+    /// a drop.
     pub fn plan(&self, objective: Objective, budget: f64) -> Result<Plan, ShedError> {
         let forest = Forest::new(self, objective)?;
         if budget > 0.0 && forest.load <= budget {

@@ -1,32 +1,34 @@
-use super::forest::{Drops, Forest};
+use super::forest::Forest;
+use super::road::Road;
 use super::route::Route;
-use super::{Node, Plan, ROUNDING, ShedError};
-
-/// Enough to place a plan between two stops to twelve digits.
-const HALVINGS: usize = 40;
+use super::set_search::BestSets;
+use super::{Node, Objective, Plan, ShedError};
 
 /// A network's plans for all budgets, from no shedding to all that can be shed.
 #[derive(Debug)]
 pub struct RoadMap<'a> {
-    forest: Forest<'a>,
-    route: Route,
+    greedy: Road<'a>,
+    /// Takes the place of `greedy` when drops have a cost.
+    best_sets: Option<BestSets<'a>>,
 }
 
 impl<'a> RoadMap<'a> {
     pub(super) fn new(forest: Forest<'a>) -> Self {
-        Self { route: Route::new(&forest), forest }
+        let greedy = Road { route: Route::new(&forest), forest };
+        let best_sets = greedy.forest.chooses_drops().then(|| BestSets::search(&greedy)).flatten();
+        Self { greedy, best_sets }
     }
 
     /// The plans at which the way of shedding changes. The first sheds nothing, and each saves more load
     /// than the one before.
     pub fn entries(&self) -> impl Iterator<Item = Plan> {
+        let last_stop = if self.best_sets.is_some() { 0 } else { self.greedy.route.last() };
+        let stops = (0..=last_stop).map(|stop| Plan::new(&self.greedy.forest, self.greedy.drops(stop), true));
         let mut lowest = f64::INFINITY;
-        (0..=self.route.last()).filter_map(move |stop| {
-            let drops = self.drops(stop);
-            (drops.load < lowest).then(|| {
-                lowest = drops.load;
-                Plan::new(&self.forest, drops, true)
-            })
+        stops.chain(self.best_sets.iter().flat_map(|best| self.corners(best))).filter(move |plan| {
+            let saves_more = plan.load() < lowest;
+            lowest = lowest.min(plan.load());
+            saves_more
         })
     }
 
@@ -41,49 +43,33 @@ impl<'a> RoadMap<'a> {
                 expected: "a number",
             });
         }
-        if budget > 0.0 && self.forest.load <= budget {
-            return Ok(Plan::unshed(&self.forest));
+        let forest = &self.greedy.forest;
+        if budget > 0.0 && forest.load <= budget {
+            return Ok(Plan::unshed(forest));
         }
-        let (mut over, mut within) = (0, self.route.last());
-        let least = self.drops(within);
-        if budget <= 0.0 || least.load >= budget {
-            let is_feasible = budget > 0.0 && least.load <= budget * (1.0 + ROUNDING);
-            return Ok(Plan::new(&self.forest, least, is_feasible));
-        }
-        while within - over > 1 {
-            let middle = over.midpoint(within);
-            *if self.drops(middle).load > budget { &mut over } else { &mut within } = middle;
-        }
-        Ok(Plan::new(&self.forest, self.between(over, within, budget), true))
+        let road = self.best_sets.as_ref().map_or(&self.greedy, |best| best.road(budget));
+        let (drops, is_feasible) = road.fit(budget);
+        Ok(Plan::new(forest, drops, is_feasible))
     }
 
     /// The work that one message entering `node` brings, there and below, when nothing is dropped.
     pub fn load_coefficient(&self, node: Node) -> f64 {
-        self.forest.branches.get(node.0).map_or(0.0, |branch| branch.coefficient)
+        self.greedy.forest.branches.get(node.0).map_or(0.0, |branch| branch.coefficient)
     }
 
-    fn drops(&self, stop: usize) -> Drops {
-        self.forest.place_drops(&self.route.levels(&self.forest, stop))
-    }
-
-    fn between(&self, over: usize, within: usize, budget: f64) -> Drops {
-        let [high, low] = [over, within].map(|stop| self.route.levels(&self.forest, stop));
-        // Measured from the low end, where a tiny level would otherwise be lost in rounding.
-        let at = |share: f64| {
-            let levels: Vec<_> =
-                low.iter().zip(&high).map(|(low, high)| low + (high - low) * share).collect();
-            self.forest.place_drops(&levels)
+    /// A search cut short can leave a corner that loses more than a later one, and that is no entry.
+    fn corners(&self, best: &BestSets<'_>) -> Vec<Plan> {
+        let forest = &self.greedy.forest;
+        let mut plans: Vec<Plan> = Vec::new();
+        let harm = |plan: &Plan| match forest.objective {
+            Objective::Throughput => -plan.output_rate(),
+            _ => plan.loss(),
         };
-        if self.forest.network.drop_cost == 0.0 {
-            let (least, most) = (at(0.0).load, at(1.0).load);
-            return at(if most > budget { (budget - least) / (most - least) } else { 1.0 });
+        for load in best.corners() {
+            let plan = Plan::new(forest, best.road(load).fit(load).0, true);
+            while plans.pop_if(|last| harm(last) > harm(&plan) && last.load() > plan.load()).is_some() {}
+            plans.push(plan);
         }
-        // Drops come and go as they start to pay, so the load is not a straight line.
-        let (mut fits, mut exceeds) = (0.0_f64, 1.0);
-        for _ in 0..HALVINGS {
-            let middle = fits.midpoint(exceeds);
-            *if at(middle).load > budget { &mut exceeds } else { &mut fits } = middle;
-        }
-        at(fits)
+        plans
     }
 }

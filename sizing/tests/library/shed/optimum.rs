@@ -1,31 +1,53 @@
 //! The planner against a linear program, with a variable for the share of its traffic that each node gets.
 
+use std::ops::{Range, RangeInclusive};
+
 use microlp::{ComparisonOp, OptimizationDirection, Problem};
 use mq_sizing::shed::{Objective, Plan};
 
 use super::trees::Trees;
 
-/// The greatest utility or output rate within the budget, or `None` if nothing fits it. A drop may
-/// stand only before the parts that `may_drop`, and costs `drop_cost` there whether it drops or not.
+/// Whether a drop stands before a part. One that does is paid for whether it drops or not.
+#[derive(Clone, Copy, PartialEq)]
+enum Stands {
+    Yes,
+    No,
+    /// Left to the solver, as an integer variable.
+    IfBest,
+}
+
+/// The greatest utility or output rate within the budget, or `None` if nothing fits it.
 fn best(
     trees: &Trees,
     objective: Objective,
     budget: f64,
     drop_cost: f64,
-    may_drop: impl Fn(usize) -> bool,
+    stands: impl Fn(usize) -> Stands,
 ) -> Option<f64> {
     let mut program = Problem::new(OptimizationDirection::Maximize);
     let whole = program.add_var(0.0, (1.0, 1.0));
     let mut flows = vec![whole];
-    let mut load = vec![0.0; trees.parts.len() + 1];
+    let (mut load, mut fees) = (vec![0.0; trees.parts.len() + 1], Vec::new());
     for (index, part) in trees.parts.iter().enumerate() {
         let counts = part.end.is_some() && objective == Objective::Throughput;
         let least = if part.end.as_ref().is_some_and(|end| end.is_lossless) { 1.0 } else { 0.0 };
         let flow = program.add_var(if counts { part.rate } else { 0.0 }, (least, 1.0));
         let above = part.parent.map_or(0, |parent| parent + 1);
-        let relation = if may_drop(index) { ComparisonOp::Le } else { ComparisonOp::Eq };
+        let relation = if stands(index) == Stands::No { ComparisonOp::Eq } else { ComparisonOp::Le };
         program.add_constraint([(flow, 1.0), (flows[above], -1.0)], relation, 0.0);
-        load[above] += if may_drop(index) { part.rate * drop_cost } else { 0.0 };
+        load[above] += if stands(index) == Stands::Yes { part.rate * drop_cost } else { 0.0 };
+        if stands(index) == Stands::IfBest {
+            let (placed, met) = (program.add_binary_var(0.0), program.add_var(0.0, (0.0, 1.0)));
+            // Only a placed drop lowers the flow, and all the flow above then meets it.
+            program.add_constraint(
+                [(flows[above], 1.0), (flow, -1.0), (placed, -1.0)],
+                ComparisonOp::Le,
+                0.0,
+            );
+            program.add_constraint([(flows[above], 1.0), (placed, 1.0), (met, -1.0)], ComparisonOp::Le, 1.0);
+            program.add_constraint([(flows[above], 1.0), (flow, -1.0), (met, -1.0)], ComparisonOp::Le, 0.0);
+            fees.push((met, part.rate * drop_cost));
+        }
         load[index + 1] += part.rate * part.cost;
         flows.push(flow);
 
@@ -41,7 +63,7 @@ fn best(
             }
         }
     }
-    program.add_constraint(flows.into_iter().zip(load), ComparisonOp::Le, budget);
+    program.add_constraint(flows.into_iter().zip(load).chain(fees), ComparisonOp::Le, budget);
     match program.solve() {
         Ok(outcome) => Some(outcome.solution().unwrap().objective()),
         Err(microlp::Error::Infeasible) => None,
@@ -73,7 +95,7 @@ fn random_trees_are_planned_within_1_percent_of_the_linear_program() {
             for budget in budgets(&trees) {
                 let plan = trees.network.plan(objective, budget).unwrap();
                 let load = trees.replay(&plan, 0.0);
-                let optimum = best(&trees, objective, budget, 0.0, |_| true);
+                let optimum = best(&trees, objective, budget, 0.0, |_| Stands::Yes);
                 assert_eq!(plan.is_feasible(), optimum.is_some(), "seed {seed}");
                 let Some(optimum) = optimum else { continue };
                 let gap = gap(&trees, objective, &plan, optimum).abs();
@@ -115,48 +137,96 @@ fn random_trees_get_the_least_error_that_fits() {
     }
 }
 
-/// With a cost for each drop the problem is not convex, so the optimum takes a program for each set of drops.
-#[test]
-fn costly_drops_keep_the_budget_and_come_near_the_best_set_of_drops() {
-    const DROP_COST: f64 = 0.0001;
+/// With a cost for each drop the problem is not convex, so the optimum takes a program for each set of
+/// drops, or an integer program where the sets are too many.
+fn best_with_costly_drops(trees: &Trees, objective: Objective, budget: f64, drop_cost: f64) -> Option<f64> {
+    let locations = locations(trees);
+    let solve = |stands: &dyn Fn(usize) -> Stands| {
+        best(trees, objective, budget, drop_cost, |part| {
+            locations.binary_search(&part).map_or(Stands::No, stands)
+        })
+    };
+    if locations.len() > 7 {
+        return solve(&|_| Stands::IfBest);
+    }
+    let optima = (0..1_u32 << locations.len())
+        .filter_map(|set| solve(&|bit| if set >> bit & 1 == 1 { Stands::Yes } else { Stands::No }));
+    optima.reduce(f64::max)
+}
+
+fn locations(trees: &Trees) -> Vec<usize> {
+    (0..trees.parts.len()).filter(|&part| trees.parts[part].is_location).collect()
+}
+
+/// The worst gap among the trees with so many `places` for a drop. Each plan must keep its budget.
+fn worst_costly_gap(
+    objective: Objective,
+    drop_cost: f64,
+    seeds: Range<u64>,
+    depth: u32,
+    places: RangeInclusive<usize>,
+) -> f64 {
     let mut gaps = Vec::new();
-    for seed in 0..300 {
-        let mut trees = Trees::new(seed, 2);
-        trees.network.set_drop_cost(DROP_COST);
-        let locations: Vec<_> =
-            (0..trees.parts.len()).filter(|&part| trees.parts[part].is_location).collect();
-        for budget in budgets(&trees).filter(|_| locations.len() <= 7) {
-            let plan = trees.network.plan(Objective::Utility, budget).unwrap();
-            let load = trees.replay(&plan, DROP_COST);
-            let optima = (0..1_u32 << locations.len()).filter_map(|set| {
-                let is_in_set = |part| locations.binary_search(&part).is_ok_and(|bit| set >> bit & 1 == 1);
-                best(&trees, Objective::Utility, budget, DROP_COST, is_in_set)
-            });
-            let optimum = optima.reduce(f64::max);
+    for seed in seeds {
+        let mut trees = Trees::new(seed, depth);
+        if !places.contains(&locations(&trees).len()) {
+            continue;
+        }
+        trees.network.set_drop_cost(drop_cost);
+        let road_map = trees.network.road_map(objective).unwrap();
+        for budget in budgets(&trees) {
+            let plan = road_map.plan(budget).unwrap();
+            let load = trees.replay(&plan, drop_cost);
+            let optimum = best_with_costly_drops(&trees, objective, budget, drop_cost);
             assert_eq!(plan.is_feasible(), optimum.is_some(), "seed {seed}");
             assert!(optimum.is_none() || load <= budget * (1.0 + 1e-9), "seed {seed}");
-            gaps.extend(optimum.map(|optimum| gap(&trees, Objective::Utility, &plan, optimum)));
+            gaps.extend(optimum.map(|optimum| gap(&trees, objective, &plan, optimum).abs()));
         }
     }
-    gaps.sort_by(f64::total_cmp);
-    let [median, high, worst] = [50, 95, 100].map(|percentile| gaps[(gaps.len() - 1) * percentile / 100]);
+    let plans = gaps.len();
+    let worst = gaps.into_iter().reduce(f64::max).unwrap();
     println!(
-        "costly drops, {} plans: median gap {median:.4}, 95th percentile {high:.4}, worst {worst:.4}",
-        gaps.len()
+        "{objective}, drop cost {drop_cost}, {places:?} places: the worst gap in {plans} plans is {worst:.1e}"
     );
-    assert!(gaps[0] > -1e-6 && high < 0.01);
+    worst
+}
+
+#[test]
+fn costly_drops_in_few_places_are_planned_exactly() {
+    for objective in [Objective::Utility, Objective::Throughput] {
+        assert!(worst_costly_gap(objective, 0.0001, 0..300, 2, 1..=7) < 1e-6);
+    }
+}
+
+#[test]
+fn costly_drops_in_many_places_match_the_integer_program() {
+    for objective in [Objective::Utility, Objective::Throughput] {
+        assert!(worst_costly_gap(objective, 0.0001, 0..100, 3, 8..=24) < 1e-6);
+    }
+}
+
+#[test]
+#[ignore = "a measurement"]
+fn gaps_with_other_seeds_and_costlier_drops() {
+    for drop_cost in [0.0001, 0.001, 0.003] {
+        worst_costly_gap(Objective::Utility, drop_cost, 1000..1500, 2, 1..=10);
+        worst_costly_gap(Objective::Utility, drop_cost, 1000..1200, 3, 11..=40);
+    }
 }
 
 #[test]
 fn each_entry_of_a_road_map_saves_more_and_is_the_plan_for_its_load() {
-    for seed in 0..100 {
-        let trees = Trees::new(seed, 3);
+    for (seed, drop_cost) in (0..100).map(|seed| (seed, 0.0)).chain((0..40).map(|seed| (seed, 0.0005))) {
+        let mut trees = Trees::new(seed, 3);
+        trees.network.set_drop_cost(drop_cost);
         let road_map = trees.network.road_map(Objective::Utility).unwrap();
         let entries: Vec<_> = road_map.entries().collect();
         assert!(entries[0].drops().is_empty());
+        let half = trees.network.load() / 2.0;
+        assert_eq!(trees.network.plan(Objective::Utility, half), road_map.plan(half), "seed {seed}");
         for [before, entry] in entries.array_windows() {
             assert!(entry.load() < before.load() && entry.loss() >= before.loss() - 1e-9, "seed {seed}");
-            let plan = road_map.plan(trees.replay(entry, 0.0)).unwrap();
+            let plan = road_map.plan(trees.replay(entry, drop_cost)).unwrap();
             assert!((plan.loss() - entry.loss()).abs() < 1e-6, "seed {seed}");
         }
     }

@@ -131,6 +131,57 @@ fn a_drop_pays_its_own_cost_and_is_placed_only_where_it_gains() {
 }
 
 #[test]
+fn one_costly_drop_is_placed_where_two_would_lose_more() {
+    let mut network = Network::new();
+    network.set_drop_cost(2.0);
+    let outputs = [0.6, 0.61].map(|knee| queue(&mut network, 100.0, 10.0, knee_at_half(knee)));
+    // Saving 350 takes 55% of one queue, past its knee. Staying above both knees takes 75%, and loses 0.59.
+    let plan = network.plan(Objective::Utility, 1650.0).unwrap();
+    assert_near(outputs.map(|output| plan.delivered(output)), [1.0, 0.45]);
+    assert_near([plan.loss()], [0.451]);
+}
+
+#[test]
+fn a_free_output_gives_way_if_one_drop_then_does_for_several() {
+    let mut network = Network::new();
+    network.set_drop_cost(2.0);
+    let input = network.input(100.0);
+    let free = network.output(input, Output::sheddable().with_importance(0.0));
+    for _ in 0..2 {
+        let consumer = network.operator(input, 10.0, 1.0);
+        network.output(consumer, Output::sheddable());
+    }
+    let plan = network.plan(Objective::Utility, 300.0).unwrap();
+    assert_near([plan.kept(input), plan.delivered(free), plan.load()], [0.05, 0.05, 300.0]);
+}
+
+/// 256 nodes and 2,032 graph points under one split, with costly drops: too many sets for the search to end.
+fn wide_split() -> Network {
+    let (mut network, mut random) = (Network::new(), fastrand::Rng::with_seed(1));
+    network.set_drop_cost(0.1);
+    let input = network.input(1000.0);
+    let shared = network.operator(input, 10.0, 1.0);
+    for _ in 0..127 {
+        let knees: Vec<_> = (0..14).map(|_| random.f64()).map(|share| (share, share.sqrt())).collect();
+        let consumer = network.operator(shared, 0.1 + random.f64(), 1.0);
+        network.output(consumer, Output::sheddable().with_tolerance(Tolerance::new(&knees).unwrap()));
+    }
+    network
+}
+
+#[test]
+fn a_search_cut_short_keeps_its_budgets_and_an_orderly_road_map() {
+    let network = wide_split();
+    let road_map = network.road_map(Objective::Utility).unwrap();
+    for budget in (1..20).map(|step| network.load() * f64::from(step) / 20.0) {
+        let plan = road_map.plan(budget).unwrap();
+        assert!(plan.is_feasible() && plan.load() <= budget * (1.0 + 1e-9), "{budget}");
+    }
+    let entries: Vec<_> = road_map.entries().collect();
+    assert!(entries.array_windows().all(|[a, b]| b.load() < a.load() && b.loss() >= a.loss()));
+}
+
+#[test]
 fn a_standing_queue_adds_load_as_it_melts() {
     let mut network = Network::new();
     let input = network.input_with_queue(100.0, 500.0);
@@ -205,4 +256,12 @@ fn time_to_plan_a_flat_network() {
             println!("300 outputs of {segments} segments, {objective}: {:.0?}", start.elapsed() / 1000);
         }
     }
+}
+
+#[test]
+#[ignore = "a measurement"]
+fn time_to_plan_costly_drops() {
+    let (network, start) = (wide_split(), Instant::now());
+    black_box(network.plan(Objective::Utility, network.load() / 2.0).unwrap());
+    println!("256 nodes with costly drops: {:.0?}", start.elapsed());
 }
