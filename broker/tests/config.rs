@@ -159,3 +159,52 @@ fn a_syntax_error_names_its_line_and_a_key_cannot_steer_the_terminal() {
     assert!(Config::from_toml("strict = true\n[listen").unwrap_err().to_string().starts_with("line 2: "));
     assert!(!Config::from_toml("\"\\u001b[2J\" = 1").unwrap_err().to_string().contains('\u{1b}'));
 }
+
+#[test]
+fn bad_shedding_is_refused_with_its_place() {
+    let by_speed =
+        |table: &str| format!("queues.q.shed = {{ policy = 'semantic', attribute = 'speed', {table} }}");
+    let random = |keys: &str| format!("queues.q.shed = {{ policy = 'random', {keys} }}");
+    let pool = |keys: &str| format!("\nqueues.r = {{}}\npools.p = {{ {keys} }}");
+    let one = "utility = [{ from = 0, value = 1 }]";
+    for (text, key, fix) in [
+        ("queues.q.max_delay = '1s'".to_owned(), "queues.q.max_delay", "add shed"),
+        (random("") + "\nqueues.q.max_delay = '1ms'", "queues.q.max_delay", "10ms"),
+        (random("") + "\nqueues.q.wait_timeout = '1s'", "queues.q.wait_timeout", "when_full"),
+        (random("dry_run = true") + "\nqueues.q.when_full = 'shed'", "queues.q.when_full", "no dry run"),
+        ("queues.q.shed = { policy = 'fair' }".to_owned(), "queues.q.shed.policy", "`semantic`"),
+        ("queues.q.shed = { policy = 'semantic' }".to_owned(), "queues.q.shed", "attribute or field"),
+        ("queues.dead-letter.shed.policy = 'random'".to_owned(), "queues.dead-letter.shed", "drop-oldest"),
+        (random("attribute = 'speed'"), "queues.q.shed.attribute", "semantic"),
+        (random("key = '$.a..b'"), "queues.q.shed.key", "dots between"),
+        (random("importance = 2"), "queues.q.shed.importance", "put it in one"),
+        (random("sum = 'speed'") + &pool("queues = ['q']"), "queues.q.shed.sum", "accuracy"),
+        (random("tolerance = [{ delivered = 0.5, utility = 0.1 }]"), "queues.q.shed.tolerance", "concave"),
+        (by_speed(""), "queues.q.shed.utility", "such as"),
+        (by_speed(&format!("{one}, default = -1")), "queues.q.shed.default", ""),
+        (
+            by_speed("utility = [{ to = 50, value = 1 }, { from = 40, value = 2 }]"),
+            "queues.q.shed.utility[1]",
+            "overlaps",
+        ),
+        (by_speed("utility = [{ from = 9, to = 1, value = 1 }]"), "queues.q.shed.utility[0]", ""),
+        (by_speed("utility = [{ is = 3, value = 1 }]"), "queues.q.shed.utility[0]", "give a range"),
+        (by_speed(one) + &pool("queues = ['q'], objective = 'accuracy'"), "queues.q.shed.policy", "bias"),
+        (pool("queues = []"), "pools.p.queues", "name 1 to"),
+        (pool("queues = ['r', 'x']"), "pools.p.queues[1]", "no queue \"x\""),
+        (pool("queues = ['r', 'r']"), "pools.p.queues[1]", "twice"),
+        (pool("queues = ['r']") + "\npools.o.queues = ['r']", "pools.o.queues[0]", "in pool p"),
+        (pool("queues = ['r'], objective = 'speed'"), "pools.p.objective", "throughput"),
+        (pool("queues = ['r'], headroom = nan"), "pools.p.headroom", "0.9"),
+        (pool("queues = ['r'], window = '1s'"), "pools.p.window", "accuracy"),
+        (
+            random("dry_run = true") + "\nqueues.s.shed.policy = 'random'" + &pool("queues = ['q', 's']"),
+            "pools.p.queues",
+            "dry run",
+        ),
+    ] {
+        let error = Config::from_toml(&format!("[managers.m]\n{text}")).unwrap_err();
+        assert_eq!(error.key(), Some(&*format!("managers.m.{key}")), "{error}");
+        assert!(error.to_string().contains(fix), "{error}");
+    }
+}

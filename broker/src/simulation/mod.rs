@@ -8,6 +8,7 @@ mod injury;
 mod model;
 mod network;
 mod node;
+mod overload;
 mod scenario;
 mod sender;
 mod tally;

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use fastrand::Rng;
 use mq_protocol::frame::{Continuity, Delivery, Verdict};
 use mq_protocol::status::{ManagerStatus, QueueStatus};
-use mq_protocol::{DEAD_LETTER, Descriptor, ErrorCode, Fault, Message, Priority, Receipt, TOPICS};
+use mq_protocol::{DEAD_LETTER, Descriptor, ErrorCode, Fault, Message, Priority, Receipt, TOPICS, Weight};
 
 use super::scenario::{MIXED, RAM, RING, VAULT, pick};
 use super::tally::Tally;
@@ -67,6 +67,8 @@ pub(super) struct Model {
     pub(super) max_payload: usize,
     /// Whether a sync may have failed since the broker started.
     pub(super) sync_failed: bool,
+    /// If it does, drops on arrival are counted only by checkpoints.
+    pub(super) disk_may_fill: bool,
     pub(super) topics: TopicModel,
     messages: Vec<Facts>,
     era: u64,
@@ -180,6 +182,9 @@ impl Model {
         let number = self.identify(queue, delivery.envelope.message.clone());
         let exact = self.is_exact(number);
         let facts = &mut self.messages[number];
+        let is_weighted = delivery.envelope.weight != Weight::ONE;
+        assert!(!is_weighted || facts.queue == RING, "message {number} has a weight in a lossless queue");
+        self.tally.note_many("weighted deliveries", is_weighted.into());
         if queue == DEAD_LETTER {
             self.tally.note("dead letters");
         } else {
@@ -272,6 +277,7 @@ impl Model {
         }
         for queue in queues {
             assert!(queue.books.balance(), "the books do not balance: {queue:?}");
+            assert_eq!(queue.shed_by_reason.values().sum::<u64>(), queue.books.shed, "{queue:?}");
             assert_eq!(
                 queue.books.depth,
                 found.iter().filter(|found| found.queue == queue.name).count() as u64,
@@ -288,6 +294,8 @@ impl Model {
     fn audit_absences(&mut self, present: &[bool], queues: &[QueueStatus], alarmed: bool) {
         let (mut missing, mut shed) = (Vec::new(), 0);
         for (number, facts) in self.messages.iter().enumerate().filter(|&(number, _)| !present[number]) {
+            shed +=
+                u64::from(facts.answer == Some(Ok(Receipt::Shed)) && !facts.volatile && !self.disk_may_fill);
             // A clean stop saves what a hybrid queue has buffered.
             let saved =
                 facts.answer == Some(Ok(Receipt::Buffered)) && facts.queue != RAM && facts.era == self.era;

@@ -11,7 +11,7 @@ use crate::config::ManagerSettings;
 /// Persistent. It has one consumer at a time, which sees first deliveries in order.
 pub(super) const VAULT: &str = "vault";
 pub(super) const MIXED: &str = "mixed";
-/// Drops its oldest.
+/// Drops its oldest, or sheds.
 pub(super) const RING: &str = "ring";
 pub(super) const RAM: &str = "ram";
 /// Created on first use.
@@ -49,6 +49,16 @@ pub(super) fn pick<T: Copy, const N: usize>(random: &mut Rng, choices: [T; N]) -
     choices[random.usize(..N)]
 }
 
+/// The keys of a queue that may drop messages.
+fn dropping(random: &mut Rng) -> String {
+    let policy =
+        pick(random, ["'random'", "'random', key = 'priority'", "'semantic', attribute = 'priority'"]);
+    match pick(random, [None, Some("'unlimited'"), Some("'100ms'"), Some("'2s'")]) {
+        Some(delay) => format!("max_delay = {delay}\nshed = {{ policy = {policy} }}"),
+        None => "when_full = 'drop-oldest'".to_owned(),
+    }
+}
+
 /// A manager far smaller than a configuration may ask for, so that a short run meets all of its limits.
 pub(super) fn settings(random: &mut Rng) -> Arc<ManagerSettings> {
     let mut text = format!(
@@ -79,7 +89,7 @@ pub(super) fn settings(random: &mut Rng) -> Arc<ManagerSettings> {
                 wait(random)
             ),
         ),
-        (RING, "ram_messages = 30\nwhen_full = 'drop-oldest'".to_owned()),
+        (RING, format!("ram_messages = 30\n{}", dropping(random))),
         (RAM, format!("storage = 'memory'\n{}", wait(random))),
     ] {
         let (limit, in_flight) = (pick(random, [40, 300, 100_000]), pick(random, [1, 16, 4096]));
@@ -96,7 +106,7 @@ pub(super) fn settings(random: &mut Rng) -> Arc<ManagerSettings> {
             pick(random, [60, 100_000, 100_000]),
             wait(random)
         ),
-        "max_messages = 20\nwhen_full = 'drop-oldest'".to_owned(),
+        format!("max_messages = 20\n{}", dropping(random)),
     ];
     let retries = "max_attempts = 'unlimited'\nbackoff = { first = '5ms', max = '500ms' }";
     for ((route, (name, _)), own) in QUEUE_ROUTES.into_iter().zip(HOLDERS).zip(routed) {
@@ -111,6 +121,12 @@ pub(super) fn settings(random: &mut Rng) -> Arc<ManagerSettings> {
         pick(random, ["'10ms'", "'300ms'", "'unlimited'"]),
         pick(random, [1, 4, 100]),
     );
+    if random.bool() {
+        text += &format!(
+            "\n[managers.m.pools.p]\nqueues = ['{VAULT}', '{RING}', 'brim']\nheadroom = {}",
+            pick(random, [0.3, 1.0])
+        );
+    }
     let mut settings = Config::from_toml(&text).unwrap().managers.remove(0);
     settings.memory = pick(random, [256 << 10, 1 << 20, 16 << 20]);
     settings.sessions.memory = pick(random, [32 << 10, 32 << 10, settings.memory / 8]);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 /// What every batch of runs must have met.
-pub(super) const EVENTS: [&str; 29] = [
+pub(super) const EVENTS: [&str; 33] = [
     "power cuts",
     "kills",
     "crashes during recovery",
@@ -33,6 +33,10 @@ pub(super) const EVENTS: [&str; 29] = [
     "sessions restored",
     "sessions expired",
     "routes read",
+    "weighted deliveries",
+    "lives that shed by plan",
+    "lives that shed for delay",
+    "lives that shed for disk",
     "crashes in a stop that sessions wait for",
 ];
 

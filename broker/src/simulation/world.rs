@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use mq_log::disk::{Directory, SimulatedDisk};
+use mq_protocol::status::ManagerStatus;
 
 use super::injury::injure;
 use super::model::{Found, Model};
@@ -54,8 +55,10 @@ impl World {
         let network = Network::new(weather, &mut random);
         let mut model = Model::default();
         model.max_payload = weather.max_payload;
+        let settings = scenario::settings(&mut random);
+        model.disk_may_fill = weather.full_disks || settings.disk.is_some();
         Self {
-            settings: scenario::settings(&mut random),
+            settings,
             wall_offset: if weather.clock_jumps && random.bool() { 0 } else { 56 * YEAR_MICROS },
             random,
             weather,
@@ -192,7 +195,17 @@ impl World {
                 _ => {}
             }
         }
-        let sessions = node.manager.status().0.sessions;
+        let (ManagerStatus { sessions, .. }, queues) = node.manager.status();
+        for (reason, event) in [
+            ("overload", "lives that shed by plan"),
+            ("delay", "lives that shed for delay"),
+            ("disk", "lives that shed for disk"),
+        ] {
+            self.model.tally.note_many(
+                event,
+                queues.iter().any(|queue| queue.shed_by_reason.contains_key(reason)).into(),
+            );
+        }
         self.model.tally.note_many("sessions evicted", sessions.evictions);
         self.model.tally.note_many("sessions restored", sessions.restores);
         self.model.tally.note_many("sessions expired", sessions.expired.saturating_sub(expired));

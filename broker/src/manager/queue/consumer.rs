@@ -6,6 +6,7 @@ use bytes::Bytes;
 use mq_log::Position;
 
 use crate::format::EntryId;
+use crate::manager::shedding::Pace;
 use crate::time::Time;
 
 /// The bytes that may be on their way to one consumer.
@@ -55,7 +56,7 @@ pub(super) struct Consumer {
     pub(super) clogged: bool,
     /// Whether it has asked for no more deliveries.
     pub(super) stopped: bool,
-    pub(super) last_verdict: Time,
+    pub(super) pace: Pace,
 }
 
 impl Consumer {

@@ -23,15 +23,18 @@ const READ_RETRY: Duration = Duration::from_secs(1);
 
 impl Queue {
     pub(super) fn deliver(&mut self, commons: &mut Commons) {
-        let cap = self.in_flight_cap(commons);
+        let rationing = self.rationing(commons);
         let mut consumers = std::mem::take(&mut self.consumers);
         let count = consumers.len();
         let (mut place, mut passed) = (self.last_served, 0);
         while passed < count && self.contents.waiting() > 0 {
             place = (place + 1) % count;
-            let share = self.contents.waiting().min(cap) / count as u64;
-            let chunk = share.clamp(1, MAX_CHUNK).min(cap.saturating_sub(self.contents.holding().out()));
-            match self.stage(&mut consumers[place], chunk as usize, commons) {
+            let consumer = &mut consumers[place];
+            let room = rationing.map_or(u64::MAX, |rationing| {
+                rationing.cap(consumer).saturating_sub(consumer.holds() as u64)
+            });
+            let chunk = (self.contents.waiting() / count as u64).clamp(1, MAX_CHUNK).min(room);
+            match self.stage(consumer, chunk as usize, commons) {
                 true => (self.last_served, passed) = (place, 0),
                 false => passed += 1,
             }
@@ -110,7 +113,9 @@ impl Queue {
             let new = new.filter(|id| has_ram && holding.ahead_of(id.rank()) < self.settings.in_flight);
             [new, holding.first_from(rank)].into_iter().flatten().min()
         };
-        self.turns.choose(self.settings.low_priority_share, first_from)
+        self.turns
+            .choose(self.settings.low_priority_share, first_from)
+            .filter(|_| holding.out() < self.settings.in_flight)
     }
 
     /// How many messages a consumer may have, this one included, if it may be what makes consumers fail. That

@@ -7,6 +7,7 @@ use mq_protocol::Weight;
 
 use super::Queue;
 use super::admission::{Need, Place};
+use super::backlog::PAGE_ROWS;
 use crate::format::{Change, EntryId, Fate, Reason, Row};
 use crate::manager::commons::{Commons, Obstacle};
 use crate::manager::shedding::Shedder;
@@ -14,7 +15,7 @@ use crate::manager::shedding::Shedder;
 /// So that one long backlog does not hold up the manager's other queues.
 const MAX_EVICTIONS_A_TURN: usize = 4096;
 /// A page is read from the store for every so many draws, so that they reach the whole backlog in time.
-const DRAWS_FOR_A_READ: u64 = 256;
+const DRAWS_FOR_A_READ: u64 = PAGE_ROWS as u64 / 4;
 
 /// Where in the backlog messages are being drawn from.
 #[derive(Debug, Default)]
@@ -130,7 +131,7 @@ impl Queue {
             return;
         }
         for _ in 0..MAX_EVICTIONS_A_TURN {
-            let is_overlong = is_engaged && self.has_consumers() && self.is_overlong();
+            let is_overlong = is_engaged && self.has_consumers() && self.is_overlong(commons.now);
             let reason = is_overlong.then_some(Reason::Delay).or_else(|| self.squeeze(commons));
             if !reason.is_some_and(|reason| self.evict_one(reason, commons)) {
                 return self.drop_late(commons);

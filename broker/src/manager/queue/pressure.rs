@@ -5,9 +5,11 @@ use std::time::Duration;
 use mq_sizing::Storage;
 
 use super::Queue;
+use super::consumer::Consumer;
 use crate::format::Reason;
 use crate::manager::commons::Commons;
 use crate::manager::shedding::{Demand, Shedder};
+use crate::time::Time;
 
 /// The work that is kept in flight beyond a round trip: this part of `max_delay`, and at most so much.
 const PARTS_IN_FLIGHT: u32 = 10;
@@ -15,10 +17,26 @@ const MAX_WORK_IN_FLIGHT: Duration = Duration::from_millis(100);
 /// The shares of the longest wait at which shedding starts, and beyond which what waits is thinned.
 const START_AT: f64 = 0.75;
 const THIN_AT: f64 = 0.9;
-/// The seconds of work that a lossless queue with no plan may gather before its pool sheds for it.
-const LOSSLESS_BURST: f64 = 1.0;
+/// The work that a lossless queue with no plan may gather before its pool sheds for it.
+const LOSSLESS_BURST: Duration = Duration::from_secs(1);
 /// The least burst for a queue with no plan, limit or delay.
 const MIN_BURST: u64 = 1024;
+
+/// How many deliveries each consumer may have.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Rationing {
+    transit: Duration,
+    least: u64,
+    most: u64,
+}
+
+impl Rationing {
+    /// It at most doubles with each round trip, since the first verdicts say little.
+    pub(super) fn cap(self, Consumer { pace, .. }: &Consumer) -> u64 {
+        let by_pace = pace.within(self.transit).unwrap_or(0.0) as u64;
+        by_pace.min(self.most).min(self.least + pace.verdicts).max(self.least)
+    }
+}
 
 impl Queue {
     /// Its shedder, unless that only counts.
@@ -32,8 +50,9 @@ impl Queue {
         declared.unwrap_or(self.consumers.len() as u64)
     }
 
-    fn pace(&self) -> Option<f64> {
-        self.meter.as_ref()?.attendance.pace()
+    /// How many verdicts its consumers give in this time.
+    fn done_within(&self, span: Duration) -> Option<f64> {
+        self.meter.as_ref()?.attendance.pace.within(span)
     }
 
     fn max_delay(&self) -> Option<Duration> {
@@ -47,18 +66,21 @@ impl Queue {
         work + self.meter.as_ref().and_then(|meter| meter.attendance.round_trip).unwrap_or_default()
     }
 
-    /// What is in flight can be neither seen as a backlog nor shed, so a queue that sheds keeps it short.
+    /// What is in flight can no longer be shed, so a queue that sheds keeps it short.
+    pub(super) fn rationing(&self, commons: &Commons) -> Option<Rationing> {
+        self.live_shedder().filter(|_| !self.settings.is_in_flight_stated)?;
+        let consumers = self.consumers.len().max(1) as u64;
+        Some(Rationing {
+            transit: self.transit(),
+            least: 2 * self.servers(commons).div_ceil(consumers),
+            most: self.settings.limit_messages.map_or(u64::MAX, |limit| limit / 4 / consumers),
+        })
+    }
+
     pub(super) fn in_flight_cap(&self, commons: &Commons) -> u64 {
-        let (Some(meter), Some(_), false) =
-            (&self.meter, self.live_shedder(), self.settings.is_in_flight_stated)
-        else {
-            return self.settings.in_flight;
-        };
-        let least = 2 * self.servers(commons).max(self.consumers.len() as u64);
-        let by_pace = self.pace().map_or(0, |pace| (self.transit().as_secs_f64() / pace) as u64);
-        let by_limit = self.settings.limit_messages.map_or(u64::MAX, |limit| limit / 4);
-        // It at most doubles with each round trip, until the pace is sure.
-        by_pace.min(by_limit).min(least + meter.attendance.verdicts).max(least).min(self.settings.in_flight)
+        let rationed =
+            |rationing: Rationing| self.consumers.values().map(|consumer| rationing.cap(consumer)).sum();
+        self.rationing(commons).map_or(u64::MAX, rationed).min(self.settings.in_flight)
     }
 
     /// How long a message may wait here, and still be worked on within `max_delay`.
@@ -66,15 +88,20 @@ impl Queue {
         self.max_delay().map(|delay| delay.saturating_sub(self.transit() / 2 * 3).max(delay / 4))
     }
 
-    /// How many messages the consumers take in that time.
-    fn timely_messages(&self) -> Option<f64> {
-        Some(self.longest_wait()?.as_secs_f64() / self.pace()?)
+    /// Whether so many wait that the last would be late.
+    pub(super) fn is_overlong(&self, now: Time) -> bool {
+        let Some((meter, longest_wait)) = self.meter.as_ref().zip(self.longest_wait()) else { return false };
+        let deadline = meter.last_queued.max(meter.attendance.since) + longest_wait.mul_f64(THIN_AT);
+        // Near the end, a slow verdict or two would condemn all that is left.
+        let timely = self.done_within(deadline.since(now).max(self.transit()));
+        timely.is_some_and(|timely| self.contents.waiting() as f64 > timely.max(1.0))
     }
 
-    /// Whether so many wait that the last would be late.
-    pub(super) fn is_overlong(&self) -> bool {
-        self.timely_messages()
-            .is_some_and(|timely| self.contents.waiting() as f64 > (THIN_AT * timely).max(1.0))
+    /// Its backlog, as a share of what its delay lets a burst build up.
+    fn fill_of_delay(&self) -> Option<f64> {
+        let in_prefetch = (self.contents.holding().out() as f64 - self.done_within(self.transit())?).max(0.0);
+        let burst = self.done_within(self.longest_wait()?.mul_f64(START_AT))?;
+        Some((self.contents.waiting() as f64 + in_prefetch) / burst.max(2.0 * self.consumers.len() as f64))
     }
 
     pub(crate) fn demand(&self, commons: &Commons) -> Demand {
@@ -86,10 +113,13 @@ impl Queue {
         let outage_backlog = meter.attendance.outage_backlog;
         let backlog = self.contents.tally().depth.saturating_sub(outage_backlog);
         let by_room = backlog as f64 / self.burst_room(outage_backlog, commons).max(1) as f64;
-        let by_delay = (self.timely_messages())
-            .map_or(0.0, |timely| self.contents.waiting() as f64 / (START_AT * timely).max(1.0));
         let cost = meter.cost().or(planned).unwrap_or(0.0);
-        Demand { rate: meter.rate(commons.now), cost, backlog, fill: by_room.max(by_delay) }
+        Demand {
+            rate: meter.rate(commons.now),
+            cost,
+            backlog,
+            fill: by_room.max(self.fill_of_delay().unwrap_or(0.0)),
+        }
     }
 
     /// The most messages that are taken for a burst, on top of what an outage has left.
@@ -104,8 +134,8 @@ impl Queue {
             settings.limit_messages.or(settings.limit_bytes).is_some() || self.max_delay().is_some();
         let burst = match settings.shed {
             None => self
-                .pace()
-                .map_or(u64::MAX, |pace| (LOSSLESS_BURST / pace) as u64)
+                .done_within(LOSSLESS_BURST)
+                .map_or(u64::MAX, |count| count as u64)
                 .max(self.consumers.len() as u64),
             Some(_) if is_bounded || settings.storage == Storage::Memory => u64::MAX,
             Some(_) => settings.ram_messages.max(MIN_BURST),

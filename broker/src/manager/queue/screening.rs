@@ -42,6 +42,9 @@ impl Queue {
     ) -> Option<Standing> {
         if let Some(meter) = &mut self.meter {
             meter.accepted(summary.payload_bytes, self.contents.tally().depth, now);
+            if !matches!(place, Place::Shed(_)) {
+                meter.last_queued = now;
+            }
         }
         let standing = match &mut self.shedder {
             Some(shedder) => shedder.admit(weight, !matches!(place, Place::Shed(_)), now),

@@ -43,7 +43,7 @@ impl Queue {
         let Some(slot) = self.consumers.get_mut(&peer) else { return };
         let mut consumer = std::mem::take(slot);
         consumer.credit = consumer.credit.saturating_add(frame.credit.into());
-        let mut service = Service::at(commons.now);
+        let (mut service, mut own_server) = (Service::at(commons.now), consumer.pace.last_verdict);
         for run in &frame.runs {
             let tags = run.first..run.first.saturating_add(run.count.into());
             let reason = match &run.verdict {
@@ -52,7 +52,12 @@ impl Queue {
             };
             while let Some(Unsettled { id, taken, sent }) = consumer.settle_one(tags.clone()) {
                 if run.verdict != Verdict::Release {
-                    service.add(taken, sent.max(self.free_server(&mut consumer, commons)));
+                    let free_since = match self.settings.pool.and_then(|pool| commons.servers[pool].as_mut())
+                    {
+                        Some(servers) => servers.finish(commons.now),
+                        None => std::mem::replace(&mut own_server, commons.now),
+                    };
+                    service.add(taken, sent.max(free_since));
                 }
                 let change = match (&run.verdict, &reason) {
                     (_, Some(reason)) => Change::Parked { reason: reason.clone() },
@@ -76,16 +81,9 @@ impl Queue {
                 self.unstage(&mut consumer, commons);
             }
         }
+        consumer.pace.add(&service);
         self.consumers.insert(peer, consumer);
         self.meter.iter_mut().for_each(|meter| meter.served(&service));
-    }
-
-    /// A verdict frees a server, which is the pool's or else the consumer itself. Gives the time when it last was.
-    fn free_server(&self, consumer: &mut Consumer, commons: &mut Commons) -> Time {
-        match self.settings.pool.and_then(|pool| commons.servers[pool].as_mut()) {
-            Some(servers) => servers.finish(commons.now),
-            None => std::mem::replace(&mut consumer.last_verdict, commons.now),
-        }
     }
 
     /// What follows a failed attempt. A message is dead-lettered only for a failure that is surely its own.

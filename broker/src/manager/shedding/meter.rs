@@ -5,7 +5,7 @@ use std::time::Duration;
 use mq_protocol::status::Measured;
 
 use super::averages::{Mean, Rate};
-use super::service::Service;
+use super::service::{Pace, Service};
 use super::spreads::{Quantity, Spreads};
 use crate::time::Time;
 
@@ -14,6 +14,8 @@ pub(crate) struct Meter {
     rate: Rate,
     cost: Mean,
     pub(crate) attendance: Attendance,
+    /// When a message last joined the backlog.
+    pub(crate) last_queued: Time,
     spreads: Option<Box<Spreads>>,
 }
 
@@ -23,21 +25,15 @@ pub(crate) struct Attendance {
     pub(crate) since: Time,
     /// What is left of the backlog that the first consumer found. It says nothing about overload.
     pub(crate) outage_backlog: u64,
-    pub(crate) verdicts: u64,
+
     /// The least time from the backlog to a verdict: the way there and back, and the work.
     pub(crate) round_trip: Option<Duration>,
-    pace: Mean,
-    last_verdict: Time,
+    pub(crate) pace: Pace,
 }
 
 impl Attendance {
     pub(crate) fn begin(now: Time, depth: u64) -> Self {
         Self { since: now, outage_backlog: depth, ..Self::default() }
-    }
-
-    /// The seconds between verdicts while there is work, which include those that a pool gives to other queues.
-    pub(crate) fn pace(&self) -> Option<f64> {
-        self.pace.get()
     }
 }
 
@@ -81,15 +77,16 @@ impl Meter {
         }
     }
 
-    pub(crate) fn served(&mut self, &Service { now, count, work, first_taken, last_taken }: &Service) {
+    pub(crate) fn served(&mut self, service: &Service) {
+        let &Service { now, count, work, last_taken, .. } = service;
         if count == 0 {
             return;
         }
         self.cost.add(work.as_secs_f64(), count, now);
-        let Attendance { verdicts, round_trip, pace, last_verdict, .. } = &mut self.attendance;
-        pace.add(now.since(first_taken.max(*last_verdict)).as_secs_f64(), count, now);
+        let Attendance { round_trip, pace, .. } = &mut self.attendance;
+        pace.add(service);
         *round_trip = Some(round_trip.unwrap_or(Duration::MAX).min(now.since(last_taken)));
-        (*verdicts, *last_verdict) = (*verdicts + count, now);
+
         if let Some(spreads) = &mut self.spreads {
             spreads.advance(now);
             spreads.record(Quantity::ServiceNanos, nanos(work) / count, count);

@@ -22,7 +22,7 @@ use std::time::Duration;
 
 use self::controller::{Controller, Load, TARGET_FILL};
 pub(crate) use self::meter::{Attendance, Meter};
-pub(crate) use self::service::{Servers, Service};
+pub(crate) use self::service::{Pace, Servers, Service};
 pub(crate) use self::shedder::{Lot, Shedder, Standing};
 pub(crate) use self::spreads::Allowance;
 use super::Manager;
@@ -31,7 +31,7 @@ use crate::time::Time;
 
 /// A pool is planned this many times in its shortest `max_delay`, within these bounds.
 const TICKS_IN_DELAY: u32 = 20;
-const TICKS: (Duration, Duration) = (Duration::from_millis(10), Duration::from_millis(50));
+const TICKS: (Duration, Duration) = (Duration::from_millis(10), Duration::from_millis(25));
 
 /// What a queue asks of its pool. One with no consumer asks nothing.
 #[derive(Clone, Copy, Debug, Default)]

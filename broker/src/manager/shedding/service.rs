@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use super::averages::Mean;
 use crate::time::Time;
 
 /// When each of a pool's servers last finished, the earliest first.
@@ -32,7 +33,7 @@ pub(crate) struct Service {
     pub(super) count: u64,
     pub(super) work: Duration,
     /// When the first and the last of their messages left the backlog.
-    pub(super) first_taken: Time,
+    first_taken: Time,
     pub(super) last_taken: Time,
 }
 
@@ -46,5 +47,27 @@ impl Service {
         self.count += 1;
         self.work += self.now.since(started);
         (self.first_taken, self.last_taken) = (self.first_taken.min(taken), self.last_taken.max(taken));
+    }
+}
+
+/// How fast a consumer, or all of a queue's together, gives verdicts while it has work.
+#[derive(Debug, Default)]
+pub(crate) struct Pace {
+    gaps: Mean,
+    pub(crate) verdicts: u64,
+    pub(crate) last_verdict: Time,
+}
+
+impl Pace {
+    pub(crate) fn add(&mut self, &Service { now, count, first_taken, .. }: &Service) {
+        if count > 0 {
+            self.gaps.add(now.since(first_taken.max(self.last_verdict)).as_secs_f64(), count, now);
+            (self.verdicts, self.last_verdict) = (self.verdicts + count, now);
+        }
+    }
+
+    /// How many it gives in this time, of which a pool may spend some on other queues.
+    pub(crate) fn within(&self, span: Duration) -> Option<f64> {
+        self.gaps.get().map(|gap| span.as_secs_f64() / gap.max(1e-9))
     }
 }

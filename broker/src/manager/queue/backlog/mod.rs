@@ -15,7 +15,7 @@ use crate::format::{EntryId, ListedPage, PageSummary, Row, SavedPage};
 use crate::time::Time;
 
 /// The simulator's pages are small, so that its short queues are paged too.
-const PAGE_ROWS: usize = if cfg!(test) { 24 } else { 1024 };
+pub(super) const PAGE_ROWS: usize = if cfg!(test) { 24 } else { 1024 };
 /// A page this small takes little more RAM than its summary would.
 const MIN_EVICTED_ROWS: usize = 16;
 const PAGE_BYTES: u64 = 320;
