@@ -56,6 +56,9 @@ fn the_broker_bears_out_the_plan_within_1024_descriptors() {
     assert!(number("/queue/peak_depth") > number("/queue/ram_messages"), "the outage never left RAM");
     assert!(report["overload_sizing"].as_str().unwrap().contains("no buffer is large enough"));
 
+    let share = |counts| number(&format!("/rush/{counts}/arrived")) / number(&format!("/rush/{counts}/sent"));
+    assert!(number("/rush/queue/shed") > 0.0 && share("speeding") > share("readings"), "{stdout}");
+
     assert_eq!(report["faults"], json!([]));
     assert_eq!([number("/queue/refused"), number("/queue/depth")], [0.0; 2]);
     assert_eq!([number("/queue/acked"), number("/passages/charged")], [number("/passages/sent"); 2]);
@@ -65,7 +68,7 @@ fn the_broker_bears_out_the_plan_within_1024_descriptors() {
 fn without_a_terminal_it_prints_plain_lines_and_raises_a_low_soft_limit() {
     let (code, stdout, stderr) = run("-S -n 256", &["--shrink", "100"]);
     assert_eq!(code, Some(0), "{stderr}");
-    assert_eq!(stderr.lines().count(), 5, "{stderr}");
+    assert_eq!(stderr.lines().count(), 6, "{stderr}");
     assert!(!stderr.contains(['\r', '\x1b']));
     assert!(stdout.contains("planned   observed") && stdout.contains("The books balance"), "{stdout}");
 }

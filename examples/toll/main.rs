@@ -1,7 +1,8 @@
 //! Toll stations publish, over TCP, through a broker that sized its own queue.
 //!
 //! `scenario` says what happens and `plan` what the sizing expects of it. `simulation` plays it with the
-//! `stations` and the `centre`, while the `ledger` follows every passage. `report` holds the outcome.
+//! `stations` and the `centre`, while the `ledger` follows every passage. Then `telemetry` floods the
+//! centre, and `report` holds the outcome.
 
 mod centre;
 #[path = "../common/ending.rs"]
@@ -15,6 +16,7 @@ mod report;
 mod scenario;
 mod simulation;
 mod stations;
+mod telemetry;
 mod text;
 
 use std::io;
@@ -35,6 +37,7 @@ use crate::scenario::Scenario;
 const DESCRIPTORS: u64 = 2 * scenario::MOST_STATIONS as u64 + 100;
 
 /// Runs a toll network through normal load, an outage, the catch-up and an overload, in compressed time.
+/// Then speed readings flood the centre, and give way to the toll records.
 ///
 /// It starts its own broker, on a free loopback port and in a temporary directory, and prints the planned
 /// depths beside the observed ones. It exits with 1 if the books do not balance, or a passage is missing,

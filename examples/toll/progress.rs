@@ -43,6 +43,12 @@ impl Progress {
         ));
     }
 
+    pub(crate) fn announce_rush(&self, seconds: f64) {
+        if !self.quiet {
+            drop(writeln!(io::stderr(), "{:16} {:>6} in real time", "rush hour", time(seconds)));
+        }
+    }
+
     pub(crate) fn end(&self, report: &PhaseReport) {
         self.bar.finish_and_clear();
         if !self.quiet {

@@ -6,6 +6,7 @@ use serde::Serialize;
 use crate::ledger::Audit;
 use crate::plan::Figures;
 use crate::scenario::{Phase, QUEUE, Scenario};
+use crate::telemetry::Rush;
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Report {
@@ -15,6 +16,7 @@ pub(crate) struct Report {
     pub(crate) phases: Vec<PhaseReport>,
     /// Why the overload cannot be sized.
     pub(crate) overload_sizing: Option<String>,
+    pub(crate) rush: Rush,
     pub(crate) peaks: Peaks,
     pub(crate) passages: Audit,
     /// The broker's last word on the queue: its plan and its books.
@@ -56,13 +58,14 @@ impl Peaks {
 }
 
 /// Checks the broker's books, the ledger, and each against the other, once the queue is drained.
-pub(crate) fn faults(queue: &QueueStatus, passages: &Audit) -> Vec<String> {
+pub(crate) fn faults(queue: &QueueStatus, passages: &Audit, rush: &Rush) -> Vec<String> {
     let books = &queue.books;
     let agreed = (books.accepted, books.acked, queue.refused)
         == (passages.sent - passages.refused, passages.charged, passages.refused);
     let checks = [
         (books.balance(), "the books do not balance".to_owned()),
         (agreed, "the books disagree with what the stations and the centre counted".to_owned()),
+        (rush.is_accounted_for(), "a speed reading neither arrived nor was shed".to_owned()),
         (passages.missing == 0, format!("{} passage(s) missing", passages.missing)),
         (passages.doubled == 0, format!("{} passage(s) doubled", passages.doubled)),
         (passages.out_of_order == 0, format!("{} passage(s) out of order", passages.out_of_order)),
@@ -79,12 +82,15 @@ mod tests {
         (queue.books.accepted, queue.books.acked, queue.refused) = (9, 9, 1);
         let mut passages = Audit { sent: 10, refused: 1, charged: 9, ..Audit::default() };
         change(&mut queue, &mut passages);
-        faults(&queue, &passages)
+        faults(&queue, &passages, &Rush::default())
     }
 
     #[test]
     fn every_broken_promise_is_a_fault() {
         assert!(faults_after(|_, _| {}).is_empty());
+        let mut rush = Rush::default();
+        rush.readings.sent = 1;
+        assert!(faults(&QueueStatus::default(), &Audit::default(), &rush)[0].contains("reading"));
         assert_eq!(faults_after(|queue, _| queue.books.depth = 1), ["the books do not balance"]);
         assert!(faults_after(|queue, _| queue.refused = 0)[0].contains("disagree"));
         assert_eq!(faults_after(|_, passages| passages.missing = 1), ["1 passage(s) missing"]);

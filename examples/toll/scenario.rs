@@ -42,6 +42,11 @@ pub(crate) struct Phase {
 }
 
 impl Scenario {
+    /// The real seconds of the rush. The broker needs about one to notice it.
+    pub(crate) fn rush_seconds(self) -> f64 {
+        (6.0 / f64::from(self.shrink)).max(2.0)
+    }
+
     pub(crate) fn phases(self) -> [Phase; 5] {
         let minutes = |minutes: f64| Some(minutes * 60.0 / f64::from(self.shrink));
         let phase =

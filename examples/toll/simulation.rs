@@ -17,6 +17,7 @@ use crate::progress::Progress;
 use crate::report::{Peaks, PhaseReport, Report};
 use crate::scenario::{self, Kind, MOST_STATIONS, Phase, QUEUE, SERVICE_SECONDS, Scenario};
 use crate::stations::Stations;
+use crate::telemetry;
 
 /// Long enough for the queue to forget its depth, so that each sample is a fresh one.
 const SHORTEST_STEP_SECONDS: f64 = 0.05;
@@ -63,9 +64,12 @@ pub(crate) async fn run(broker: &Broker, scenario: Scenario, progress: Progress)
     }
     simulation.serve(Vec::new(), f64::INFINITY).await?;
 
-    let Simulation { plan, stations, mut centre, ledger, now, queue, peaks, .. } = simulation;
+    let Simulation { plan, stations, mut centre, mut ledger, progress, now, peaks, .. } = simulation;
     patiently("the centre to close", centre.staff(0, now)).await?;
     patiently("the stations to close", stations.close()).await?;
+    progress.announce_rush(scenario.rush_seconds());
+    let rush = telemetry::run(broker, scenario.rush_seconds(), random, &mut ledger).await?;
+    let queue = broker.status().await.queue(QUEUE).cloned().unwrap_or_default();
     let passages = ledger.audit();
     Ok(Report {
         scenario,
@@ -73,7 +77,8 @@ pub(crate) async fn run(broker: &Broker, scenario: Scenario, progress: Progress)
         phases,
         overload_sizing: plan.objection(MOST_STATIONS),
         peaks,
-        faults: crate::report::faults(&queue, &passages),
+        faults: crate::report::faults(&queue, &passages, &rush),
+        rush,
         passages,
         queue,
         real_seconds: started.elapsed().as_secs_f64(),

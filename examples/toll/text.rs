@@ -8,11 +8,12 @@ use crate::passage::PAYLOAD_BYTES;
 use crate::plan::Figures;
 use crate::report::Report;
 use crate::scenario::{self, LANES_PER_STATION, MOST_STATIONS, SERVICE_SECONDS, STATIONS};
+use crate::telemetry::{Counts, READINGS_PER_SECOND, Rush, SPEED_LIMIT};
 
 const WIDTH: usize = 100;
 
 pub(crate) fn render(report: &Report) -> String {
-    let sections = [plan(report), phases(report), notes(report), accounts(report)];
+    let sections = [plan(report), phases(report), notes(report), rush(&report.rush), accounts(report)];
     format!("\n{}", sections.map(|lines| lines.join("\n")).join("\n\n"))
 }
 
@@ -95,6 +96,29 @@ fn notes(report: &Report) -> Vec<String> {
         )));
     }
     lines
+}
+
+fn rush(rush: &Rush) -> Vec<String> {
+    let arrived =
+        |Counts { sent, arrived }| format!("{} of {} arrived", format_count(arrived), format_count(sent));
+    let waits = rush.queue.measured.as_ref().and_then(|measured| measured.wait_seconds).unwrap_or_default();
+    vec![
+        format!(
+            "Rush   For {}, {} speed readings/s joined {} passages, for a load of {:.0}%.",
+            time(rush.seconds),
+            format_count(READINGS_PER_SECOND as u64),
+            format_count(rush.passages),
+            100.0 * rush.load
+        ),
+        format!("       The broker was {}.", rush.plan),
+        format!(
+            "       Readings: {}, 99% of them within {}, and {} were shed.",
+            arrived(rush.readings),
+            time(waits.p99),
+            format_count(rush.queue.books.shed)
+        ),
+        format!("       Readings of {SPEED_LIMIT} or more: {}.", arrived(rush.speeding)),
+    ]
 }
 
 fn accounts(report: &Report) -> Vec<String> {

@@ -17,6 +17,7 @@ mod resend;
 mod session_limits;
 mod session_programs;
 mod sessions;
+mod shedding;
 mod space;
 mod topics;
 mod verdicts;

@@ -3,8 +3,10 @@
 mod backlog;
 mod gauges;
 mod jetstream;
+mod overload;
 mod selectors;
 mod sessions;
+mod shedder;
 mod stragglers;
 mod throughput;
 
@@ -30,6 +32,10 @@ enum Command {
     Sessions(sessions::Flags),
     /// The publish rate with few selectors and with many
     Selectors(selectors::Flags),
+    /// Delay, utility and books under overload, beside drop-oldest and refusing
+    Overload(overload::Flags),
+    /// What a shedder costs while it has nothing to shed
+    Shedder(shedder::Flags),
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -41,6 +47,8 @@ async fn main() -> ExitCode {
         Command::Stragglers(flags) => stragglers::run(&flags).await,
         Command::Sessions(flags) => sessions::run(&flags).await,
         Command::Selectors(flags) => selectors::run(&flags).await,
+        Command::Overload(flags) => overload::run(&flags).await,
+        Command::Shedder(flags) => shedder::run(&flags).await,
     };
     match met {
         Ok(true) => return ExitCode::SUCCESS,
