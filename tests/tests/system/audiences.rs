@@ -1,6 +1,7 @@
 //! Subscribers that are many, stuck or away stay within the manager's budgets, and cost the others nothing.
 
 use futures_util::future::try_join_all;
+use mq_client::Subscription;
 use mq_tests::{Site, announce, enrol, fill, numbered, take, vehicle};
 
 use crate::{about, assert_numbers, next, passage};
@@ -71,4 +72,19 @@ async fn handing_over_waits_at_the_disk_budget_and_goes_on_when_sessions_end() {
         client.end_session(&vehicle(number)).await.unwrap();
     }
     assert_numbers(&site.drain_session(&vehicle(0)).await, 0..400);
+}
+
+#[tokio::test]
+async fn a_selector_that_is_replaced_during_a_wave_judges_all_that_is_on_its_way() {
+    let site = Site::start("managers.m.sessions = { memory = '1MiB', idle_after = '20ms' }").await;
+    enrol(&site, 0..3000, |session, _| session.subscribe("all")).await;
+    let client = site.client().await;
+    let mut last = client.session("zebra").subscribe("all").await.unwrap();
+    // One batch is one wave, which takes a while to reach the last name.
+    let batch = about("all", 0..40).map(|message| message.with_attribute("lane", 1));
+    client.topics().unwrap().publish_atomic(batch).await.unwrap();
+    last.subscribe(Subscription::new("all".into(), "lane = 1".into())).await.unwrap();
+
+    assert_eq!(site.session("zebra").await.books.accepted, 40);
+    assert_numbers(&take(last.as_mut(), 40).await, 0..40);
 }

@@ -96,6 +96,8 @@ pub(crate) struct Queue {
     pub(crate) immovable: Option<String>,
     read_after: Time,
     sweep_after: Time,
+    /// Messages before this are not swept away when they expire.
+    pub(crate) sweep_from: EntryId,
     memory: Account,
     disk: Account,
     holding: Account,
@@ -123,6 +125,7 @@ impl Queue {
             immovable: None,
             read_after: Time::default(),
             sweep_after: Time::default(),
+            sweep_from: EntryId::default(),
             memory: Account::new(settings.reserved.memory),
             disk: Account::new(settings.reserved.disk),
             holding: Account::new(
@@ -210,7 +213,8 @@ impl Queue {
             return;
         }
         self.sweep_after = commons.now + SWEEP_PAUSE;
-        let (expired, unloaded) = self.contents.find_expired(commons.now);
+        let (mut expired, unloaded) = self.contents.find_expired(commons.now);
+        expired.retain(|&id| self.sweep_from <= id);
         for id in expired {
             self.change(id, &Change::Settled(Fate::Expired), commons);
         }

@@ -31,6 +31,10 @@ pub(super) struct Crowding {
     /// What has come since the last checkpoint, and what all took then.
     bytes_arrived: u64,
     bytes_saved: u64,
+    /// What dossiers have grown by since they could last leave, and how much of that is being saved, and is saved.
+    bytes_filed: u64,
+    bytes_filed_saving: u64,
+    bytes_filed_saved: u64,
     evict_after: Time,
     evict_at: Option<Time>,
     save_at: Option<Time>,
@@ -41,17 +45,35 @@ impl Crowding {
         self.bytes_arrived += bytes;
     }
 
+    pub(super) fn filed(&mut self, bytes: u64) {
+        self.bytes_filed += bytes;
+    }
+
+    /// Whether dossiers must be saved before they grow any more.
+    pub(super) fn is_overfiled(&self, batch_bytes: u64) -> bool {
+        self.bytes_filed >= batch_bytes
+    }
+
+    /// The saved dossiers have had their chance to leave. Says whether any were waited for.
+    pub(super) fn resume_filing(&mut self) -> bool {
+        self.bytes_filed -= self.bytes_filed_saved;
+        std::mem::take(&mut self.bytes_filed_saved) > 0
+    }
+
     pub(super) fn saving(&mut self, roster: &SessionRoster) {
+        self.bytes_filed_saving = self.bytes_filed - self.bytes_filed_saved;
         (self.is_starved, self.bytes_arrived, self.bytes_saved) = (false, 0, roster.bytes());
     }
 
     pub(super) fn saved(&mut self) {
+        self.bytes_filed_saved += std::mem::take(&mut self.bytes_filed_saving);
         self.is_relieved = true;
     }
 
     /// `batch_bytes` of new sessions are worth a checkpoint of their own.
     pub(super) fn urge(&self, roster: &SessionRoster, batch_bytes: u64) -> Urge {
-        if self.is_starved || self.bytes_arrived >= batch_bytes {
+        let unsaved = self.bytes_arrived.max(self.bytes_filed - self.bytes_filed_saved);
+        if self.is_starved || unsaved >= batch_bytes {
             Urge::Now
         } else if is_overfull(roster, (0, 0)) {
             // Those that the last checkpoint did not free are busy, and saving them often would free no more.

@@ -11,6 +11,7 @@ use super::session::{Life, Session};
 use crate::config::SessionSettings;
 use crate::format::{ListedPage, Row, SavedSession};
 use crate::manager::Manager;
+use crate::manager::commons::Obstacle;
 use crate::manager::queue::EXTEND_ROWS;
 use crate::time::Time;
 
@@ -109,6 +110,14 @@ impl Manager {
         if self.can_file_post(key, row) { None } else { self.wake_session(key) }
     }
 
+    /// Only a saved dossier can leave RAM, so filing must not outrun the checkpoints.
+    pub(in crate::manager) fn pace_filing(&self) -> Result<(), Obstacle> {
+        match self.sessions.crowding.is_overfiled(self.session_batch_bytes()) {
+            true => Err(Obstacle::Busy),
+            false => Ok(()),
+        }
+    }
+
     /// Adds a logged message to a dossier that can take it.
     pub(in crate::manager) fn file_post(&mut self, key: &Arc<str>, row: Row) {
         let sessions = &mut self.sessions;
@@ -117,6 +126,7 @@ impl Manager {
         let bytes = dossier.bytes();
         sessions.roster.weigh(key, bytes);
         sessions.roster.changed(key);
+        sessions.crowding.filed(size_of::<Row>() as u64);
         sessions.totals.counters.accepted += 1;
         sessions.totals.counters.logged += 1;
         self.commons.share(&row, 1);

@@ -37,7 +37,7 @@ impl Manager {
         status.ready = sessions.roster.ready() + sessions.temporaries;
         status.inactive = status.count.saturating_sub(status.ready);
         status.connected += sessions.dormant.len() as u64;
-        status.memory_bytes += sessions.roster.bytes() + sessions.temporary_bytes;
+        status.memory_bytes += sessions.roster.bytes() + sessions.temporary_bytes + self.topics.wave_bytes();
         status.memory_bytes += if status.count > 0 {
             sessions.directory.bytes() + self.commons.budget.memory.shared_bytes()
         } else {

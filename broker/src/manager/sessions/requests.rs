@@ -136,6 +136,9 @@ impl Manager {
             if own.is_none_or(|own| own.selector() != selector) {
                 // A new selector also judges what was published under the old one, and is still on its way.
                 let since = own.map_or(self.commons.next_sequence, |own| own.since);
+                if own.is_some() && !self.queues[slot].is_temporary() {
+                    self.topics.reselect(&self.queues[slot].name);
+                }
                 self.change_session(slot, SessionChange::Subscribed { filter, selector, since });
                 changed = true;
             }

@@ -11,7 +11,7 @@ use super::{Errand, Sessions};
 use crate::format::{SavedSession, SessionChange, is_temporary};
 use crate::manager::Manager;
 use crate::manager::io::DiskFault;
-use crate::manager::queue::{Contents, Queue};
+use crate::manager::queue::{Contents, Needs, Queue};
 use crate::time::Time;
 
 /// A session with no messages, with its places in the manager's maps.
@@ -201,6 +201,9 @@ impl Manager {
             self.note_session(slot, self.queues[slot].is_starved());
         }
         self.sessions.crowding.evicted(&mut self.sessions.roster, room, busy, now);
+        if self.sessions.crowding.resume_filing() {
+            self.agenda.plan(self.topics.slot, Needs { time: Some(now), ..Needs::default() }, now);
+        }
     }
 
     fn put_away(&mut self, key: Arc<str>, resident: Resident) {

@@ -18,6 +18,9 @@ mod reading;
 mod sorting;
 mod wave;
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use self::fanout::{Fanout, Routing};
 use self::posting::Round;
 use self::reading::Tray;
@@ -34,11 +37,28 @@ pub(super) struct Topics {
     /// The one that is being filled, while none is going round.
     wave: Wave,
     round: Option<Round>,
+    /// The sessions that replaced a selector after the wave was indexed, so that its probes may miss them.
+    reselected: BTreeSet<Arc<str>>,
+}
+
+impl Topics {
+    pub(super) fn reselect(&mut self, session: &Arc<str>) {
+        if self.round.is_some() || !self.wave.letters.is_empty() {
+            self.reselected.insert(session.clone());
+        }
+    }
+
+    /// The RAM of the wave.
+    pub(super) fn wave_bytes(&self) -> u64 {
+        self.round.as_ref().map_or(&self.wave, |round| &round.wave).bytes()
+    }
 }
 
 impl Manager {
     pub(super) fn topics_turn(&mut self) -> Needs {
         let slot = self.topics.slot;
+        // Whether a message expired on its way round is for its wave to say.
+        self.queues[slot].sweep_from = self.topics.tray.next;
         self.queues[slot].begin_turn(&mut self.commons);
         let mut intake = std::mem::take(&mut self.queues[slot].intake);
         let mut needs = loop {

@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use mq_protocol::ErrorCode;
 
 use super::wave::{Place, Wave};
@@ -24,12 +25,14 @@ const MAX_OFFERS: usize = 4096;
 /// How far a wave has come.
 #[derive(Debug)]
 pub(super) struct Round {
-    wave: Wave,
+    pub(super) wave: Wave,
     since: Time,
     /// Candidates that have yet to pick out their messages, in the store's order.
     called: VecDeque<Arc<str>>,
     /// What some have picked out, by message, so that one record can name many of them.
     offers: VecDeque<(Place, Arc<str>)>,
+    /// The body of the message last offered, which is counted once however many hold it.
+    body: (Place, Option<Bytes>),
     /// The messages before this have left the topics' queue.
     concluded: Place,
 }
@@ -66,8 +69,8 @@ impl Manager {
     fn begin_round(&mut self) -> Option<Round> {
         let mut wave = Some(std::mem::take(&mut self.topics.wave)).filter(|wave| !wave.letters.is_empty())?;
         self.sessions.directory.search(wave.seal(), self.commons.now);
-        let (called, offers) = Default::default();
-        Some(Round { wave, since: self.commons.now, called, offers, concluded: 0 })
+        let (called, offers, body) = Default::default();
+        Some(Round { wave, since: self.commons.now, called, offers, body, concluded: 0 })
     }
 
     fn go_round(&mut self, round: &mut Round) -> Result<(), Obstacle> {
@@ -78,6 +81,9 @@ impl Manager {
                 self.pick_out(round)?;
             } else {
                 round.called = self.sessions.directory.call()?.into();
+                if round.called.is_empty() {
+                    round.called.extend(self.topics.reselected.iter().cloned());
+                }
                 if round.called.is_empty() {
                     return Ok(());
                 }
@@ -91,7 +97,11 @@ impl Manager {
         while let Some(key) = called.front().filter(|_| offers.len() < MAX_OFFERS)
             && let Some(session) = self.addressee(key)
         {
-            offers.extend(wave.candidates(session.filings()).into_iter().map(|place| (place, key.clone())));
+            let mut places = wave.candidates(session.filings());
+            if self.topics.reselected.remove(key) {
+                places.extend(0..wave.letters.len());
+            }
+            offers.extend(places.into_iter().map(|place| (place, key.clone())));
             called.pop_front();
         }
         offers.make_contiguous().sort_by_key(|(place, _)| *place);
@@ -99,16 +109,20 @@ impl Manager {
     }
 
     /// Makes the first offers, which are of this message, and logs who had it, also if some must wait.
-    fn offer(&mut self, Round { wave, since, offers, .. }: &mut Round, place: Place) -> Result<(), Obstacle> {
+    fn offer(&mut self, round: &mut Round, place: Place) -> Result<(), Obstacle> {
+        let Round { wave, since, offers, body, .. } = round;
         self.reach_sessions(offers.iter().map(|(_, key)| key).take(LOOK_AHEAD))?;
         let (mut row, mut is_wanted) = (wave.letters[place].row, false);
-        // One that has expired has left the topics' queue, and its record may be gone.
+
         let Some(descriptor) = wave.descriptor(place).filter(|_| self.commons.now < row.expires) else {
             offers.pop_front();
             return Ok(());
         };
         let id = EntryId::new(descriptor.summary().priority, row.id.sequence());
-        let (mut posted, mut body, mut result) = (Posted::default(), None, Ok(()));
+        let (mut posted, mut result) = (Posted::default(), Ok(()));
+        if body.0 != place {
+            *body = (place, None);
+        }
         while let Some((_, key)) =
             offers.front().filter(|(next, _)| *next == place && posted.bytes < RECORD_BYTES)
             && let Some(session) = self.addressee(key)
@@ -116,7 +130,7 @@ impl Manager {
             let wants = session.wants(id.sequence(), &descriptor);
             is_wanted |= wants;
             if wants && !session.was_offered(id.sequence()) {
-                result = self.hand_over(key, (id, &mut row, &mut body), *since, &mut posted);
+                result = self.hand_over(key, (id, &mut row, &mut body.1), *since, &mut posted);
                 if result.is_err() {
                     break;
                 }
@@ -133,11 +147,12 @@ impl Manager {
     fn hand_over(
         &mut self,
         key: &Arc<str>,
-        (id, row, body): (EntryId, &mut Row, &mut Option<bytes::Bytes>),
+        (id, row, body): (EntryId, &mut Row, &mut Option<Bytes>),
         since: Time,
         posted: &mut Posted,
     ) -> Result<(), Obstacle> {
         let Some(slot) = self.slot_for_post(key, &Row { id, ..*row }) else {
+            self.pace_filing()?;
             self.log_post(row, true, posted)?;
             self.file_post(key, Row { id, ..*row });
             posted.add(key, true);

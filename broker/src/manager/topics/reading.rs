@@ -16,7 +16,7 @@ const MAX_BYTES: usize = 256 << 10;
 pub(crate) struct Tray {
     messages: VecDeque<(EntryId, Bytes)>,
     /// The least id that it has not had.
-    next: EntryId,
+    pub(super) next: EntryId,
     reading: bool,
 }
 
