@@ -22,6 +22,8 @@ const MAX_ORIGIN_BYTES: usize = 128;
 const BUDGET_PER_HANDLE: u64 = 4096;
 /// Past so many messages that wait to be offered to sessions, publishers wait too.
 const MAX_UNPOSTED: u64 = 1 << 20;
+/// Sessions that are further behind than this would not find their messages still cached.
+const CACHED_UNPOSTED: u64 = 2048;
 
 impl Manager {
     pub(crate) fn handle(&mut self, input: Input) {
@@ -236,8 +238,15 @@ impl Manager {
         }
         let settings = self.commons.settings.queues.get(name).cloned().unwrap_or_else(|| {
             let storage = if is_temporary(name) { Storage::Memory } else { Storage::Hybrid };
-            let limit_messages = (name == TOPICS).then_some(MAX_UNPOSTED);
-            QueueSettings { storage, limit_messages, ..QueueSettings::default() }
+            let usual = QueueSettings { storage, ..QueueSettings::default() };
+            match name {
+                TOPICS => QueueSettings {
+                    limit_messages: Some(MAX_UNPOSTED),
+                    ram_messages: CACHED_UNPOSTED,
+                    ..usual
+                },
+                _ => usual,
+            }
         });
         let queue = Queue::new(name.into(), settings);
         self.names.insert(queue.name.clone(), self.queues.vacant_key());
