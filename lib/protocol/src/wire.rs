@@ -51,7 +51,19 @@ pub(crate) fn take_byte(input: &mut impl Buf) -> Decoded<u8> {
     input.try_get_u8().map_err(|_| CUT_SHORT)
 }
 
+#[inline]
 pub(crate) fn take_varint(input: &mut impl Buf) -> Decoded<u64> {
+    // Nearly every tag and length is one byte, and a descriptor is walked several times.
+    match input.chunk().first() {
+        Some(&byte) if byte < 0x80 => {
+            input.advance(1);
+            Ok(byte.into())
+        }
+        _ => take_long_varint(input),
+    }
+}
+
+fn take_long_varint(input: &mut impl Buf) -> Decoded<u64> {
     let mut value = 0;
     for shift in (0..64).step_by(7) {
         let byte = take_byte(input)?;
@@ -67,11 +79,13 @@ pub(crate) fn take_varint(input: &mut impl Buf) -> Decoded<u64> {
 }
 
 /// Reads a length, and checks that so many bytes follow it.
+#[inline]
 fn take_len(input: &mut impl Buf) -> Decoded<usize> {
     let len = take_varint(input)?;
     usize::try_from(len).ok().filter(|&len| len <= input.remaining()).ok_or(CUT_SHORT)
 }
 
+#[inline]
 pub(crate) fn take_blob<'a>(input: &mut &'a [u8]) -> Decoded<&'a [u8]> {
     let len = take_len(input)?;
     let (blob, rest) = input.split_at(len);

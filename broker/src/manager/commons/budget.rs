@@ -30,6 +30,8 @@ impl Account {
 pub(crate) struct Fund {
     capacity: u64,
     lent: u64,
+    /// How many times their size messages may really take once others among them are evicted.
+    spread: u64,
     /// The bytes that [`Self::share`] has counted, and that somebody still holds.
     shared: Arc<AtomicU64>,
 }
@@ -50,8 +52,8 @@ impl Drop for Shared {
 }
 
 impl Fund {
-    fn new(capacity: u64) -> Self {
-        Self { capacity, lent: 0, shared: Arc::default() }
+    fn new(capacity: u64, spread: u64) -> Self {
+        Self { capacity, lent: 0, spread, shared: Arc::default() }
     }
 
     /// Counts a body once, for as long as any of the sessions that get a clone holds it.
@@ -90,12 +92,12 @@ impl Fund {
     /// little for the messages that pass straight through.
     pub(crate) fn yielding_limit(&self, account: &Account) -> u64 {
         let free = (self.capacity / 8 * 7).saturating_sub(self.used() - account.borrowed);
-        account.reserved.saturating_add(free.max(self.capacity / 64))
+        account.reserved.saturating_add((free / self.spread).max(self.capacity / 64))
     }
 
     /// Whether some such queue may be over that.
     pub(crate) fn is_past_yielding(&self) -> bool {
-        self.used() > self.capacity / 8 * 7
+        self.used() > self.capacity / 8 * 7 / self.spread
     }
 
     /// Whether the queue could, if no other borrowed anything.
@@ -178,9 +180,10 @@ impl Budget {
         let (shares, reserved) = (settings.shares(), settings.reserved());
         Self {
             shares,
-            memory: Fund::new(shares.messages.saturating_sub(reserved.memory)),
-            disk: Fund::new(settings.message_disk().saturating_sub(reserved.disk)),
-            holding: Fund::new(shares.holding),
+            memory: Fund::new(shares.messages.saturating_sub(reserved.memory), 1),
+            // A segment is packed only once it is half empty.
+            disk: Fund::new(settings.message_disk().saturating_sub(reserved.disk), 2),
+            holding: Fund::new(shares.holding, 1),
             index: IndexMemory { share: shares.index, used: 0, floor: 0 },
             measures: Allowance::new(shares.measures),
             waiting: 0,

@@ -192,7 +192,8 @@ impl Queue {
             if !self.reach(oldest, commons) {
                 return Err(Obstacle::Busy);
             }
-            self.change(oldest, &Change::Settled(Fate::Shed(reason)), commons);
+            let dropped = self.change(oldest, &Change::Settled(Fate::Shed(reason)), commons);
+            self.bequeath(dropped.map_or(0.0, |row| row.weight.get()), None, commons);
         }
         Ok(place)
     }

@@ -57,6 +57,8 @@ pub(super) struct Consumer {
     /// Whether it has asked for no more deliveries.
     pub(super) stopped: bool,
     pub(super) pace: Pace,
+    /// It has been seen to finish a delivery ahead of so many earlier ones, so it works on more than that at once.
+    pub(super) overtaken: u32,
 }
 
 impl Consumer {
@@ -78,6 +80,13 @@ impl Consumer {
             .front()
             .filter(|_| self.cleared.is_empty() && self.under_way > 0)
             .map(|staged| staged.since)
+    }
+
+    /// It is about to settle this delivery.
+    pub(super) fn note_overtaking(&mut self, tag: u64) {
+        let is_further = self.unsettled.contains_key(&tag)
+            && self.unsettled.range(..tag).nth(self.overtaken as usize).is_some();
+        self.overtaken += u32::from(is_further);
     }
 
     /// Takes out the first unsettled delivery in a range of tags.

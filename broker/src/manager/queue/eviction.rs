@@ -1,4 +1,4 @@
-//! Sheds messages that wait already: for a newcomer at the limit, to hold the delay, and to give a budget back.
+//! Sheds messages that wait already: for a newcomer, to hold the delay, and to give a budget back.
 //!
 //! Under semantic drop the lowest band goes first. Under random drop two messages compete, and the winner takes the
 //! loser's weight. So weights still add up to the number of messages offered, and survivors are spread over time.
@@ -14,8 +14,8 @@ use crate::manager::shedding::Shedder;
 
 /// So that one long backlog does not hold up the manager's other queues.
 const MAX_EVICTIONS_A_TURN: usize = 4096;
-/// A page is read from the store for every so many draws, so that they reach the whole backlog in time.
-const DRAWS_FOR_A_READ: u64 = PAGE_ROWS as u64 / 4;
+/// A page that may have to be read serves for so many draws.
+const DRAWS_FOR_A_READ: usize = PAGE_ROWS / 4;
 
 /// Where in the backlog messages are being drawn from.
 #[derive(Debug, Default)]
@@ -23,7 +23,6 @@ pub(super) struct Draws {
     page: EntryId,
     /// Finding a page takes a walk over all of them, so with many, each serves for several draws.
     left_in_page: usize,
-    count: u64,
 }
 
 impl Queue {
@@ -46,37 +45,28 @@ impl Queue {
         self.live_shedder().is_some_and(|shedder| !shedder.ranks()) || self.outranks()
     }
 
-    /// Whether a message that could go is in RAM, or there is none. If not, its page is asked for.
+    /// Chooses the page from which the next loser is drawn, and says whether that is ready. If not, it is asked for.
     pub(super) fn reach_loser(&mut self, commons: &mut Commons) -> bool {
-        let (backlog, band) = (self.contents.backlog(), self.lowest_band());
-        if backlog.has_loaded(self.draws.page, band) {
-            return true;
+        let (band, backlog) = (self.lowest_band(), self.contents.backlog());
+        if self.draws.left_in_page == 0 || backlog.count_in(self.draws.page, band) == 0 {
+            let left_in_page =
+                if backlog.is_loaded() { 1 + backlog.page_count() / 8 } else { DRAWS_FOR_A_READ };
+            let page =
+                self.shedder.as_mut().and_then(|shedder| backlog.draw_page(band, false, &mut shedder.random));
+            let Some(page) = page else { return true };
+            self.draws = Draws { page, left_in_page };
         }
-        if let Some(page) = self.draw_page(band, true) {
-            (self.draws.page, self.draws.left_in_page) = (page, 0);
-            return true;
-        }
-        self.draw_page(band, false).map(|page| self.load_page(page, commons)).is_none()
+        // A disk that cannot be read is no reason to hold up a publisher.
+        commons.failure.is_some() || !self.may_read(commons) || self.reach(self.draws.page, commons)
     }
 
-    fn draw_page(&mut self, band: Option<u8>, is_loaded: bool) -> Option<EntryId> {
-        self.contents.backlog().draw_page(band, is_loaded, &mut self.shedder.as_mut()?.random)
-    }
-
-    /// A waiting message from those in RAM, of this band or of any.
-    fn draw(&mut self, band: Option<u8>, commons: &mut Commons) -> Option<Row> {
-        self.draws.count += 1;
-        if self.draws.count.is_multiple_of(DRAWS_FOR_A_READ)
-            && let Some(page) = self.draw_page(band, false)
-        {
-            self.load_page(page, commons);
-        }
-        if self.draws.left_in_page == 0 || !self.contents.backlog().has_loaded(self.draws.page, band) {
-            self.draws.page = self.draw_page(band, true)?;
-            self.draws.left_in_page = 1 + self.contents.backlog().page_count() / 8;
-        }
-        self.draws.left_in_page -= 1;
-        self.contents.backlog().draw_row(self.draws.page, band, &mut self.shedder.as_mut()?.random)
+    /// A waiting message of this band or of any: from the chosen page, or else from any other in RAM.
+    fn draw(&mut self, band: Option<u8>) -> Option<Row> {
+        let (backlog, random) = (self.contents.backlog(), &mut self.shedder.as_mut()?.random);
+        let has_turn = self.draws.left_in_page > 0;
+        let chosen = has_turn.then(|| backlog.draw_row(self.draws.page, band, random)).flatten();
+        self.draws.left_in_page -= usize::from(chosen.is_some());
+        chosen.or_else(|| backlog.draw_row(backlog.draw_page(band, true, random)?, band, random))
     }
 
     fn toss(&mut self, first: f64, second: &Row) -> bool {
@@ -84,13 +74,13 @@ impl Queue {
     }
 
     /// Gives the weight of messages that were dropped to a survivor: this one, any that waits, or the next to come.
-    fn bequeath(&mut self, weight: f64, heir: Option<Row>, commons: &mut Commons) {
+    pub(super) fn bequeath(&mut self, weight: f64, heir: Option<Row>, commons: &mut Commons) {
         if weight == 0.0 || !self.live_shedder().is_some_and(|shedder| shedder.samples()) {
             return;
         }
         // A full disk's reserve is for acknowledgements.
         let can_log = !matches!(commons.can_log(0, false), Err(Obstacle::Full(_)));
-        match heir.or_else(|| self.draw(None, commons)).filter(|heir| can_log || !heir.is_logged()) {
+        match heir.or_else(|| self.draw(None)).filter(|heir| can_log || !heir.is_logged()) {
             Some(heir) => {
                 _ = self.change(heir.id, &Change::Reweighed(Weight::new(heir.weight.get() + weight)), commons)
             }
@@ -113,7 +103,7 @@ impl Queue {
         {
             let (reason, weight, ranks) = (Reason::instead_of(code), shedder.unit_weight(), shedder.ranks());
             let has_a_chance = self.has_a_chance() && !self.is_hopeless(need, place, commons);
-            let rival = has_a_chance.then(|| self.draw(self.lowest_band(), commons)).flatten();
+            let rival = has_a_chance.then(|| self.draw(self.lowest_band())).flatten();
             let Some(loser) = rival.filter(|rival| ranks || self.toss(weight, rival)) else {
                 self.bequeath(weight, rival, commons);
                 return Place::Shed(reason);
@@ -130,6 +120,7 @@ impl Queue {
         if commons.failure.is_some() && self.is_durable() {
             return;
         }
+        self.evict_stand_ins(commons);
         for _ in 0..MAX_EVICTIONS_A_TURN {
             let is_overlong = is_engaged && self.has_consumers() && self.is_overlong(commons.now);
             let reason = is_overlong.then_some(Reason::Delay).or_else(|| self.squeeze(commons));
@@ -140,13 +131,24 @@ impl Queue {
         self.needs.wake_by(commons.now);
     }
 
+    /// Lets less valuable messages go for the arrivals that the plan would have dropped.
+    fn evict_stand_ins(&mut self, commons: &mut Commons) {
+        let Some((mut count, band)) = self.live_shedder().map(|shedder| shedder.stand_ins) else { return };
+        count = count.min(self.contents.backlog().count_below(band));
+        while count > 0 && self.evict_one(Reason::Overload, commons) {
+            count -= 1;
+        }
+        self.shedder
+            .iter_mut()
+            .for_each(|shedder| shedder.stand_ins = (count, if count > 0 { band } else { 0 }));
+    }
+
     fn evict_one(&mut self, reason: Reason, commons: &mut Commons) -> bool {
         let band = self.lowest_band();
-        let Some(first) = self.reach_loser(commons).then(|| self.draw(band, commons)).flatten() else {
+        let Some(first) = self.reach_loser(commons).then(|| self.draw(band)).flatten() else {
             return false;
         };
-        let second =
-            band.is_none().then(|| self.draw(None, commons)).flatten().filter(|second| second.id != first.id);
+        let second = band.is_none().then(|| self.draw(None)).flatten().filter(|second| second.id != first.id);
         let (loser, heir) = match second {
             Some(second) if self.toss(first.weight.get(), &second) => (second, Some(first)),
             heir => (first, heir),
@@ -156,14 +158,17 @@ impl Queue {
         true
     }
 
-    /// The last resort, for when consumers are slower than they were. The time of an outage does not count.
+    /// The last resort, for when consumers are slower than they were. The time of an outage does not count, and a
+    /// message that awaits a retry has been worked on.
     fn drop_late(&mut self, commons: &mut Commons) {
         let attended =
             self.meter.as_ref().filter(|_| self.has_consumers()).map(|meter| meter.attendance.since);
         let Some((attended, longest_wait)) = attended.zip(self.longest_wait()) else { return };
         let mut weight = 0.0;
         for count in 0.. {
-            let Some(id) = self.contents.oldest().filter(|&id| self.reach(id, commons)) else { break };
+            let Some(id) = self.contents.backlog().oldest().filter(|&id| self.reach(id, commons)) else {
+                break;
+            };
             let Some(row) = self.contents.entry(id).map(|entry| entry.row) else { break };
             let deadline = row.accepted.max(attended) + longest_wait;
             if commons.now < deadline || count == MAX_EVICTIONS_A_TURN {

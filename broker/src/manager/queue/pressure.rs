@@ -14,6 +14,8 @@ use crate::time::Time;
 /// The work that is kept in flight beyond a round trip: this part of `max_delay`, and at most so much.
 const PARTS_IN_FLIGHT: u32 = 10;
 const MAX_WORK_IN_FLIGHT: Duration = Duration::from_millis(100);
+/// A consumer's first verdicts say little, so each earns it at most so many more deliveries.
+const FIRST_GROWTH: u64 = 16;
 /// The shares of the longest wait at which shedding starts, and beyond which what waits is thinned.
 const START_AT: f64 = 0.75;
 const THIN_AT: f64 = 0.9;
@@ -31,10 +33,12 @@ pub(super) struct Rationing {
 }
 
 impl Rationing {
-    /// It at most doubles with each round trip, since the first verdicts say little.
-    pub(super) fn cap(self, Consumer { pace, .. }: &Consumer) -> u64 {
-        let by_pace = pace.within(self.transit).unwrap_or(0.0) as u64;
-        by_pace.min(self.most).min(self.least + pace.verdicts).max(self.least)
+    /// It has its work for the time in transit, and twice what it is known to take on at once. So the cap grows until
+    /// the consumer has all that it can use.
+    pub(super) fn cap(self, Consumer { pace, overtaken, .. }: &Consumer) -> u64 {
+        let by_pace = pace.within(self.transit).unwrap_or(0.0).ceil() as u64;
+        let at_once = pace.last_batch.max(1 + u64::from(*overtaken));
+        by_pace.max(2 * at_once).min(self.most).min(self.least + FIRST_GROWTH * pace.verdicts).max(self.least)
     }
 }
 
@@ -111,24 +115,34 @@ impl Queue {
         let planned =
             self.settings.sizing.as_ref().map(|sizing| sizing.0.workload.service_time.as_secs_f64());
         let outage_backlog = meter.attendance.outage_backlog;
-        let backlog = self.contents.tally().depth.saturating_sub(outage_backlog);
-        let by_room = backlog as f64 / self.burst_room(outage_backlog, commons).max(1) as f64;
-        let cost = meter.cost().or(planned).unwrap_or(0.0);
+        let backlog = self.contents.waiting() + self.contents.holding().out();
+        let by_room = match self.settings.shed {
+            // Its publishers are held up, however that came about.
+            None if self.is_full() => f64::INFINITY,
+            _ => {
+                backlog.saturating_sub(outage_backlog) as f64
+                    / self.burst_room(outage_backlog, commons).max(1) as f64
+            }
+        };
         Demand {
             rate: meter.rate(commons.now),
-            cost,
+            cost: meter.cost().or(planned).unwrap_or(0.0),
             backlog,
+            sized_buffer: self.sized_buffer().unwrap_or(0),
             fill: by_room.max(self.fill_of_delay().unwrap_or(0.0)),
         }
+    }
+
+    fn sized_buffer(&self) -> Option<u64> {
+        self.settings.sizing.as_deref().map(|(_, plan)| plan.burst_messages + plan.in_flight)
     }
 
     /// The most messages that are taken for a burst, on top of what an outage has left.
     fn burst_room(&self, outage_backlog: u64, commons: &Commons) -> u64 {
         let settings = &self.settings;
         let free = self.capacity(commons).saturating_sub(outage_backlog);
-        if let Some((_, plan)) = settings.sizing.as_deref() {
-            return (plan.burst_messages + plan.in_flight)
-                .min(free.saturating_sub(plan.batch_room).max(free / 2));
+        if let Some((buffer, (_, plan))) = self.sized_buffer().zip(settings.sizing.as_deref()) {
+            return buffer.min(free.saturating_sub(plan.batch_room).max(free / 2));
         }
         let is_bounded =
             settings.limit_messages.or(settings.limit_bytes).is_some() || self.max_delay().is_some();

@@ -26,10 +26,11 @@ impl Queue {
         self.shedder.iter_mut().for_each(|shedder| shedder.appraise(descriptor, envelope));
     }
 
-    /// Whether the plan drops that unit.
+    /// Whether the plan drops that unit. Without a consumer there is an outage, and no overload.
     pub(crate) fn drops_unit(&mut self) -> bool {
-        let has_consumer = self.has_consumers();
-        self.shedder.as_mut().is_some_and(|shedder| shedder.drops(has_consumer))
+        let backlog = self.contents.backlog();
+        self.has_consumers()
+            && self.shedder.as_mut().is_some_and(|shedder| shedder.drops(|band| backlog.count_below(band)))
     }
 
     /// Takes the unit's next message, which came with this weight. Gives its standing, unless it is shed.

@@ -11,7 +11,7 @@ use super::consumer::{Consumer, Unsettled};
 use crate::format::{Change, EntryId, Fate, State};
 use crate::manager::commons::Commons;
 use crate::manager::io::Peer;
-use crate::manager::shedding::{Attendance, Service};
+use crate::manager::shedding::Service;
 use crate::time::Time;
 
 const MAX_REASON_BYTES: usize = 256;
@@ -32,7 +32,7 @@ pub(crate) enum Failure {
 impl Queue {
     pub(crate) fn add_consumer(&mut self, peer: Peer, credit: u32, now: Time) {
         if let Some(meter) = self.meter.as_mut().filter(|_| self.consumers.is_empty()) {
-            meter.attendance = Attendance::begin(now, self.contents.tally().depth);
+            meter.attendance.resume(now, self.contents.tally().depth);
         }
         // A session has one consumer at most, and there may be many sessions.
         self.consumers.reserve_exact(1);
@@ -46,6 +46,9 @@ impl Queue {
         let (mut service, mut own_server) = (Service::at(commons.now), consumer.pace.last_verdict);
         for run in &frame.runs {
             let tags = run.first..run.first.saturating_add(run.count.into());
+            if self.shedder.is_some() && run.verdict != Verdict::Release {
+                consumer.note_overtaking(run.first);
+            }
             let reason = match &run.verdict {
                 Verdict::Reject(reason) if &*self.name != DEAD_LETTER => Some(rejection(reason)),
                 _ => None,
@@ -129,6 +132,9 @@ impl Queue {
         let Some(mut consumer) = self.consumers.swap_remove(&peer) else { return };
         if self.consumers.is_empty() {
             self.consumers = Default::default();
+            self.meter
+                .iter_mut()
+                .for_each(|meter| meter.attendance.pause(commons.now, self.contents.tally().depth));
         }
         self.unstage(&mut consumer, commons);
         commons.budget.deliveries -= consumer.under_way;

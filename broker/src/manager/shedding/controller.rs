@@ -15,7 +15,7 @@ const GAIN: f64 = 0.5;
 const MAX_MELT: f64 = 0.9;
 /// A lossless backlog is melted over this many seconds, with at most this share of the capacity.
 const LOSSLESS_MELT: (f64, f64) = (1.0, 0.25);
-/// The seconds of work beyond a stated headroom that are let through as a burst.
+/// The least work beyond a stated headroom that is let through as a burst, in seconds of the usable capacity.
 const BURST_SECONDS: f64 = 0.25;
 /// Shedding is over once everything has been kept for this long.
 const CALM: Duration = Duration::from_millis(500);
@@ -31,6 +31,8 @@ pub(super) struct Load {
     pub(super) lossless: f64,
     /// The work that stands in lossless queues.
     pub(super) lossless_backlog: f64,
+    /// The work of a burst that must pass.
+    pub(super) burst: f64,
     /// The greatest [fill](super::Demand::fill) of all the queues, and of those that shed.
     pub(super) fill: f64,
     pub(super) shedding_fill: f64,
@@ -69,13 +71,13 @@ impl Controller {
     /// The work to let in each second, if it is engaged. `load` has lasted for `step`.
     pub(super) fn budget(&mut self, load: &Load, step: Duration, now: Time) -> Option<f64> {
         let usable = load.servers * self.headroom;
-        let has_reserve = self.headroom < 1.0;
+        let (has_reserve, burst) = (self.headroom < 1.0, load.burst.max(BURST_SECONDS * usable));
         if has_reserve {
             let growth = (load.offered - usable) * step.as_secs_f64();
-            self.debt = (self.debt + growth).clamp(0.0, 2.0 * BURST_SECONDS * usable);
+            self.debt = (self.debt + growth).clamp(0.0, burst + BURST_SECONDS * usable);
         }
         // One look may fall just after a batch that the consumers are about to take.
-        let is_pressed = load.fill > 1.0 || self.debt > BURST_SECONDS * usable;
+        let is_pressed = load.fill > 1.0 || self.debt > burst;
         if std::mem::replace(&mut self.was_pressed, is_pressed) && is_pressed {
             self.last_excess.get_or_insert(now);
         }
@@ -88,7 +90,7 @@ impl Controller {
         let budget = usable - melt * (usable - load.lossless).max(0.0) - lossless_melt;
 
         self.is_swamped = load.lossless > usable * if self.is_swamped { ALARM_CLEARS } else { 1.0 };
-        if load.offered > budget || self.is_swamped {
+        if load.offered > budget || is_pressed || self.is_swamped {
             *last_excess = now;
         }
         self.last_excess.take_if(|last| now.since(*last) >= CALM);

@@ -4,22 +4,27 @@ use std::time::Duration;
 
 use mq_protocol::status::Measured;
 
-use super::averages::{Mean, Rate};
+use super::averages::{Rate, Usual};
 use super::service::{Pace, Service};
 use super::spreads::{Quantity, Spreads};
 use crate::time::Time;
 
+/// The arrival rate is taken over at least so many service times, or a single arrival would look like overload.
+const SERVICES_IN_RATE: f64 = 5.0;
+/// A consumer that is back this soon has only reconnected.
+const SHORTEST_OUTAGE: Duration = Duration::from_millis(250);
+
 #[derive(Debug, Default)]
 pub(crate) struct Meter {
     rate: Rate,
-    cost: Mean,
+    cost: Usual,
     pub(crate) attendance: Attendance,
     /// When a message last joined the backlog.
     pub(crate) last_queued: Time,
     spreads: Option<Box<Spreads>>,
 }
 
-/// What has been seen since the queue last had no consumer.
+/// What has been seen since the last outage.
 #[derive(Debug, Default)]
 pub(crate) struct Attendance {
     pub(crate) since: Time,
@@ -29,11 +34,22 @@ pub(crate) struct Attendance {
     /// The least time from the backlog to a verdict: the way there and back, and the work.
     pub(crate) round_trip: Option<Duration>,
     pub(crate) pace: Pace,
+    /// When the last consumer left, and the depth then.
+    left: Option<(Time, u64)>,
 }
 
 impl Attendance {
-    pub(crate) fn begin(now: Time, depth: u64) -> Self {
-        Self { since: now, outage_backlog: depth, ..Self::default() }
+    /// A queue of this depth has a consumer again.
+    pub(crate) fn resume(&mut self, now: Time, depth: u64) {
+        match self.left.filter(|&(then, _)| now.since(then) < SHORTEST_OUTAGE) {
+            Some((_, depth_then)) => self.outage_backlog += depth.saturating_sub(depth_then),
+            None => *self = Self { since: now, outage_backlog: depth, ..Self::default() },
+        }
+    }
+
+    /// It has lost its last.
+    pub(crate) fn pause(&mut self, now: Time, depth: u64) {
+        self.left = Some((now, depth));
     }
 }
 
@@ -82,7 +98,8 @@ impl Meter {
         if count == 0 {
             return;
         }
-        self.cost.add(work.as_secs_f64(), count, now);
+        self.cost.add(work, count, now);
+        self.rate.span(Duration::from_secs_f64(self.cost().unwrap_or(0.0) * SERVICES_IN_RATE), now);
         let Attendance { round_trip, pace, .. } = &mut self.attendance;
         pace.add(service);
         *round_trip = Some(round_trip.unwrap_or(Duration::MAX).min(now.since(last_taken)));

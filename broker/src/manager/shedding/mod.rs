@@ -10,6 +10,7 @@
 
 mod averages;
 mod controller;
+mod json;
 mod meter;
 mod planning;
 mod report;
@@ -33,15 +34,19 @@ use crate::time::Time;
 const TICKS_IN_DELAY: u32 = 20;
 const TICKS: (Duration, Duration) = (Duration::from_millis(10), Duration::from_millis(25));
 
+/// So many messages at once never break a headroom, however long each takes.
+const LEAST_BURST: u64 = 16;
+
 /// What a queue asks of its pool. One with no consumer asks nothing.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Demand {
     /// The messages offered per second, and the seconds of work for each.
     pub(crate) rate: f64,
     pub(crate) cost: f64,
-    /// Its messages, but for what an outage has left.
+    /// The messages that wait or are in flight, and how many its plan has room for.
     pub(crate) backlog: u64,
-    /// Its backlog, as a share of the most that a burst may build up.
+    pub(crate) sized_buffer: u64,
+    /// Its backlog, but for what an outage has left, as a share of the most that a burst may build up.
     pub(crate) fill: f64,
 }
 
@@ -117,6 +122,7 @@ impl Manager {
             load.servers = queue.servers(&self.commons) as f64;
             load.offered += demand.rate * demand.cost;
             load.fill = load.fill.max(demand.fill);
+            load.burst = load.burst.max(demand.sized_buffer.max(LEAST_BURST) as f64 * demand.cost);
             match &queue.settings.shed {
                 // A dry run's backlog is one that the plan would have prevented.
                 Some(shed) if shed.dry_run => {

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::averages::Mean;
+use super::averages::Usual;
 use crate::time::Time;
 
 /// When each of a pool's servers last finished, the earliest first.
@@ -53,16 +53,18 @@ impl Service {
 /// How fast a consumer, or all of a queue's together, gives verdicts while it has work.
 #[derive(Debug, Default)]
 pub(crate) struct Pace {
-    gaps: Mean,
+    gaps: Usual,
     pub(crate) verdicts: u64,
     pub(crate) last_verdict: Time,
+    /// How many came together then.
+    pub(crate) last_batch: u64,
 }
 
 impl Pace {
     pub(crate) fn add(&mut self, &Service { now, count, first_taken, .. }: &Service) {
         if count > 0 {
-            self.gaps.add(now.since(first_taken.max(self.last_verdict)).as_secs_f64(), count, now);
-            (self.verdicts, self.last_verdict) = (self.verdicts + count, now);
+            self.gaps.add(now.since(first_taken.max(self.last_verdict)), count, now);
+            (self.verdicts, self.last_verdict, self.last_batch) = (self.verdicts + count, now, count);
         }
     }
 

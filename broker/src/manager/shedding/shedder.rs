@@ -48,6 +48,8 @@ struct Unit {
     /// Between 0 and 1. It is kept if this is below its chance.
     luck: f64,
     is_dropped: bool,
+    /// Whether a less valuable message that waits is to go in its place.
+    is_spared: bool,
     /// That of its most valuable message.
     band: u8,
     /// The sum of the weights that it came with, and what they are to be multiplied by.
@@ -55,6 +57,8 @@ struct Unit {
     factor: f64,
 }
 
+/// A unit goes through [`Self::begin`], [`Self::appraise`] for each message, [`Self::drops`], and then
+/// [`Self::admit`] for each. One that must wait begins again, so only the last step counts anything.
 #[derive(Debug)]
 pub(crate) struct Shedder {
     pub(crate) settings: Arc<ShedSettings>,
@@ -70,6 +74,8 @@ pub(crate) struct Shedder {
     unit: Unit,
     /// The weight of dropped messages that found no survivor to carry it.
     owed: f64,
+    /// So many waiting messages are to go in place of arrivals that were spared, from below this band.
+    pub(crate) stand_ins: (u64, u8),
     pub(super) would_shed: [u64; BANDS],
     /// Over the acknowledged messages, the sum of the weights and the variance of that sum.
     pub(super) count: (f64, f64),
@@ -86,6 +92,7 @@ impl Shedder {
             moments: Default::default(),
             unit: Unit::default(),
             owed: 0.0,
+            stand_ins: (0, 0),
             would_shed: [0; BANDS],
             count: (0.0, 0.0),
             settings,
@@ -118,7 +125,8 @@ impl Shedder {
         let unit = &mut self.unit;
         unit.messages.clear();
         unit.luck = share_of(mix(lot ^ mix(self.settings.seed)));
-        (unit.is_dropped, unit.band, unit.stated_weight, unit.factor) = (false, 0, 0.0, 1.0);
+        (unit.is_dropped, unit.is_spared) = (false, false);
+        (unit.band, unit.stated_weight, unit.factor) = (0, 0.0, 1.0);
     }
 
     /// Adds a message to the unit.
@@ -144,9 +152,9 @@ impl Shedder {
         unit.stated_weight += envelope.weight.get();
     }
 
-    /// Whether the plan drops the unit. Without a consumer there is an outage, and no overload.
-    pub(crate) fn drops(&mut self, has_consumer: bool) -> bool {
-        if self.kept == 1.0 || !has_consumer {
+    /// Whether the plan drops the unit. `waiting_below` counts the waiting messages under a band.
+    pub(crate) fn drops(&mut self, waiting_below: impl FnOnce(u8) -> u64) -> bool {
+        if self.kept == 1.0 {
             return false;
         }
         let cells = self.unit.messages.iter().filter_map(|message| message.cell);
@@ -154,10 +162,16 @@ impl Shedder {
             1.0 - cells.map(|cell| predicate.drop_chance(cell)).fold(1.0, f64::min)
         });
         self.unit.is_dropped = self.unit.luck >= chance;
-        if self.samples() && !self.settings.dry_run {
-            self.unit.factor = 1.0 / chance;
+        if self.settings.dry_run {
+            return false;
         }
-        self.unit.is_dropped && !self.settings.dry_run
+        if self.samples() {
+            self.unit.factor = 1.0 / chance;
+        } else if self.unit.is_dropped {
+            self.unit.is_spared =
+                waiting_below(self.unit.band) >= self.stand_ins.0 + self.unit.messages.len() as u64;
+        }
+        self.unit.is_dropped && !self.unit.is_spared
     }
 
     /// Counts the unit's next message, which came with this weight, and gives its standing.
@@ -173,6 +187,9 @@ impl Shedder {
             self.moments[1].add(term * term, 1, now);
         }
         self.would_shed[usize::from(band)] += u64::from(self.unit.is_dropped && self.settings.dry_run);
+        if is_queued && self.unit.is_spared {
+            self.stand_ins = (self.stand_ins.0 + 1, self.stand_ins.1.max(self.unit.band));
+        }
         let owed = if is_queued { std::mem::take(&mut self.owed) } else { 0.0 };
         Standing { band, weight: Weight::new(weight.get() * self.unit.factor + owed) }
     }

@@ -201,7 +201,8 @@ impl Destination for Fanout<'_> {
                 self.routing.legs.iter().map(|leg| ACCEPTED_BYTES + self.queues[leg.slot].name.len());
             log_bytes = records + closing.sum::<usize>();
             let group_bytes = log_bytes + max_trailer_bytes(commons);
-            if group_bytes > commons.journal.max_group_bytes() {
+            let is_too_large = group_bytes > commons.journal.max_group_bytes();
+            if is_too_large && self.do_without_log(Obstacle::Full(ErrorCode::DiskFull), commons).is_err() {
                 let text = format!(
                     "{}: with the names of its queues, this exceeds a log segment; send less at once, or raise the \
                      manager's segment_size",

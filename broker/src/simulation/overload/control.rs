@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use mq_protocol::frame::Verdict;
 use mq_protocol::{Message, Priority};
 
 use super::rig::Rig;
@@ -99,8 +100,7 @@ fn after_an_outage_the_delay_is_held_by_value_and_counts_from_the_consumer_s_ret
 #[test]
 fn a_consumer_that_hangs_leaves_nothing_older_than_the_delay() {
     let mut rig = served("max_delay = '1s'", "policy = 'random'");
-    rig.disconnect_servers();
-    rig.serve(&[("q", 1e9)]);
+    rig.pause_servers(1e6);
     rig.run(3.0, &[("q", 100.0, plain)]);
     rig.run(1.0, &[]);
     let queue = rig.queue("q");
@@ -233,4 +233,64 @@ fn a_slow_consumer_beside_a_fast_one_holds_the_delay_too() {
     rig.serve(&[("q", 20.0)]);
     let period = rig.run(10.0, &[("q", 3000.0, plain)]);
     assert!(period.p99_delay("q") <= 0.5 && period.busy_seconds > 19.7, "{}", period.p99_delay("q"));
+}
+
+#[test]
+fn a_consumer_with_many_workers_gets_enough_for_them_all() {
+    let mut rig = served("max_delay = '5s'", "policy = 'random'");
+    rig.disconnect_servers();
+    rig.serve_with(&[("q", 300.0)], 16, Verdict::Ack);
+    rig.run(20.0, &[("q", 32.0, plain)]);
+    assert_eq!(rig.run(30.0, &[("q", 32.0, plain)]).shed_receipts, 0);
+    rig.run(10.0, &[("q", 150.0, plain)]);
+    let period = rig.run(20.0, &[("q", 150.0, plain)]);
+    assert!(period.busy_seconds > 0.95 * 320.0 && period.p99_delay("q") < 5.0, "{}", period.busy_seconds);
+}
+
+#[test]
+fn a_pause_that_the_delay_allows_sheds_nothing() {
+    let mut rig = served("max_delay = '2s'", "policy = 'random'");
+    rig.run(3.0, &[("q", 700.0, plain)]);
+    rig.pause_servers(1.0);
+    rig.run(8.0, &[("q", 700.0, plain)]);
+    assert_eq!(rig.queue("q").books.shed, 0);
+}
+
+#[test]
+fn of_a_flood_the_most_valuable_arrive_wherever_they_are_in_it() {
+    let mut rig = served("max_delay = '2s'", BY_SPEED);
+    rig.run(1.0, &[("q", 100.0, reading)]);
+    let mut valuable = 0;
+    for _ in 0..100 {
+        rig.burst(
+            "q",
+            (0..1000).map(|n| Message::new("").with_attribute("speed", if n < 10 { 90 } else { 10 })),
+        );
+        valuable +=
+            rig.run(0.002, &[]).of("q").filter(|served| number(&served.message, "speed") == 90.0).count();
+    }
+    valuable += rig.run(3.0, &[]).of("q").filter(|served| number(&served.message, "speed") == 90.0).count();
+    assert_eq!(valuable, 1000);
+}
+
+#[test]
+fn a_message_that_awaits_a_retry_is_not_late() {
+    let mut rig = served("max_delay = '500ms', max_attempts = 3", "policy = 'random'");
+    rig.disconnect_servers();
+    rig.serve_with(&[("q", 1.0)], 1, Verdict::Retry(Some(1000)));
+    rig.burst("q", vec![Message::new(""); 10]);
+    rig.run(4.0, &[]);
+    assert_eq!((rig.queue("q").books.shed, rig.queue("q").books.dead_lettered), (0, 10));
+}
+
+#[test]
+fn a_consumer_that_keeps_reconnecting_is_not_in_an_outage() {
+    let mut rig = served("max_delay = '1s'", "policy = 'random'");
+    for _ in 0..50 {
+        rig.disconnect_servers();
+        rig.run(0.02, &[("q", 3000.0, plain)]);
+        rig.serve(&[("q", 1.0)]);
+        rig.run(0.1, &[("q", 3000.0, plain)]);
+    }
+    assert!(rig.queue("q").books.depth < 2000, "{:?}", rig.queue("q"));
 }

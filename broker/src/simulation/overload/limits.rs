@@ -18,7 +18,7 @@ fn traffic(count: u32) -> impl Iterator<Item = Message> {
 
 /// What is left of so many positions in a persistent queue with no consumer, after a power cut.
 fn survivors(limit: u32, count: u32, keys: &str) -> Vec<Served> {
-    let mut rig = Rig::new(&format!("queues.q = {{ max_messages = {limit}, ram_messages = 10, {keys} }}"));
+    let mut rig = Rig::new(&format!("queues.q = {{ max_messages = {limit}, {keys} }}"));
     let messages: Vec<_> = traffic(count).collect();
     // Checkpoints come between, and put pages on disk.
     for part in messages.chunks(messages.len() / 4) {
@@ -50,7 +50,7 @@ fn drop_oldest_keeps_the_last() {
 #[test]
 fn semantic_drop_keeps_every_alarm_wherever_the_positions_are() {
     for (limit, count) in [(200, 2000), (2000, 4000), (10, 2000)] {
-        let served = survivors(limit, count, BY_TYPE);
+        let served = survivors(limit, count, &format!("ram_messages = 10, {BY_TYPE}"));
         assert_eq!(
             served.iter().filter(|served| served.message.kind.as_deref() == Some("alarm")).count(),
             10
@@ -60,14 +60,14 @@ fn semantic_drop_keeps_every_alarm_wherever_the_positions_are() {
 
 #[test]
 fn random_drop_spreads_survivors_over_time_and_their_weights_add_up() {
-    // A burst outruns the reading of pages, so those on disk are thinned less.
-    for (limit, count, unevenness) in [(200, 2000, 0.08), (1000, 10_000, 0.17)] {
-        let (served, all) = (survivors(limit, count, "shed = { policy = 'random' }"), f64::from(count + 10));
+    for (limit, count, cached) in [(200, 2000, 1000), (1000, 10_000, 10)] {
+        let keys = format!("ram_messages = {cached}, shed.policy = 'random'");
+        let (served, all) = (survivors(limit, count, &keys), f64::from(count + 10));
         assert_eq!(served.iter().map(|served| served.weight).sum::<f64>(), all);
         for quarter in 0..4 {
             let part =
                 served.iter().filter(|served| (4.0 * number(&served.message, "n") / all) as u8 == quarter);
-            assert_near(part.clone().count() as f64 / f64::from(limit), 0.25, unevenness);
+            assert_near(part.clone().count() as f64 / f64::from(limit), 0.25, 0.08);
             assert_near(part.map(|served| served.weight).sum::<f64>() / all, 0.25, 0.12);
         }
     }

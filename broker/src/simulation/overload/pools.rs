@@ -135,3 +135,28 @@ fn a_sibling_on_a_topic_loses_nothing_and_what_all_drop_is_never_logged() {
     rig.cut_power();
     assert_eq!((rig.queue("audit").books.depth, rig.queue("a").books.shed), (tolls, shed));
 }
+
+#[test]
+fn telemetry_gives_way_until_the_toll_records_have_caught_up_with_an_outage() {
+    let (mut rig, sources) =
+        (toll_centre("", ""), [("tolls", 300.0, plain as _), ("speeds", 2000.0, reading as _)]);
+    rig.disconnect_servers();
+    rig.run(5.0, &sources[..1]);
+    rig.serve(&[("tolls", 2.0), ("speeds", 1.0)]);
+    rig.run(20.0, &sources);
+    assert!(rig.queue("tolls").books.depth < 100, "{:?}", rig.queue("tolls").books);
+}
+
+#[test]
+fn a_headroom_lets_slow_work_and_a_sized_burst_through() {
+    let mut rig = pair("headroom = 0.9", ["", ""]);
+    rig.serve(&[("a", 300.0)]);
+    assert_eq!(rig.run(120.0, &[("a", 0.4, plain)]).shed_receipts, 0);
+
+    let mut rig =
+        toll_centre("sizing = { rate = 100, service_time = '2ms', message_size = '64B' }", "headroom = 0.9");
+    let sources = [("tolls", 100.0, plain as _), ("speeds", 300.0, reading as _)];
+    rig.run(1.0, &sources);
+    rig.burst("tolls", vec![Message::new(""); 200]);
+    assert_eq!(rig.run(3.0, &sources).shed_receipts, 0);
+}

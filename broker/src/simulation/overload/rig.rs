@@ -62,8 +62,18 @@ struct Server {
     /// By handle, with the mean seconds of work for each message.
     queues: Vec<(&'static str, f64)>,
     prefetched: VecDeque<(u32, u64, Delivery)>,
-    /// When it is done with the first of those, and how long that takes.
-    working: Option<(f64, f64)>,
+    workers: Vec<Option<Job>>,
+    verdict: Verdict,
+    /// It does nothing before this.
+    paused_until: f64,
+}
+
+struct Job {
+    handle: u32,
+    tag: u64,
+    served: Served,
+    work: f64,
+    done_at: f64,
 }
 
 pub(super) struct Rig {
@@ -99,13 +109,30 @@ impl Rig {
 
     /// Attaches a server to these queues, each with its milliseconds of work.
     pub(super) fn serve(&mut self, queues: &[(&'static str, f64)]) {
+        self.serve_with(queues, 1, Verdict::Ack);
+    }
+
+    pub(super) fn serve_with(&mut self, queues: &[(&'static str, f64)], workers: usize, verdict: Verdict) {
         self.last_connection += 1;
         for (handle, (queue, _)) in (0..).zip(queues) {
             self.send(self.last_connection, OpenConsumer::new(handle, (*queue).to_owned(), 1024));
         }
         let queues = queues.iter().map(|&(queue, millis)| (queue, millis / 1000.0)).collect();
-        self.servers
-            .insert(self.last_connection, Server { queues, prefetched: VecDeque::new(), working: None });
+        self.servers.insert(
+            self.last_connection,
+            Server {
+                queues,
+                prefetched: VecDeque::new(),
+                workers: (0..workers).map(|_| None).collect(),
+                verdict,
+                paused_until: 0.0,
+            },
+        );
+    }
+
+    pub(super) fn pause_servers(&mut self, seconds: f64) {
+        let until = self.node.manager.now().elapsed().as_secs_f64() + seconds;
+        self.servers.values_mut().for_each(|server| server.paused_until = until);
     }
 
     pub(super) fn disconnect_servers(&mut self) {
@@ -203,24 +230,30 @@ impl Rig {
 
     fn work(&mut self, connection: ConnectionId, server: &mut Server) {
         let now = self.node.manager.now().elapsed().as_secs_f64();
-        let mut free_at = now;
-        while let Some((handle, tag, delivery)) = server.prefetched.front() {
-            let (queue, mean) = server.queues[*handle as usize];
-            let (done_at, work) = *server.working.get_or_insert_with(|| {
-                let work = self.exponential(mean);
-                (free_at + work, work)
-            });
-            if now < done_at {
-                break;
+        for job in server.workers.iter_mut().filter(|_| server.paused_until <= now) {
+            let mut free_at = now;
+            loop {
+                if let Some(Job { handle, tag, served, work, done_at }) =
+                    job.take_if(|job| job.done_at <= now)
+                {
+                    self.period.served.push(served);
+                    self.period.busy_seconds += work;
+                    self.send(
+                        connection,
+                        Settle::new(handle, 1, vec![SettleRun::new(tag, 1, server.verdict.clone())]),
+                    );
+                    free_at = done_at;
+                }
+                let Some((handle, tag, delivery)) = server.prefetched.pop_front_if(|_| job.is_none()) else {
+                    break;
+                };
+                let (queue, mean) = server.queues[handle as usize];
+                let message = Message::decode(delivery.envelope.message).unwrap();
+                let created = message.created.unwrap().duration_since(SystemTime::UNIX_EPOCH).unwrap();
+                let (weight, delay) = (delivery.envelope.weight.get(), free_at - created.as_secs_f64());
+                let (served, work) = (Served { queue, message, weight, delay }, self.exponential(mean));
+                *job = Some(Job { handle, tag, served, work, done_at: free_at + work });
             }
-            let message = Message::decode(delivery.envelope.message.clone()).unwrap();
-            let created = message.created.unwrap().duration_since(SystemTime::UNIX_EPOCH).unwrap();
-            let (weight, delay) = (delivery.envelope.weight.get(), done_at - work - created.as_secs_f64());
-            self.period.served.push(Served { queue, message, weight, delay });
-            self.period.busy_seconds += work;
-            self.send(connection, Settle::new(*handle, 1, vec![SettleRun::new(*tag, 1, Verdict::Ack)]));
-            (free_at, server.working) = (done_at, None);
-            server.prefetched.pop_front();
         }
     }
 

@@ -4,7 +4,8 @@ use std::iter;
 use std::time::Duration;
 
 use super::encoding::{
-    BOOL_ATTRIBUTE, BYTES_ATTRIBUTE, CORRELATION_ID, CREATED, Field, ID, KIND, REPLY_TO, SOURCE, field, walk,
+    BOOL_ATTRIBUTE, BYTES_ATTRIBUTE, CORRELATION_ID, CREATED, Field, ID, KIND, REPLY_TO, SOURCE,
+    attribute_value, field, walk,
 };
 use super::{Summary, ValueRef};
 use crate::wire::{DecodeError, take_blob, take_varint};
@@ -95,14 +96,12 @@ impl<'a> Descriptor<'a> {
 
     /// The first attribute of this name.
     pub fn attribute(&self, name: &str) -> Option<ValueRef<'a>> {
-        let (tag, value) = self.tagged().find(|&(tag, mut value)| {
-            (BOOL_ATTRIBUTE..=BYTES_ATTRIBUTE).contains(&tag)
-                && take_blob(&mut value).is_ok_and(|found| found == name.as_bytes())
+        let mut attributes =
+            self.tagged().filter(|(tag, _)| (BOOL_ATTRIBUTE..=BYTES_ATTRIBUTE).contains(tag));
+        let (tag, value) = attributes.find_map(|(tag, mut rest)| {
+            (take_blob(&mut rest).ok()? == name.as_bytes()).then_some((tag, rest))
         })?;
-        match field(tag, value).ok()? {
-            Field::Attribute(_, value) => Some(value),
-            _ => None,
-        }
+        attribute_value(tag, value).ok()
     }
 
     fn last(&self, wanted: u64) -> Option<Field<'a>> {

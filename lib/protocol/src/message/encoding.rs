@@ -221,14 +221,18 @@ pub(super) fn field(tag: u64, value: &[u8]) -> Decoded<Field<'_>> {
 
 fn attribute(tag: u64, mut value: &[u8]) -> Decoded<Field<'_>> {
     let name = as_text(take_blob(&mut value)?)?;
-    let value = match tag {
+    Ok(Field::Attribute(name, attribute_value(tag, value)?))
+}
+
+#[inline]
+pub(super) fn attribute_value(tag: u64, value: &[u8]) -> Decoded<ValueRef<'_>> {
+    Ok(match tag {
         BOOL_ATTRIBUTE => ValueRef::Bool(fixed(value)? != [0]),
         INT_ATTRIBUTE => ValueRef::Int(i64::from_le_bytes(fixed(value)?)),
         FLOAT_ATTRIBUTE => ValueRef::Float(f64::from_le_bytes(fixed(value)?)),
         TEXT_ATTRIBUTE => ValueRef::Text(as_text(value)?),
         _ => ValueRef::Bytes(value),
-    };
-    Ok(Field::Attribute(name, value))
+    })
 }
 
 fn fixed<const N: usize>(value: &[u8]) -> Decoded<[u8; N]> {

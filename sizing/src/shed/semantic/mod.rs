@@ -5,6 +5,7 @@ mod entry;
 mod error;
 mod grid;
 mod histogram;
+mod line;
 mod predicate;
 mod table;
 

@@ -1,6 +1,7 @@
 use std::ops::Range;
 
 use super::entry::Values;
+use super::line::NumberLine;
 use super::{BANDS, Reading, TableError, UtilityEntry, error, grid};
 
 /// Shared among the ranges that have both ends.
@@ -28,8 +29,7 @@ pub struct UtilityTable {
     /// The cells of the default and of each entry, grouped by rising utility.
     pub(super) tiers: Vec<Tier>,
     pub(super) cells: Vec<CellFacts>,
-    /// The number line: each cell holds from its number to the next.
-    numbers: Vec<(f64, Cell)>,
+    numbers: NumberLine,
     texts: Vec<(String, Cell)>,
     booleans: [Cell; 2],
 }
@@ -59,7 +59,7 @@ impl UtilityTable {
             spans: Vec::new(),
             tiers: Vec::new(),
             cells: Vec::new(),
-            numbers: Vec::new(),
+            numbers: NumberLine::default(),
             texts: Vec::new(),
             booleans: [Cell::DEFAULT; 2],
         };
@@ -77,10 +77,7 @@ impl UtilityTable {
     /// The cell that holds this value.
     pub fn cell(&self, reading: Reading<'_>) -> Cell {
         let found = match reading {
-            Reading::Number(number) => {
-                let above = self.numbers.partition_point(|&(from, _)| from <= number);
-                above.checked_sub(1).map(|at| self.numbers[at].1)
-            }
+            Reading::Number(number) => self.numbers.cell(number),
             Reading::Text(text) => self
                 .texts
                 .binary_search_by(|(known, _)| known.as_str().cmp(text))
@@ -130,8 +127,7 @@ impl UtilityTable {
                 for &[low, high] in ends.array_windows() {
                     // Halved, so that the width of the widest range is finite.
                     let share = (high / 2.0 - low / 2.0) / (to / 2.0 - from / 2.0);
-                    let cell = self.add_cell(entry.utility, Some((low, high)), share.min(1.0));
-                    self.numbers.push((low, cell));
+                    self.add_cell(entry.utility, Some((low, high)), share.min(1.0));
                 }
             }
             Values::Text(ref text) => {
@@ -152,10 +148,8 @@ impl UtilityTable {
             Values::Range(_, to) if to.is_finite() => Some((to, Cell::DEFAULT)),
             _ => None,
         });
-        self.numbers.extend(ends);
-        // The sort is stable, and adding 0 makes −0 equal to 0 for it.
-        self.numbers.sort_by(|a, b| (a.0 + 0.0).total_cmp(&(b.0 + 0.0)));
-        self.numbers.dedup_by_key(|&mut (from, _)| from);
+        let starts = (0..).zip(&self.cells).filter_map(|(at, facts)| Some((facts.numbers?.0, Cell(at))));
+        self.numbers = NumberLine::new(starts.chain(ends).collect());
     }
 
     fn rank(&mut self) {

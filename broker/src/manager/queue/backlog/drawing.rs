@@ -46,18 +46,26 @@ impl Backlog {
         (0..BANDS as u8).find(|&band| self.bands[band] > 0)
     }
 
+    pub(crate) fn count_below(&self, band: u8) -> u64 {
+        (0..band).map(|lower| self.bands[lower]).sum()
+    }
+
     pub(crate) fn page_count(&self) -> usize {
         self.pages.len()
     }
 
-    /// Whether this page is in RAM, and has such entries.
-    pub(crate) fn has_loaded(&self, key: EntryId, band: Option<u8>) -> bool {
-        self.pages.get(&key).is_some_and(|page| page.is_loaded() && page.count(band) > 0)
+    /// Whether every page is in RAM.
+    pub(crate) fn is_loaded(&self) -> bool {
+        self.pages.values().all(Page::is_loaded)
     }
 
-    /// One of the pages that are in RAM, or of those that are not. Its odds go by how many such entries it has.
-    pub(crate) fn draw_page(&self, band: Option<u8>, is_loaded: bool, random: &mut Rng) -> Option<EntryId> {
-        let pages = self.pages.iter().filter(|(_, page)| page.is_loaded() == is_loaded);
+    pub(crate) fn count_in(&self, key: EntryId, band: Option<u8>) -> u64 {
+        self.pages.get(&key).map_or(0, |page| page.count(band))
+    }
+
+    /// A page's odds go by how many such entries it has.
+    pub(crate) fn draw_page(&self, band: Option<u8>, only_loaded: bool, random: &mut Rng) -> Option<EntryId> {
+        let pages = self.pages.iter().filter(|(_, page)| !only_loaded || page.is_loaded());
         let mut counts = pages.map(|(&key, page)| (key, page.count(band)));
         let mut left = random.u64(..=counts.clone().map(|(_, count)| count).sum::<u64>().checked_sub(1)?);
         let is_drawn =

@@ -116,6 +116,12 @@ impl Backlog {
         self.pages.range(EntryId::first_of(rank)..).next()?.1.first()
     }
 
+    /// The id that has waited longest, whatever its priority.
+    pub(crate) fn oldest(&self) -> Option<EntryId> {
+        std::iter::successors(self.first_from(0), |first| self.first_from(first.rank() + 1))
+            .min_by_key(|id| id.sequence())
+    }
+
     /// The page that must be loaded before this id can be inserted or removed.
     pub(crate) fn unloaded_page(&self, id: EntryId) -> Option<EntryId> {
         let (&key, page) = self.pages.range(..=id).next_back()?;
