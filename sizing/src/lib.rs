@@ -23,12 +23,18 @@
 //! The library does no I/O. The default `cli` feature builds the `mq-size` program.
 
 mod buffer;
+pub mod limits;
 mod model;
+pub mod network;
 mod plan;
+pub mod replay;
 mod rounding;
 pub mod shed;
+pub mod simulation;
 pub mod units;
 pub mod window;
 
-pub use buffer::{BufferSize, Classic, MAX_CV, SizingError, Workload};
+pub use buffer::{
+    Batches, BufferSize, Classic, MAX_BATCH, MAX_CV, MAX_SERVERS, Method, ServiceTimes, SizingError, Workload,
+};
 pub use plan::{DISK_OVERHEAD_BYTES, Plan, QueueShape, RAM_OVERHEAD_BYTES, Storage, UnknownStorage};

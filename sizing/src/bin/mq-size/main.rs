@@ -2,10 +2,14 @@
 
 mod arguments;
 mod buffer;
+mod completions;
 mod failure;
+mod network;
 mod plot;
+mod recorded;
 mod section;
 mod shed;
+mod source;
 mod trace;
 mod window;
 
@@ -13,7 +17,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use serde::Serialize;
 
 use failure::Failure;
@@ -33,10 +37,14 @@ struct Cli {
 enum Command {
     /// Size a queue for its traffic and for an outage of its consumer
     Buffer(buffer::Flags),
+    /// Size every hop of a network of managers, and find its bottleneck
+    Network(network::Flags),
     /// Find how long idle objects must stay in RAM to meet a target delay
     Window(window::Flags),
     /// Plan what to drop, and where, when a network is overloaded
     Shed(shed::Flags),
+    /// Print a script that lets a shell complete commands and flags
+    Completions(completions::Flags),
 }
 
 fn main() -> ExitCode {
@@ -52,8 +60,10 @@ fn main() -> ExitCode {
 fn run(cli: &Cli) -> Result<(), Failure> {
     match &cli.command {
         Command::Buffer(flags) => print(&buffer::Report::new(flags)?, cli.json),
+        Command::Network(flags) => print(&network::Report::new(flags)?, cli.json),
         Command::Window(flags) => print(&window::Report::new(flags)?, cli.json),
         Command::Shed(flags) => print(&shed::Report::new(flags)?, cli.json),
+        Command::Completions(flags) => print(&completions::Report::new(flags, Cli::command()), cli.json),
     }
 }
 

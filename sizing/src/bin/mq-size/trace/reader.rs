@@ -79,6 +79,11 @@ impl Reader {
         self.times.reading()
     }
 
+    /// Whether the times are dates, and not counted from the start of the recording.
+    pub(crate) fn has_dates(&self) -> bool {
+        self.times.has_dates()
+    }
+
     /// The rows above the table that were taken for titles.
     pub(crate) fn title_rows(&self) -> usize {
         self.layout.titles

@@ -112,6 +112,10 @@ impl TimeParser {
         }
     }
 
+    pub(super) fn has_dates(&self) -> bool {
+        !matches!(self.first, Some(Spelling::Elapsed(_)))
+    }
+
     fn number(&self, text: &str, number: Decimal) -> Result<(i64, Spelling), TimeError> {
         let could_group = |(whole, rest): (&str, &str)| whole.len() <= 3 && whole != "0" && rest.len() == 3;
         if !self.decimal_commas && text.split_once(',').is_some_and(could_group) {
