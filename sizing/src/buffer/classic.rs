@@ -29,7 +29,11 @@ impl Classic {
     pub(super) fn of(workload: &Workload, queue: &Occupancy) -> Self {
         let risk = decimal_probability(1.0 - workload.percentile);
         let message_bytes = workload.message_size as f64;
-        let percentile_messages = (risk.ln() / workload.utilization().ln() - 1.0).max(0.0);
+        let percentile_messages = match workload.utilization() {
+            // Only a bounded queue gets this far, and the recipe has no answer for it.
+            1.0.. => 0.0,
+            utilization => (risk.ln() / utilization.ln() - 1.0).max(0.0),
+        };
         let percentile_bytes = round_up(percentile_messages * message_bytes);
         let burst_bytes = round_up(percentile_bytes as f64 * workload.burst);
         let outage_bytes = round_up(burst_bytes as f64 * workload.outage.as_secs_f64());

@@ -2,10 +2,12 @@
 
 mod classic;
 mod error;
+mod service_times;
 mod size;
 mod workload;
 
 pub use classic::Classic;
 pub use error::SizingError;
-pub use size::BufferSize;
-pub use workload::{MAX_CV, Workload};
+pub use service_times::ServiceTimes;
+pub use size::{Batches, BufferSize, Method};
+pub use workload::{MAX_BATCH, MAX_CV, MAX_SERVERS, Workload};

@@ -1,4 +1,4 @@
-//! One server, Poisson arrivals and gamma-distributed service: M/G/1, with M/M/1 and M/D/1 as cases.
+//! One server, Poisson arrivals of fixed batches and any service: M/G/1, with M/D/1 as a case, and M/G/1/K.
 //!
 //! Let A be the arrivals during one service, a(n) = P(A > n) and t(n) = P(N > n). Summing the balance
 //! equations of the chain embedded at departures gives
@@ -7,104 +7,102 @@
 //! t(n)·P(A = 0) = (1 − ρ)·a(n) + Σ a(k) over k > n + Σ a(k)·t(n − k) over 0 < k ≤ n
 //! ```
 //!
-//! Every term is positive, so a tail of 10⁻²⁰ is as accurate as one of 10⁻².
+//! Every term is positive, so a tail of 10⁻²⁰ is as accurate as one of 10⁻². With batches, the depth over
+//! time has the same generating function in terms of A, so the same equation holds.
 
-use super::Occupancy;
+use super::sums::{SlidingSum, Weights, sums_after};
+use super::{MAX_LISTED, NEGLIGIBLE_WEIGHT, Occupancy, SETTLED_ERROR, SETTLED_STEPS, Service};
 
 /// Far below the smallest risk that a percentile can leave.
 const NEGLIGIBLE: f64 = 1e-22;
-/// The tail has turned geometric once this many steps in a row are within [`SETTLED_ERROR`] of the limit.
-const SETTLED_STEPS: usize = 4;
-const SETTLED_ERROR: f64 = 1e-13;
+/// From here up, differences of the unbounded queue's tails have too few digits.
+const SATURATED: f64 = 1.0 - 1e-6;
 
 /// The exact occupancy for 0 ≤ `utilization` < 1. Time grows as cv⁴ and memory as cv².
-pub(crate) fn occupancy(utilization: f64, cv: f64) -> Occupancy {
+pub(super) fn occupancy(utilization: f64, service: Service<'_>, batch: usize) -> Occupancy {
     // Pollaczek and Khinchine's mean.
-    let mean = utilization + utilization.powi(2) * (1.0 + cv * cv) / (2.0 * (1.0 - utilization));
-    if cv == 1.0 {
-        return Occupancy { listed: vec![utilization], decay: -utilization.ln(), mean };
-    }
-    let arrivals = ServiceArrivals { mean: utilization, spread: utilization * cv * cv };
-    let decay = arrivals.queue_decay();
-    Occupancy { listed: tails_until_geometric(&arrivals, decay), decay, mean }
+    let pairs = utilization.powi(2) * (1.0 + service.variance()) + utilization * (batch - 1) as f64;
+    let mean = utilization + pairs / (2.0 * (1.0 - utilization));
+    let decay = service.queue_decay(utilization, batch);
+    Occupancy { listed: tails_until_geometric(utilization, service, batch, decay), decay, mean }
 }
 
-fn tails_until_geometric(arrivals: &ServiceArrivals, decay: f64) -> Vec<f64> {
-    let masses = arrivals.masses();
+fn tails_until_geometric(utilization: f64, service: Service<'_>, batch: usize, decay: f64) -> Vec<f64> {
+    // These count batches, so a(k) is exceeds[k / batch], and a run of equal terms is one sliding sum.
+    let masses = service.arrival_masses(utilization / batch as f64);
     let exceeds = sums_after(&masses);
     let excess = sums_after(&exceeds);
-    let (idle, limit_ratio) = (1.0 - arrivals.mean, (-decay).exp());
+    let at = |values: &[f64], index: usize| values.get(index).copied().unwrap_or(0.0);
+    let (idle, limit_ratio) = (1.0 - utilization, (-decay).exp());
 
-    let mut tails = vec![arrivals.mean];
+    let (mut own_batch, mut whole_batch) = (SlidingSum::new((batch - 1).max(1)), SlidingSum::new(batch));
+    let (mut tails, mut runs) = (vec![utilization], Vec::new());
     let mut settled = 0;
-    for n in 1..masses.len() {
+    for n in 1..(64 * (masses.len() + 2) * batch).min(MAX_LISTED) {
         let previous = tails[n - 1];
-        if previous < NEGLIGIBLE || settled == SETTLED_STEPS {
+        if previous < NEGLIGIBLE || settled == SETTLED_STEPS * batch {
             break;
         }
-        let tail = (idle * exceeds[n] + excess[n] + convolve(&exceeds[1..=n], &tails)) / masses[0];
+        runs.push(whole_batch.push(previous));
+        let mut earlier = if batch > 1 { exceeds[0] * own_batch.push(previous) } else { 0.0 };
+        let (whole, rest) = (n / batch, n % batch);
+        for k in 1..exceeds.len().min(whole + 1) {
+            earlier += exceeds[k] * runs[n - k * batch];
+        }
+        let later = (batch - 1 - rest) as f64 * at(&exceeds, whole) + batch as f64 * at(&excess, whole);
+        let tail = (idle * at(&exceeds, whole) + later + earlier) / masses[0];
         settled = if (tail / previous - limit_ratio).abs() < SETTLED_ERROR { settled + 1 } else { 0 };
         tails.push(tail);
     }
     tails
 }
 
-/// Σ left(k)·right(last − k), for slices of one length.
-fn convolve(left: &[f64], right: &[f64]) -> f64 {
-    left.iter().zip(right.iter().rev()).map(|(left, right)| left * right).sum()
-}
-
-/// For each position, the sum of the values after it, added from the small end.
-fn sums_after(values: &[f64]) -> Vec<f64> {
-    let mut sums = vec![0.0; values.len()];
-    for n in (1..values.len()).rev() {
-        sums[n - 1] = sums[n] + values[n];
-    }
-    sums
-}
-
-/// A, the arrivals during one service: negative binomial, or Poisson when service is constant.
-struct ServiceArrivals {
-    mean: f64,
-    /// Variance over mean, less one.
-    spread: f64,
-}
-
-impl ServiceArrivals {
-    /// ln E[(1 + u)^A], infinite where the expectation is.
-    fn log_generating(&self, u: f64) -> f64 {
-        match self.spread * u {
-            0.0 => self.mean * u,
-            1.0.. => f64::INFINITY,
-            scaled => self.mean * u * (-(-scaled).ln_1p() / scaled),
-        }
-    }
-
-    /// P(A = n). The masses shrink e-fold in about 1 + spread steps, so those left out are below 10⁻²⁷.
-    fn masses(&self) -> Vec<f64> {
-        let mut masses = vec![self.log_generating(-1.0).exp(); 64 * (2 + self.spread as usize)];
-        for n in 1..masses.len() {
-            let ratio = (self.mean + (n - 1) as f64 * self.spread) / (n as f64 * (1.0 + self.spread));
-            masses[n] = masses[n - 1] * ratio;
-        }
-        masses
-    }
-
-    /// The limit of ln(t(n) / t(n + 1)): the positive root of ln E[e^(xA)] = x.
-    ///
-    /// Near saturation this rate is extrapolated over millions of steps, so it is solved for, not read off
-    /// two neighbouring tails.
-    fn queue_decay(&self) -> f64 {
-        // e^700 is close to the largest f64, and 128 halvings exhaust the digits of the smallest root.
-        let (mut low, mut high) = (0.0f64, 700.0);
-        for _ in 0..128 {
-            let middle = low.midpoint(high);
-            if self.log_generating(middle.exp_m1()) < middle {
-                low = middle;
-            } else {
-                high = middle;
+/// M/G/1/K at any load, or `None` if it has too many states to list.
+///
+/// Below the capacity, the probabilities are in the same proportion as in the unbounded queue.
+pub(super) fn bounded(utilization: f64, service: Service<'_>, capacity: u64) -> Option<Occupancy> {
+    let weights = if utilization < SATURATED {
+        let queue = occupancy(utilization, service, 1);
+        let mut weights = vec![1.0 - utilization];
+        let mut above = utilization;
+        for tail in queue.tails(1, 1).take((capacity - 1).min(MAX_LISTED as u64) as usize) {
+            if above < NEGLIGIBLE_WEIGHT {
+                break;
             }
+            weights.push((above - tail).max(0.0));
+            above = tail;
         }
-        high
+        weights.push((1.0 - utilization) * above);
+        weights
+    } else if capacity < MAX_LISTED as u64 {
+        let mut weights = saturated_weights(utilization, service, capacity as usize);
+        weights.push(weights[0] + (utilization - 1.0) * weights.iter().sum::<f64>());
+        weights
+    } else {
+        return None;
+    };
+    (weights.len() <= MAX_LISTED).then(|| Occupancy::from_weights(&weights, None))
+}
+
+/// The first `count` solutions of p(n)·P(A = 0) = p(0)·a(n − 1) + Σ p(k)·a(n − k) over 0 < k < n.
+fn saturated_weights(utilization: f64, service: Service<'_>, count: usize) -> Vec<f64> {
+    let masses = service.arrival_masses(utilization);
+    let exceeds = sums_after(&masses);
+    let mut weights = Weights::new();
+    let (mut ratio, mut settled) = (0.0, 0);
+    for n in 1..count {
+        let previous = weights.last();
+        if settled < SETTLED_STEPS * 4 {
+            let from_busy = weights.values[1..].iter().rev().zip(&exceeds[1..]).map(|(p, a)| p * a);
+            let from_idle = weights.values[0] * exceeds.get(n - 1).unwrap_or(&0.0);
+            // Constant service at the highest load has the smallest P(A = 0) that gamma service can have.
+            let next = (from_idle + from_busy.sum::<f64>()) / masses[0].max(1e-100) / previous;
+            settled = if (next / ratio - 1.0).abs() < SETTLED_ERROR / 100.0 { settled + 1 } else { 0 };
+            // Rounding can keep the last digits moving long after the ratio has converged.
+            settled = if n > 64 * masses.len() { usize::MAX } else { settled };
+            ratio = next;
+        }
+        weights.push(previous * ratio);
     }
+    weights.values
 }

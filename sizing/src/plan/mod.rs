@@ -44,6 +44,8 @@ pub struct Plan {
     pub memory_bytes: u64,
     /// Disk for `limit_messages` and two segments, or 0 for a memory queue.
     pub disk_bytes: u64,
+    /// What a day's admitted messages write to the log if all are persistent, or 0 for a memory queue.
+    pub disk_writes_per_day_bytes: u64,
     #[serde(skip)]
     size: BufferSize,
     #[serde(skip)]
@@ -77,6 +79,9 @@ impl Plan {
             disk_bytes_per_message,
             memory_bytes: resident_messages.saturating_mul(ram_bytes_per_message),
             disk_bytes: limit_messages.saturating_mul(disk_bytes_per_message).saturating_add(spare_bytes),
+            disk_writes_per_day_bytes: round_up(
+                size.admitted_rate() * 86_400.0 * disk_bytes_per_message as f64,
+            ),
             size: size.clone(),
             shape: shape.clone(),
         }
