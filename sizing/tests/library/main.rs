@@ -1,6 +1,7 @@
 //! Checks the library through its public interface.
 
 mod limits;
+mod network;
 mod plan;
 mod properties;
 mod reference;

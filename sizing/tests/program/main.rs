@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod buffer;
+mod network;
 mod output;
 mod shed;
 mod shed_files;

@@ -6,7 +6,7 @@ use mq_sizing::SizingError;
 use mq_sizing::units::format_duration;
 use mq_sizing::window::Delays;
 
-use crate::shed::FileError;
+use crate::source::FileError;
 use crate::trace::TraceError;
 
 /// Why a well-formed command line gave no result.

@@ -1,9 +1,10 @@
 //! The parts that every report for people is made of.
 
 use std::fmt::{self, Formatter};
+use std::time::Duration;
 
 use comfy_table::{CellAlignment, Table, presets};
-use mq_sizing::units::format_number;
+use mq_sizing::units::{format_duration, format_number};
 
 /// Writes a title, and lines indented below it.
 pub(crate) fn section(
@@ -33,4 +34,10 @@ pub(crate) fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) ->
 /// Four significant digits.
 pub(crate) fn rough_number(value: f64) -> String {
     format_number(format!("{value:.3e}").parse().unwrap_or(value))
+}
+
+/// An estimate of a time, so whole seconds are enough from ten up.
+pub(crate) fn rough_seconds(seconds: f64) -> String {
+    let rounded = if seconds < 10.0 { seconds } else { seconds.round() };
+    Duration::try_from_secs_f64(rounded).map_or_else(|_| format!("{seconds:.1e}s"), format_duration)
 }

@@ -7,7 +7,7 @@ use mq_sizing::units::format_number;
 use toml::{Spanned, Value};
 
 use super::schema::{self, Entry, Point};
-use super::source::Mistake;
+use crate::source::Mistake;
 
 /// Lets three thirds be written as 0.333 each.
 const FREQUENCY_SLACK: f64 = 0.005;

@@ -2,7 +2,11 @@ use std::path::PathBuf;
 
 use crate::plot;
 
-const EXAMPLE: &str = r#"A file to start from:
+const EXAMPLES: &str = r#"Examples:
+  Toll records that share two servers with telemetry:
+    mq-size shed examples/networks/toll.toml
+
+A file to start from:
   capacity = 1    # servers: seconds of work that can be done each second
   headroom = 0.9  # the share of that to use
 
@@ -19,9 +23,10 @@ const EXAMPLE: &str = r#"A file to start from:
 docs/shed-planning.md lists every key, and examples/networks has more files."#;
 
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLE)]
+#[command(after_help = EXAMPLES)]
 pub(crate) struct Flags {
     /// TOML file that describes the network, or - for standard input
+    #[arg(value_hint = clap::ValueHint::FilePath)]
     pub(super) file: PathBuf,
     /// Also draw the plots in this SVG file
     #[arg(long, value_name = "FILE", value_parser = plot::svg::path_parser())]

@@ -7,10 +7,8 @@ mod model;
 mod order;
 mod report;
 mod schema;
-mod source;
 mod text;
 mod values;
 
 pub(crate) use flags::Flags;
 pub(crate) use report::Report;
-pub(crate) use source::FileError;

@@ -8,7 +8,7 @@ use mq_sizing::shed::{Join, Network, Node, Objective, ShedError};
 use super::demand::Demand;
 use super::order::{self, Part};
 use super::schema::{self, File};
-use super::source::Mistake;
+use crate::source::Mistake;
 
 /// The road map grows with the knees times the outputs.
 const MAX_KNEES: usize = 2048;

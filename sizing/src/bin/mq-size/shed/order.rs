@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use toml::Spanned;
 
 use super::schema::{File, Input, Join, Operator, Output};
-use super::source::Mistake;
-use super::values::Name;
+use crate::source::Mistake;
+use crate::source::values::Name;
 
 const MAX_NODES: usize = 256;
 

@@ -8,9 +8,8 @@ use super::Flags;
 use super::charts::Charts;
 use super::demand::Demand;
 use super::model::Model;
-use super::schema::File;
-use super::source::{Mistake, Source};
 use crate::failure::Failure;
+use crate::source::{self, Mistake, Source};
 
 /// Everything the command has to say. Its fields are the JSON object's, and loads are in servers.
 #[derive(Serialize)]
@@ -93,7 +92,7 @@ impl Report {
     }
 
     fn parse(text: &str) -> Result<Self, Mistake> {
-        let model = Model::new(&File::parse(text)?)?;
+        let model = Model::new(&source::parse(text)?)?;
         Self::plan(&model).map_err(|error| model.blame(error))
     }
 

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::source::Mistake;
-use super::values::{Amount, Bound, Chance, Goal, Headroom, Mean, Name, Rate, Servers, Share, Time, Window};
+use super::values::{Amount, Bound, Chance, Goal, Headroom, Mean, Servers, Share, Window};
+use crate::source::values::{Name, Rate, Time};
 
 pub(super) type Named<T> = BTreeMap<Spanned<Name>, T>;
 
@@ -102,14 +102,4 @@ pub(super) struct Entry {
     pub(super) is: Option<toml::Value>,
     pub(super) value: Amount,
     pub(super) frequency: Share,
-}
-
-impl File {
-    pub(super) fn parse(text: &str) -> Result<Self, Mistake> {
-        toml::from_str(text).map_err(|error| Mistake {
-            offset: error.span().map(|span| span.start),
-            // The message may quote a key, which can hold any character.
-            cause: error.message().replace(char::is_control, " "),
-        })
-    }
 }

@@ -1,0 +1,194 @@
+use std::fmt::{self, Display, Formatter};
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::units::{format_bytes, format_count, format_duration, format_number};
+use crate::{BufferSize, SizingError};
+
+/// The last value of a parameter that passes.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Answer<T> {
+    /// The value.
+    pub value: T,
+    /// The workload sized at that value.
+    pub size: BufferSize,
+    /// The neighbouring value that fails, or `None` at the end of the parameter's range.
+    pub next: Option<Step<T>>,
+}
+
+/// A value that fails.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Step<T> {
+    /// The value.
+    pub value: T,
+    /// Why it fails.
+    #[serde(flatten)]
+    pub miss: Miss,
+}
+
+impl<T> Answer<T> {
+    /// The same answer in another unit.
+    pub fn map<U>(self, convert: impl Fn(T) -> U) -> Answer<U> {
+        let next = self.next.map(|step| Step { value: convert(step.value), miss: step.miss });
+        Answer { value: convert(self.value), size: self.size, next }
+    }
+}
+
+/// How a workload fails a budget or a target. Its text follows a subject: "it *needs 3 GiB of disk*".
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(tag = "limit", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Miss {
+    /// The plan needs more RAM than there is.
+    Memory {
+        /// What the plan needs.
+        bytes: u64,
+        /// What there is.
+        budget_bytes: u64,
+    },
+    /// The plan needs more disk than there is.
+    Disk {
+        /// What the plan needs.
+        bytes: u64,
+        /// What there is.
+        budget_bytes: u64,
+    },
+    /// Messages arrive at least as fast as they are served.
+    Overload,
+    /// The outage brings more messages than can be counted.
+    Uncountable,
+    /// There is no exact model, and a simulation would not settle. The value may yet pass.
+    Unmodelled,
+    /// The mean wait is too long.
+    MeanWait {
+        /// The mean wait.
+        seconds: f64,
+    },
+    /// The percentile of the wait is too long.
+    Wait {
+        /// That percentile.
+        seconds: f64,
+    },
+    /// The mean catch-up after the outage is too long.
+    CatchUp {
+        /// The mean catch-up.
+        seconds: f64,
+    },
+    /// Too many arrivals find the queue full.
+    Loss {
+        /// Their share.
+        blocking: f64,
+    },
+}
+
+impl Display for Miss {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let time = |seconds: f64| {
+            Duration::try_from_secs_f64(seconds).map_or_else(|_| format!("{seconds:.1e}s"), format_duration)
+        };
+        let over = |bytes: u64, budget: u64, resource: &str| {
+            let excess = format_bytes(bytes.saturating_sub(budget));
+            format!(
+                "needs {} bytes of {resource}, {excess} more than the {}",
+                format_count(bytes),
+                format_bytes(budget)
+            )
+        };
+        out.write_str(&match *self {
+            Self::Memory { bytes, budget_bytes } => over(bytes, budget_bytes, "memory"),
+            Self::Disk { bytes, budget_bytes } => over(bytes, budget_bytes, "disk"),
+            Self::Overload => "leaves utilization at 1 or more, so the queue grows without end".into(),
+            Self::Uncountable => "brings more messages than can be counted".into(),
+            Self::Unmodelled => "is too busy to simulate, and might pass; cv 1 has an exact model".into(),
+            Self::MeanWait { seconds } => format!("gives a mean wait of {}", time(seconds)),
+            Self::Wait { seconds } => format!("gives a wait of {} at the percentile", time(seconds)),
+            Self::CatchUp { seconds } => format!("takes {} to catch up", time(seconds)),
+            Self::Loss { blocking } => {
+                let rounded = format!("{:.3e}", blocking * 100.0).parse().unwrap_or(blocking * 100.0);
+                format!("loses {}% of the messages", format_number(rounded))
+            }
+        })
+    }
+}
+
+/// Why a question has no answer. The text gives the cause and the fix, and [`parameter`](Self::parameter)
+/// lets the caller name the place.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum LimitError {
+    /// The rest of the workload cannot be sized.
+    #[error(transparent)]
+    Sizing(#[from] SizingError),
+    /// Even the easiest value fails.
+    #[error("even {easiest} the queue {miss}; {}", advice(.miss))]
+    Unreachable {
+        /// That value, in words.
+        easiest: String,
+        /// How it fails.
+        miss: Miss,
+    },
+    /// The budget leaves out the resource that the backlog grows in.
+    #[error("nothing limits the backlog, which this kind of queue keeps in {0}; say how much there is")]
+    Unlimited(&'static str),
+    /// A catch-up deadline came without an outage.
+    #[error("there is no outage to catch up from; give its length, such as \"15m\"")]
+    NoOutage,
+    /// The loss target is not above 0 and below 1.
+    #[error(
+        "{} is not a usable loss; give a share above 0 and below 1, such as 1e-6 or 0.1%, since no finite \
+         buffer loses nothing",
+        format_number(*.0)
+    )]
+    Loss(f64),
+    /// The loss target needs a larger capacity than can be modelled.
+    #[error(
+        "at this load that takes millions of places, more than can be modelled; allow more loss or add consumers"
+    )]
+    LossTooSmall,
+    /// The consumers are too slow for any buffer to meet the loss target.
+    #[error(
+        "the consumers serve only {}% of the arrivals, so every buffer loses the rest; allow more loss or add \
+         consumers",
+        format_number((.served * 1e6).floor() / 1e4)
+    )]
+    LossBelowOverload {
+        /// The share of the arrivals that can be served.
+        served: f64,
+    },
+}
+
+impl LimitError {
+    /// The parameter to change: one of [`SizingError::parameter`], or `memory`, `disk`, `wait`,
+    /// `mean_wait`, `catch_up` or `loss`.
+    pub fn parameter(&self) -> &'static str {
+        match self {
+            Self::Sizing(error) => error.parameter(),
+            Self::Unlimited(resource) => resource,
+            Self::NoOutage => "outage",
+            Self::Loss(_) | Self::LossTooSmall | Self::LossBelowOverload { .. } => "loss",
+            Self::Unreachable { miss, .. } => match miss {
+                Miss::Memory { .. } => "memory",
+                Miss::Disk { .. } => "disk",
+                Miss::Overload => "rate",
+                Miss::Uncountable => "outage",
+                Miss::Unmodelled => "cv",
+                Miss::MeanWait { .. } => "mean_wait",
+                Miss::Wait { .. } => "wait",
+                Miss::CatchUp { .. } => "catch_up",
+                Miss::Loss { .. } => "loss",
+            },
+        }
+    }
+}
+
+fn advice(miss: &Miss) -> &'static str {
+    match miss {
+        Miss::Memory { .. } | Miss::Disk { .. } => "give it more, or allow fewer deliveries in flight",
+        Miss::Overload => "lower the rate or shorten the service time",
+        Miss::Uncountable => "shorten the outage",
+        _ => "relax the target",
+    }
+}
