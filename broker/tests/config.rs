@@ -208,3 +208,38 @@ fn bad_shedding_is_refused_with_its_place() {
         assert!(error.to_string().contains(fix), "{error}");
     }
 }
+
+#[test]
+fn plans_that_cannot_hold_together_are_refused_with_their_arithmetic() {
+    let sized = |name, keys| format!("queues.{name}.sizing = {{ {keys} }}\n");
+    let slow = "rate = 400, service_time = '2ms', message_size = '1B'";
+    for (text, key, arithmetic) in [
+        (
+            sized("a", TOLLS) + &sized("b", TOLLS) + "disk = '256MiB'",
+            "disk",
+            "a 306,377 × 832 B + b 306,377 × 832 B = 486.2 MiB",
+        ),
+        (
+            sized("a", TOLLS) + &sized("b", slow) + "pools.p.queues = ['a', 'b']",
+            "pools.p.servers",
+            "a 333.3/s × 1ms + b 400/s × 2ms = 1.133",
+        ),
+        (sized("a", "auto = true, rate = 5"), "queues.a.sizing", "missing key `service_time`"),
+        (sized("a", "auto = true, servers = 2"), "queues.a.sizing.servers", "measures"),
+        (sized("a", "auto = true, burst = 0"), "queues.a.sizing.burst", ""),
+    ] {
+        let error = Config::from_toml(&format!("[managers.m]\n{text}")).unwrap_err();
+        assert_eq!(error.key(), Some(&*format!("managers.m.{key}")), "{error}");
+        assert!(error.to_string().contains(arithmetic), "{error}");
+    }
+    let plan = |keys| report(&format!("[managers.m]\n{}", sized("a", keys)))["queues"][0]["plan"].clone();
+    assert_eq!(
+        plan("rate = 1000, service_time = '2ms', message_size = '1B', servers = 4")["utilization"],
+        0.5
+    );
+    assert!(
+        plan("rate = 400, service_time = '2ms', message_size = '1B', batch = 10")["percentile_messages"]
+            .as_u64()
+            > Some(100)
+    );
+}

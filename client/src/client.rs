@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use mq_protocol::status::{self, SessionPage, SessionsQuery, Status};
+use mq_protocol::status::{self, Arrivals, ArrivalsQuery, SessionPage, SessionsQuery, Status};
 use mq_protocol::{Address, TOPICS};
 
 use crate::builder::Settings;
@@ -117,6 +117,15 @@ impl Client {
         let arguments = serde_json::to_vec(query).expect("every key is text, and a Vec takes all bytes");
         let json = self.ask(status::SESSIONS_QUERY, arguments.into()).await?;
         serde_json::from_slice(&json).map_err(|error| unreadable("list of sessions", &error))
+    }
+
+    /// The times and sizes of the messages that a queue was offered since the last answer. Ask again within ten
+    /// seconds, and before 65,536 more have come.
+    pub async fn arrivals(&self, query: &ArrivalsQuery) -> Result<Arrivals> {
+        parse_queue(&query.queue)?;
+        let arguments = serde_json::to_vec(query).expect("every key is text, and a Vec takes all bytes");
+        let json = self.ask(status::ARRIVALS_QUERY, arguments.into()).await?;
+        serde_json::from_slice(&json).map_err(|error| unreadable("list of arrivals", &error))
     }
 
     /// A requester that sends to this queue, and gets its replies on a temporary queue of its own.

@@ -8,8 +8,8 @@ use mq_sizing::Storage;
 use serde::Deserialize;
 
 use super::routes::Topic;
-use super::values::{Any, Limit, Percentile, Positive, Size};
-use super::{ConfigError, WhenFull, pools, shed};
+use super::values::{Any, Limit, Positive, Size};
+use super::{ConfigError, WhenFull, pools, shed, sizing};
 use crate::format::Overflow;
 
 #[derive(Debug, Default, Deserialize)]
@@ -75,7 +75,7 @@ pub(super) struct Queue {
     pub(super) storage: Storage,
     #[serde(deserialize_with = "super::routes::list")]
     pub(super) topics: Vec<Topic>,
-    pub(super) sizing: Option<Sizing>,
+    pub(super) sizing: Option<sizing::Table>,
     pub(super) max_messages: Option<Limit<u64>>,
     pub(super) max_bytes: Option<Limit<Size>>,
     pub(super) ram_messages: Option<Any<u64>>,
@@ -89,18 +89,6 @@ pub(super) struct Queue {
     pub(super) low_priority_share: f64,
     pub(super) max_delay: Option<Limit<Duration>>,
     pub(super) shed: Option<shed::Table>,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table with rate, service_time and message_size")]
-pub(super) struct Sizing {
-    pub(super) rate: f64,
-    pub(super) service_time: Any<Duration>,
-    pub(super) message_size: Any<Size>,
-    pub(super) cv: Option<f64>,
-    pub(super) percentile: Option<Any<Percentile>>,
-    pub(super) burst: Option<f64>,
-    pub(super) outage: Option<Any<Duration>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 use mq_protocol::{DEAD_LETTER, check_name};
-use mq_sizing::units::format_bytes;
+use mq_sizing::units::{format_bytes, format_count};
 use mq_sizing::{QueueShape, Storage};
 
-use super::settings::{ManagerSettings, MemoryShares, Resends, SPARE_SEGMENTS};
-use super::{ConfigError, file, pools, queue, routes, sessions};
+use super::settings::{ManagerSettings, MemoryShares, Resends, Reservation, SPARE_SEGMENTS};
+use super::{ConfigError, QueueSettings, file, pools, queue, routes, sessions};
 
 const DEFAULT_MEMORY: u64 = 256 << 20;
 const MIN_MEMORY: u64 = 4 << 20;
@@ -102,10 +102,7 @@ fn segment_bytes(
     Ok(bytes as u32)
 }
 
-fn queues(
-    table: &file::Manager,
-    segment_bytes: u32,
-) -> Result<IndexMap<String, super::QueueSettings>, ConfigError> {
+fn queues(table: &file::Manager, segment_bytes: u32) -> Result<IndexMap<String, QueueSettings>, ConfigError> {
     let mut queues = IndexMap::new();
     for (name, queue) in &table.queues {
         let place = format!("queues.{name}");
@@ -136,9 +133,9 @@ fn queues(
 
 fn check_reservations(settings: &ManagerSettings) -> Result<(), ConfigError> {
     let reserved = settings.reserved();
-    let overdrawn = |key, reserved: u64, left: u64, enough: u64| {
+    let overdrawn = |key, part: fn(&Reservation) -> u64, left: u64, enough: u64| {
         let enough = enough.div_ceil(1 << 20);
-        let (reserved, left) = (format_bytes(reserved), format_bytes(left));
+        let (reserved, left) = (sum_of_plans(settings, part), format_bytes(left));
         let cause = format!(
             "the sized queues need {reserved}, but this budget leaves {left} for messages; raise it to \
              \"{enough}MiB\", or plan for a lower rate or a shorter outage"
@@ -153,16 +150,36 @@ fn check_reservations(settings: &ManagerSettings) -> Result<(), ConfigError> {
         let least_working =
             (reserved.memory / 2).saturating_mul(3).saturating_add(2 * settings.sessions.memory);
         let enough = reserved.memory.saturating_add(most_working.min(least_working));
-        return overdrawn("memory", reserved.memory, left, enough);
+        return overdrawn("memory", |own| own.memory, left, enough);
     }
     if reserved.disk > settings.message_disk() || reserved.disk == u64::MAX {
         // A larger budget may bring larger segments, up to the usual size.
         let usual = QueueShape::default().segment_bytes.max(4 * settings.max_message_bytes as u64);
         let segment = usual.min(reserved.disk / 8).max(settings.segment_bytes.into());
         let enough = reserved.disk.saturating_add(SPARE_SEGMENTS * segment);
-        return overdrawn("disk", reserved.disk, settings.message_disk(), enough);
+        return overdrawn("disk", |own| own.disk, settings.message_disk(), enough);
     }
     Ok(())
+}
+
+/// Each sized queue's part of a budget, the largest first, and the total.
+fn sum_of_plans(settings: &ManagerSettings, part: fn(&Reservation) -> u64) -> String {
+    const SHOWN: usize = 8;
+    let mut queues: Vec<_> = settings.queues.iter().filter(|(_, queue)| part(&queue.reserved) > 0).collect();
+    queues.sort_by_key(|(_, queue)| std::cmp::Reverse(part(&queue.reserved)));
+    let term = |(name, queue): &(&String, &QueueSettings)| {
+        let (_, plan) = queue.sizing.as_deref()?;
+        let each =
+            part(&Reservation { memory: plan.ram_bytes_per_message, disk: plan.disk_bytes_per_message });
+        Some(format!(
+            "{name} {} × {} B",
+            format_count(part(&queue.reserved) / each.max(1)),
+            format_count(each)
+        ))
+    };
+    let more = (queues.len() > SHOWN).then(|| format!("{} more", queues.len() - SHOWN));
+    let terms: Vec<_> = queues.iter().take(SHOWN).filter_map(term).chain(more).collect();
+    format!("{} = {}", terms.join(" + "), format_bytes(part(&settings.reserved())))
 }
 
 fn too_small(key: &str, least: u64) -> ConfigError {

@@ -10,6 +10,7 @@ mod routes;
 mod sessions;
 mod settings;
 mod shed;
+mod sizing;
 mod values;
 
 use std::fs;
@@ -25,6 +26,7 @@ pub use report::Report;
 pub(crate) use sessions::{SessionSettings, TEMPORARY_GRACE};
 pub(crate) use settings::{ManagerSettings, MemoryShares, QueueSettings, Resends, WhenFull};
 pub(crate) use shed::{ShedSettings, Source};
+pub(crate) use sizing::AutoSizing;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const DEFAULT_MESSAGE_BYTES: u64 = 1 << 20;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use mq_protocol::check_name;
 use mq_sizing::shed::Objective;
+use mq_sizing::units::{format_duration, format_number};
 use serde::Deserialize;
 
 use super::values::Positive;
@@ -97,8 +98,34 @@ fn declared(
     } else if dry_runs.contains(&true) && dry_runs.contains(&false) {
         refuse("queues", "one plan covers all of these, so it cannot be a dry run for only some")
     } else {
-        Ok(pool)
+        check_load(&pool, queues).map(|()| pool)
     }
+}
+
+/// Each plan may hold alone, and all of them together still ask for more than the servers can do.
+fn check_load(pool: &PoolSettings, queues: &IndexMap<String, QueueSettings>) -> Result<(), ConfigError> {
+    let lossless = pool
+        .queues
+        .iter()
+        .filter_map(|&slot| queues.get_index(slot))
+        .filter(|(_, queue)| queue.shed.is_none());
+    let planned: Vec<_> =
+        lossless.filter_map(|(name, queue)| Some((name, &queue.sizing.as_ref()?.0.workload))).collect();
+    let load: f64 = planned.iter().map(|(_, own)| own.rate * own.service_time.as_secs_f64()).sum();
+    let usable = pool.servers.unwrap_or(1) as f64 * pool.headroom;
+    if load < usable {
+        return Ok(());
+    }
+    let terms = planned.iter().map(|(name, own)| {
+        format!("{name} {}/s × {}", format_number(own.rate), format_duration(own.service_time))
+    });
+    let cause = format!(
+        "its lossless queues could never catch up: {} = {} servers, and it has {}; add servers, or lower a rate",
+        terms.collect::<Vec<_>>().join(" + "),
+        format_number(load),
+        format_number(usable)
+    );
+    Err(ConfigError::at("servers", cause))
 }
 
 fn members(

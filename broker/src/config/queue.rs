@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use mq_sizing::{BufferSize, Plan, QueueShape, Storage, Workload};
+use mq_sizing::{Plan, Storage};
 
-use super::settings::{Backoff, QueueSettings, Reservation, WhenFull};
+use super::settings::{Backoff, QueueSettings, WhenFull};
+use super::sizing::{self, Sizing};
 use super::{ConfigError, file, shed};
 
 const MAX_IN_FLIGHT: u64 = 1 << 16;
@@ -38,14 +39,15 @@ pub(super) fn resolve(table: &file::Queue, segment_bytes: u32) -> Result<QueueSe
         routes: table.topics.len() as u64,
         ..defaults
     };
-    if let Some(sizing) = &table.sizing {
-        let size = size(sizing)?;
-        let mut shape = QueueShape::default();
-        (shape.storage, shape.in_flight) = (settings.storage, settings.in_flight);
-        shape.segment_bytes = segment_bytes.into();
-        let plan = Plan::new(&size, &shape);
-        (settings.ram_messages, settings.limit_messages) = (plan.ram_messages, Some(plan.limit_messages));
-        settings.sizing = Some(Box::new((size, plan)));
+    let sizing = table.sizing.as_ref().map(|sizing| sizing::resolve(sizing, table.ram_messages.is_some()));
+    match sizing.transpose().map_err(|error| error.within("sizing"))? {
+        Some(Sizing::Stated(size)) => {
+            let plan = Plan::new(&size, &settings.shape(segment_bytes));
+            (settings.ram_messages, settings.limit_messages) = (plan.ram_messages, Some(plan.limit_messages));
+            settings.sizing = Some(Box::new((size, plan)));
+        }
+        Some(Sizing::Auto(auto)) => settings.auto = Some(Arc::new(auto)),
+        None => {}
     }
     // Stated limits win over planned ones.
     settings.limit_messages = table.max_messages.map_or(settings.limit_messages, |limit| limit.0);
@@ -53,7 +55,7 @@ pub(super) fn resolve(table: &file::Queue, segment_bytes: u32) -> Result<QueueSe
     if settings.storage == Storage::Memory && settings.sizing.is_none() {
         settings.ram_messages = settings.limit_messages.unwrap_or(0);
     }
-    settings.reserved = reservation(&settings);
+    settings.reserved = settings.reservation();
     Ok(settings)
 }
 
@@ -100,33 +102,4 @@ fn check(table: &file::Queue) -> Result<(), ConfigError> {
         return refuse("ram_messages", "a memory queue holds everything in RAM; limit it with max_messages");
     }
     Ok(())
-}
-
-fn size(table: &file::Sizing) -> Result<BufferSize, ConfigError> {
-    let mut workload = Workload::new(table.rate, table.service_time.0, table.message_size.0.0);
-    if let Some(cv) = table.cv {
-        workload = workload.cv(cv);
-    }
-    if let Some(percentile) = table.percentile {
-        workload = workload.percentile(percentile.0.0);
-    }
-    if let Some(burst) = table.burst {
-        workload = workload.burst(burst);
-    }
-    if let Some(outage) = table.outage {
-        workload = workload.outage(outage.0);
-    }
-    workload.size().map_err(|error| ConfigError::at(error.parameter(), &error).within("sizing"))
-}
-
-/// A sized queue reserves its plan, or less where a stated limit keeps it from using all of that.
-fn reservation(settings: &QueueSettings) -> Reservation {
-    let Some((size, plan)) = settings.sizing.as_deref() else { return Reservation::default() };
-    let by_bytes = settings.limit_bytes.map(|bytes| bytes.div_ceil(size.workload.message_size));
-    let depth = [settings.limit_messages, by_bytes].into_iter().flatten().fold(plan.limit_messages, u64::min);
-    let resident = if settings.storage == Storage::Memory { depth } else { depth.min(settings.ram_messages) };
-    Reservation {
-        memory: resident.saturating_mul(plan.ram_bytes_per_message),
-        disk: depth.saturating_mul(plan.disk_bytes_per_message),
-    }
 }

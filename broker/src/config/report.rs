@@ -52,6 +52,8 @@ struct QueueReport {
     limit_bytes: Option<u64>,
     routes: u64,
     plan: Option<mq_protocol::status::PlanStatus>,
+    /// Whether it sizes itself.
+    auto: bool,
     /// Its shedding, in words.
     shed: Option<String>,
     #[serde(skip)]
@@ -128,6 +130,7 @@ impl QueueReport {
             limit_bytes: queue.limit_bytes,
             routes: queue.routes,
             plan: queue.plan_status(),
+            auto: queue.auto.is_some(),
             shed: queue.shed.as_deref().map(shedding_in_words),
             arithmetic: queue.sizing.as_ref().map(|sizing| sizing.1.arithmetic()).unwrap_or_default(),
         }
@@ -196,6 +199,9 @@ impl fmt::Display for QueueReport {
             (messages, bytes) => messages.or(bytes).unwrap_or_else(|| "the manager's budget".to_owned()),
         };
         write!(f, "  queue {}: {}, full at {limit}", self.name, self.storage)?;
+        if self.auto {
+            write!(f, ", sized from its traffic")?;
+        }
         if self.routes > 0 {
             write!(f, ", fed by {} route(s)", format_count(self.routes))?;
         }

@@ -9,7 +9,7 @@ use mq_routing::Index;
 use mq_sizing::{BufferSize, Plan, QueueShape, Storage};
 use serde::Deserialize;
 
-use super::{PoolSettings, SessionSettings, ShedSettings};
+use super::{AutoSizing, PoolSettings, SessionSettings, ShedSettings};
 
 const MIB: u64 = 1 << 20;
 
@@ -127,7 +127,9 @@ pub(crate) struct QueueSettings {
     pub(crate) low_priority_share: f64,
     /// How many routes lead to it.
     pub(crate) routes: u64,
+    /// With `auto`, this and the reservation move while the manager runs.
     pub(crate) sizing: Option<Box<(BufferSize, Plan)>>,
+    pub(crate) auto: Option<Arc<AutoSizing>>,
     pub(crate) reserved: Reservation,
     pub(crate) shed: Option<Arc<ShedSettings>>,
     /// Its place among the manager's pools.
@@ -135,10 +137,37 @@ pub(crate) struct QueueSettings {
 }
 
 impl QueueSettings {
+    pub(crate) fn shape(&self, segment_bytes: u32) -> QueueShape {
+        let mut shape = QueueShape::default();
+        (shape.storage, shape.in_flight, shape.segment_bytes) =
+            (self.storage, self.in_flight, segment_bytes.into());
+        shape
+    }
+
+    /// A sized queue reserves its plan, or less where a stated limit keeps it from using all of that.
+    pub(crate) fn reservation(&self) -> Reservation {
+        let Some((size, plan)) = self.sizing.as_deref() else { return Reservation::default() };
+        let by_bytes = self.limit_bytes.map(|bytes| bytes.div_ceil(size.workload.message_size));
+        let depth = [self.limit_messages, by_bytes].into_iter().flatten().fold(plan.limit_messages, u64::min);
+        let resident = if self.storage == Storage::Memory { depth } else { depth.min(self.ram_messages) };
+        Reservation {
+            memory: resident.saturating_mul(plan.ram_bytes_per_message),
+            disk: depth.saturating_mul(plan.disk_bytes_per_message),
+        }
+    }
+
     /// The terms of the plan, if the queue is sized.
     pub(crate) fn plan_status(&self) -> Option<PlanStatus> {
         let (size, plan) = self.sizing.as_deref()?;
         let mut status = PlanStatus::default();
+        let workload = &size.workload;
+        (status.auto, status.rate, status.percentile) =
+            (self.auto.is_some(), workload.rate, workload.percentile);
+        (status.message_bytes, status.service_seconds) =
+            (workload.message_size, workload.service_time.as_secs_f64());
+        status.outage_seconds = workload.outage.as_secs_f64();
+        (status.reserved_memory_bytes, status.reserved_disk_bytes) =
+            (self.reserved.memory, self.reserved.disk);
         status.utilization = size.utilization;
         status.percentile_messages = size.percentile_messages;
         status.burst_messages = plan.burst_messages;
@@ -169,6 +198,7 @@ impl Default for QueueSettings {
             low_priority_share: 0.0,
             routes: 0,
             sizing: None,
+            auto: None,
             reserved: Reservation::default(),
             shed: None,
             pool: None,

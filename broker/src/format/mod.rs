@@ -17,7 +17,7 @@ pub(crate) use entry::{BANDS, Change, EntryId, Fate, Row, State};
 pub(crate) use record::{IdRun, MessageHeader, Record, Target};
 pub(crate) use saved::{
     Checkpoint, Counters, Meta, PageSummary, QueueChanges, SavedHeld, SavedPage, SavedQueue, SegmentUse,
-    Share,
+    Share, Traffic,
 };
 pub(crate) use session::{
     ListedPage, Overflow, SavedSession, SavedSubscription, SessionChange, SessionChanges, SessionTotals,

@@ -65,7 +65,21 @@ pub(crate) struct SavedQueue {
     /// The messages that were in RAM alone.
     pub(crate) unlogged: u64,
     pub(crate) held: Vec<SavedHeld>,
+    pub(crate) traffic: Option<Box<Traffic>>,
     pub(crate) extensions: Extensions,
+}
+
+/// What a queue that sizes itself plans for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Traffic {
+    pub(crate) rate: f64,
+    pub(crate) message_bytes: f64,
+    /// For all its consumers together, or 0 if none has been seen.
+    pub(crate) service_seconds: f64,
+    pub(crate) cv: f64,
+    /// The percentile of the depth in normal running.
+    pub(crate) depth: f64,
+    pub(crate) as_of: Time,
 }
 
 /// A queue's running totals. Its depth follows from its contents.

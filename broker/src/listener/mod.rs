@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use mq_protocol::status::{self, SessionsQuery, Status};
+use mq_protocol::status::{self, ArrivalsQuery, SessionsQuery, Status};
 use mq_protocol::{Address, ErrorCode, Fault, MAX_DESCRIPTOR_BYTES, MAX_FRAME_BYTES};
 
 use self::buffers::Buffers;
@@ -96,24 +96,25 @@ impl Hub {
 
     /// The JSON text that answers a query.
     async fn answer(&self, name: &str, arguments: &[u8]) -> Result<Vec<u8>, Fault> {
+        let stopped = || Fault::new(ErrorCode::ShuttingDown, "the manager has stopped".to_owned());
         let json = match name {
             status::QUERY => serde_json::to_vec(&self.status().await),
             status::SESSIONS_QUERY => {
-                let arguments = if arguments.is_empty() { b"{}" } else { arguments };
-                let query: SessionsQuery = serde_json::from_slice(arguments).map_err(|error| {
-                    let text =
-                        format!("the arguments of \"sessions\" are wrong at column {}", error.column());
-                    Fault::new(ErrorCode::BadFrame, text)
-                })?;
+                let query: SessionsQuery = read_arguments(name, arguments)?;
                 let name = query.manager.as_deref();
                 let place = name.map_or("", |name| &name[..name.floor_char_boundary(160)]);
                 let page = self.managers[self.manager(name, &format!("{place:?}"))?].sessions(query).await;
-                let stopped = || Fault::new(ErrorCode::ShuttingDown, "the manager has stopped".to_owned());
                 serde_json::to_vec(&page.ok_or_else(stopped)??)
+            }
+            status::ARRIVALS_QUERY => {
+                let query: ArrivalsQuery = read_arguments(name, arguments)?;
+                let arrivals = self.managers[self.route(&query.queue)?].arrivals(query).await;
+                serde_json::to_vec(&arrivals.ok_or_else(stopped)??)
             }
             _ => {
                 let name = &name[..name.floor_char_boundary(64)];
-                let text = format!("there is no query {name:?}; ask for \"status\" or \"sessions\"");
+                let text =
+                    format!("there is no query {name:?}; ask for \"status\", \"sessions\" or \"arrivals\"");
                 return Err(Fault::new(ErrorCode::NoSuchQuery, text));
             }
         };
@@ -133,4 +134,13 @@ impl Hub {
         }
         status
     }
+}
+
+fn read_arguments<T: serde::de::DeserializeOwned>(query: &str, arguments: &[u8]) -> Result<T, Fault> {
+    serde_json::from_slice(if arguments.is_empty() { b"{}" } else { arguments }).map_err(|error| {
+        Fault::new(
+            ErrorCode::BadFrame,
+            format!("the arguments of {query:?} are wrong at column {}", error.column()),
+        )
+    })
 }

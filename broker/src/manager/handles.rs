@@ -15,7 +15,7 @@ use super::intake::Stream;
 use super::io::{ConnectionId, DiskFault, Input, Lookup, Peer, ReadJob};
 use super::queue::{Failure, Needs, Queue, Role};
 use super::shedding::Meter;
-use crate::config::{QueueSettings, TEMPORARY_GRACE};
+use crate::config::{AutoSizing, QueueSettings, TEMPORARY_GRACE};
 use crate::format::{StreamKey, is_temporary};
 
 const MAX_ORIGIN_BYTES: usize = 128;
@@ -170,7 +170,7 @@ impl Manager {
     }
 
     /// The queue at an address, which is created if that is allowed.
-    fn find_queue(&mut self, address: &str, to_consume: bool) -> Result<usize, Fault> {
+    pub(super) fn find_queue(&mut self, address: &str, to_consume: bool) -> Result<usize, Fault> {
         let address =
             Address::parse(address).map_err(|error| Fault::new(ErrorCode::BadName, error.to_string()))?;
         let settings = self.commons.settings.clone();
@@ -246,7 +246,8 @@ impl Manager {
                     ram_messages: CACHED_UNPOSTED,
                     ..usual
                 },
-                _ => usual,
+                _ if is_temporary(name) => usual,
+                _ => QueueSettings { auto: Some(Arc::new(AutoSizing::on_first_use())), ..usual },
             }
         });
         let mut queue = Queue::new(name.into(), settings);

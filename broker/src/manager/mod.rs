@@ -14,6 +14,7 @@ mod queue;
 mod replay;
 mod sessions;
 mod shedding;
+mod sizing;
 mod status;
 mod stop;
 mod topics;
@@ -123,6 +124,10 @@ impl Manager {
         }
     }
 
+    pub(crate) fn set_free_disk(&mut self, bytes: Option<u64>) {
+        self.commons.free_disk = bytes;
+    }
+
     /// Whether the driver should hold back input until more disk work is done.
     pub(crate) fn is_congested(&self) -> bool {
         let Commons { failure, journal, budget, .. } = &self.commons;
@@ -220,7 +225,8 @@ impl Manager {
         let needs = match self.queues[slot].role {
             Role::Queue => {
                 let mut needs = self.queues[slot].turn(&mut self.commons);
-                self.steer(slot).into_iter().for_each(|time| needs.wake_by(time));
+                let review = self.queues[slot].review(&mut self.commons);
+                [review, self.steer(slot)].into_iter().flatten().for_each(|time| needs.wake_by(time));
                 needs
             }
             Role::Topics => self.topics_turn(),
@@ -270,8 +276,9 @@ impl Manager {
     fn relieve_memory(&mut self) {
         let scarce = self.commons.budget.memory.is_fuller_than(SCARCE);
         if scarce && !self.memory_scarce {
-            for (_, queue) in self.queues.iter_mut().filter(|(_, queue)| queue.settings.reserved.memory == 0)
-            {
+            let borrows =
+                |queue: &Queue| queue.settings.reserved.memory == 0 || queue.settings.auto.is_some();
+            for (_, queue) in self.queues.iter_mut().filter(|(_, queue)| borrows(queue)) {
                 queue.contents.drop_cached();
                 queue.charge(&mut self.commons);
             }

@@ -111,6 +111,7 @@ impl Manager {
             .into_iter()
             .flatten()
             .chain(self.overload_alarms())
+            .chain(self.queues.iter().filter_map(|(_, queue)| queue.plan_alarm(commons)))
             .collect()
     }
 

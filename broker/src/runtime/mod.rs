@@ -11,7 +11,7 @@ use std::sync::Arc;
 pub(crate) use data_dir::{Access, DataDir};
 use mq_protocol::Fault;
 use mq_protocol::frame::ClientFrame;
-use mq_protocol::status::{ManagerStatus, QueueStatus, SessionPage, SessionsQuery};
+use mq_protocol::status::{Arrivals, ArrivalsQuery, ManagerStatus, QueueStatus, SessionPage, SessionsQuery};
 pub(crate) use outlet::{Outflow, Outlet, outlet};
 pub(crate) use task::{Ending, start};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
@@ -32,6 +32,7 @@ enum Control {
     Done(Done),
     Status(oneshot::Sender<(ManagerStatus, Vec<QueueStatus>)>),
     Sessions(SessionsQuery, oneshot::Sender<Result<SessionPage, Fault>>, OwnedSemaphorePermit),
+    Arrivals(ArrivalsQuery, oneshot::Sender<Result<Arrivals, Fault>>),
     /// A worker has panicked, and its job will never be done.
     WorkerLost,
 }
@@ -76,6 +77,13 @@ impl ManagerHandle {
         let (reply, status) = oneshot::channel();
         self.control.send(Control::Status(reply)).ok()?;
         status.await.ok()
+    }
+
+    pub(crate) async fn arrivals(&self, query: ArrivalsQuery) -> Option<Result<Arrivals, Fault>> {
+        // An answer can take megabytes, so they too are made one at a time.
+        let ((reply, arrivals), _turn) = (oneshot::channel(), self.listing.acquire().await.ok()?);
+        self.control.send(Control::Arrivals(query, reply)).ok()?;
+        arrivals.await.ok()
     }
 
     pub(crate) async fn sessions(&self, query: SessionsQuery) -> Option<Result<SessionPage, Fault>> {

@@ -1,6 +1,7 @@
 //! The task that feeds a manager and carries out what it decides.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
 
@@ -43,9 +44,9 @@ pub(crate) async fn start(
         let _entered = span.entered();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
         let runtime = runtime.map_err(|error| storage_error(&manager, &error))?;
-        let (logic, threads) = open(settings, data_dir, &reports)?;
+        let (logic, threads, folder) = open(settings, data_dir, &reports)?;
         let _ = tell_opened.send(());
-        let outcome = runtime.block_on(Task::new(logic, threads, controls, inputs).run(stop));
+        let outcome = runtime.block_on(Task::new(logic, threads, folder, controls, inputs).run(stop));
         outcome.map_err(|cause| Error::Storage { manager, cause })
     };
     let thread = thread::Builder::new().name("mq-manager".to_owned());
@@ -76,7 +77,7 @@ fn open(
     settings: ManagerSettings,
     data_dir: Arc<DataDir>,
     control: &mpsc::UnboundedSender<Control>,
-) -> Result<(Manager, Threads), Error> {
+) -> Result<(Manager, Threads, PathBuf), Error> {
     let settings = Arc::new(settings);
     let directory = data_dir.manager(&settings.name)?;
     let failed = |fault| storage_error(&settings.name, &fault);
@@ -90,7 +91,7 @@ fn open(
     let queues = manager.status().1;
     let messages: u64 = queues.iter().map(|queue| queue.books.depth).sum();
     tracing::info!(queues = queues.len(), messages, "opened {}", directory.path().display());
-    Ok((manager, threads))
+    Ok((manager, threads, directory.path().to_owned()))
 }
 
 fn storage_error(manager: &str, cause: &impl ToString) -> Error {
@@ -100,6 +101,7 @@ fn storage_error(manager: &str, cause: &impl ToString) -> Error {
 struct Task {
     manager: Manager,
     threads: Threads,
+    folder: PathBuf,
     clock: Clock,
     controls: mpsc::UnboundedReceiver<Control>,
     inputs: mpsc::UnboundedReceiver<Traffic>,
@@ -114,6 +116,7 @@ impl Task {
     fn new(
         manager: Manager,
         threads: Threads,
+        folder: PathBuf,
         controls: mpsc::UnboundedReceiver<Control>,
         inputs: mpsc::UnboundedReceiver<Traffic>,
     ) -> Self {
@@ -121,6 +124,7 @@ impl Task {
         Self {
             manager,
             threads,
+            folder,
             clock,
             controls,
             inputs,
@@ -171,7 +175,12 @@ impl Task {
         while let Some(control) = control.take().or_else(|| self.controls.try_recv().ok()) {
             match control {
                 Control::Done(done) => self.manager.complete(done),
-                Control::Status(reply) => drop(reply.send(self.manager.status())),
+                Control::Status(reply) => {
+                    let disk = rustix::fs::statvfs(&self.folder).ok();
+                    self.manager.set_free_disk(disk.map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize)));
+                    drop(reply.send(self.manager.status()));
+                }
+                Control::Arrivals(query, reply) => drop(reply.send(self.manager.arrivals(&query))),
                 Control::Sessions(query, reply, turn) => {
                     self.listing = Some((reply, turn));
                     self.manager.list_sessions(&query);

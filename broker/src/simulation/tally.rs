@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 /// What every batch of runs must have met.
-pub(super) const EVENTS: [&str; 33] = [
+pub(super) const EVENTS: [&str; 34] = [
     "power cuts",
     "kills",
     "crashes during recovery",
@@ -34,6 +34,7 @@ pub(super) const EVENTS: [&str; 33] = [
     "sessions expired",
     "routes read",
     "weighted deliveries",
+    "starts with a remembered plan",
     "lives that shed by plan",
     "lives that shed for delay",
     "lives that shed for disk",

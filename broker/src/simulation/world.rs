@@ -158,7 +158,16 @@ impl World {
                     self.disk.halt_after(u32::MAX);
                     (self.has_store, self.model.sync_failed) = (true, false);
                     self.manager_offset = recovered.manager().now().0 as i64 - self.model.now.0 as i64;
-                    return Node::new(recovered.start(), self.sabotage);
+                    let mut node = Node::new(recovered.start(), self.sabotage);
+                    self.network.post(node.advance());
+                    let has_plan = node
+                        .manager
+                        .status()
+                        .1
+                        .iter()
+                        .any(|queue| queue.plan.as_ref().is_some_and(|plan| plan.auto));
+                    self.model.tally.note_many("starts with a remembered plan", has_plan.into());
+                    return node;
                 }
                 // Making a store, or mending damage, needs room.
                 Err(DiskFault::Full(_)) if !self.has_store || self.model.has_unchecked_harm() => {

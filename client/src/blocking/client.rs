@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::runtime::Runtime;
 use super::{ConsumerBuilder, Publisher, Requester, SessionBuilder};
-use crate::status::{SessionPage, SessionsQuery, Status};
+use crate::status::{Arrivals, ArrivalsQuery, SessionPage, SessionsQuery, Status};
 use crate::{ClientBuilder, Message, Receipt, Result, Subscription};
 
 /// A blocking [`Client`](crate::Client).
@@ -88,6 +88,11 @@ impl Client {
     /// See [`crate::Client::reply`].
     pub fn reply(&self, request: &Message, reply: impl Into<Message>) -> Result<Receipt> {
         self.runtime.block_on(self.inner.reply(request, reply))
+    }
+
+    /// See [`crate::Client::arrivals`].
+    pub fn arrivals(&self, query: &ArrivalsQuery) -> Result<Arrivals> {
+        self.runtime.block_on(self.inner.arrivals(query))
     }
 
     /// See [`crate::Client::status`].

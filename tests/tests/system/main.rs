@@ -20,6 +20,7 @@ mod sessions;
 mod shedding;
 mod space;
 mod topics;
+mod tracing;
 mod verdicts;
 mod window;
 

@@ -30,6 +30,8 @@ impl Account {
 pub(crate) struct Fund {
     capacity: u64,
     lent: u64,
+    /// What automatic plans have taken out of the capacity.
+    automatic: u64,
     /// How many times their size messages may really take once others among them are evicted.
     spread: u64,
     /// The bytes that [`Self::share`] has counted, and that somebody still holds.
@@ -53,7 +55,7 @@ impl Drop for Shared {
 
 impl Fund {
     fn new(capacity: u64, spread: u64) -> Self {
-        Self { capacity, lent: 0, spread, shared: Arc::default() }
+        Self { capacity, lent: 0, automatic: 0, spread, shared: Arc::default() }
     }
 
     /// Counts a body once, for as long as any of the sessions that get a clone holds it.
@@ -86,6 +88,23 @@ impl Fund {
     /// The same for bytes that could go to disk instead, which leave half the fund to those that cannot.
     pub(crate) fn spares(&self, account: &Account, bytes: u64) -> bool {
         self.allows_within(self.capacity / 2, account, bytes)
+    }
+
+    /// Moves an automatic reservation towards so many bytes, and gives what it has become. It grows only into what is
+    /// free, and until all such reservations make up one of so many parts. The account must be charged again.
+    pub(crate) fn reserve(&mut self, account: &mut Account, wanted: u64, parts: u64) -> u64 {
+        let ceiling = (self.capacity + self.automatic) / parts;
+        let most =
+            account.reserved.saturating_add(ceiling.saturating_sub(self.automatic)).min(self.limit(account));
+        let before = std::mem::replace(&mut account.reserved, wanted.min(most));
+        self.capacity = self.capacity + before - account.reserved;
+        self.automatic = self.automatic - before + account.reserved;
+        account.reserved
+    }
+
+    /// The most that a queue may take now.
+    pub(crate) fn limit(&self, account: &Account) -> u64 {
+        account.reserved.saturating_add(self.capacity.saturating_sub(self.used() - account.borrowed))
     }
 
     /// The most that a queue which sheds may take. It leaves the last eighth to those that cannot, but always has a

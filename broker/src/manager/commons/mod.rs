@@ -63,6 +63,8 @@ pub(crate) struct Commons {
     /// Why nothing more may be written.
     pub(crate) failure: Option<String>,
     pub(crate) damage: Damage,
+    /// What the file system had free when the driver last looked.
+    pub(crate) free_disk: Option<u64>,
 }
 
 impl Commons {
@@ -85,6 +87,7 @@ impl Commons {
             store_fault: None,
             failure: None,
             damage: Damage::default(),
+            free_disk: None,
         }
     }
 

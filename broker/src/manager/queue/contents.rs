@@ -9,7 +9,7 @@ use super::backlog::{Backlog, Entry, Keep};
 use super::holding::{Held, Holding, Sums};
 use crate::format::{
     Change, Counters, DropCount, Drops, EntryId, Fate, ListedPage, Row, SavedHeld, SavedPage, SavedQueue,
-    State,
+    State, Traffic,
 };
 use crate::time::Time;
 
@@ -88,6 +88,7 @@ pub(crate) struct Contents {
     tally: Tally,
     counters: Counters,
     drops: Drops,
+    traffic: Option<Box<Traffic>>,
     peak_depth: u64,
     /// No message that waits expires before this.
     next_expiry: Option<Time>,
@@ -113,6 +114,15 @@ impl Contents {
 
     pub(crate) fn drops(&self) -> &Drops {
         &self.drops
+    }
+
+    pub(crate) fn traffic(&self) -> Option<&Traffic> {
+        self.traffic.as_deref()
+    }
+
+    pub(crate) fn remember(&mut self, traffic: Traffic) {
+        self.changed |= self.traffic() != Some(&traffic);
+        self.traffic = Some(Box::new(traffic));
     }
 
     pub(crate) fn peak_depth(&self) -> u64 {
@@ -320,7 +330,14 @@ impl Contents {
         self.changed = false;
         let (counters, drops, unlogged) = (self.counters, self.drops.clone(), self.tally.unlogged);
         (
-            SavedQueue { counters, drops, unlogged, held: self.saved_held(), extensions: Vec::new() },
+            SavedQueue {
+                counters,
+                drops,
+                unlogged,
+                held: self.saved_held(),
+                traffic: self.traffic.clone(),
+                extensions: Vec::new(),
+            },
             self.backlog.save(min_rows),
         )
     }
@@ -333,7 +350,7 @@ impl Contents {
     /// Takes up a checkpoint. What was in RAM alone then is lost now.
     pub(crate) fn restore(&mut self, saved: SavedQueue, pages: Vec<(EntryId, ListedPage)>) {
         self.counters = Counters { lost: saved.counters.lost + saved.unlogged, ..saved.counters };
-        self.drops = saved.drops;
+        (self.drops, self.traffic) = (saved.drops, saved.traffic);
         for SavedHeld { row, state, attempts, abandoned, .. } in saved.held {
             let entry = Entry { row, body: None };
             self.tally.add(&entry);

@@ -20,6 +20,7 @@ mod holding;
 mod pressure;
 mod publishing;
 mod report;
+mod reserving;
 mod screening;
 mod session;
 mod turns;

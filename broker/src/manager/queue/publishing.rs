@@ -87,7 +87,7 @@ impl Destination for Queue {
 
     fn refuse(&mut self, count: u32, _: Option<usize>, now: Time) {
         self.contents.refuse(count.into());
-        self.meter.iter_mut().for_each(|meter| meter.offered(count.into(), now));
+        self.meter.iter_mut().for_each(|meter| meter.refused(count.into(), now));
     }
 
     fn explain(&self, code: ErrorCode, _: Option<usize>, commons: &Commons) -> String {

@@ -27,6 +27,10 @@ impl Queue {
         status.limit_bytes = self.settings.limit_bytes;
         status.routes = self.settings.routes;
         status.plan = self.settings.plan_status();
+        if let Some((plan, meter)) = status.plan.as_mut().zip(self.meter.as_ref()) {
+            plan.observed_percentile_messages = meter.normal_depth(plan.percentile, commons.now);
+        }
+        status.outage_survival_seconds = self.outage_survival(commons).map(|span| span.as_secs_f64());
         status.measured = self.meter.as_ref().map(|meter| meter.report(self.servers(commons), commons.now));
         let drops = self.contents.drops();
         status.shedding =

@@ -42,7 +42,14 @@ impl Queue {
         now: Time,
     ) -> Option<Standing> {
         if let Some(meter) = &mut self.meter {
-            meter.accepted(summary.payload_bytes, self.contents.tally().depth, now);
+            let depth = self.contents.tally().depth;
+            let is_normal = !self.consumers.is_empty() && meter.attendance.outage_backlog == 0;
+            meter.accepted(
+                summary.payload_bytes,
+                depth,
+                is_normal.then_some(self.settings.ram_messages),
+                now,
+            );
             if !matches!(place, Place::Shed(_)) {
                 meter.last_queued = now;
             }

@@ -7,6 +7,7 @@ use mq_protocol::status::Measured;
 use super::averages::{Rate, Usual};
 use super::service::{Pace, Service};
 use super::spreads::{Quantity, Spreads};
+use crate::manager::sizing::{Recording, Survey};
 use crate::time::Time;
 
 /// The arrival rate is taken over at least so many service times, or a single arrival would look like overload.
@@ -22,6 +23,10 @@ pub(crate) struct Meter {
     /// When a message last joined the backlog.
     pub(crate) last_queued: Time,
     spreads: Option<Box<Spreads>>,
+    pub(crate) survey: Survey,
+    /// Whether the last review found the traffic beyond the plan.
+    pub(crate) is_outgrown: bool,
+    pub(crate) recording: Option<Box<Recording>>,
 }
 
 /// What has been seen since the last outage.
@@ -69,20 +74,28 @@ impl Meter {
     }
 
     /// Messages have come, whatever becomes of them.
-    pub(crate) fn offered(&mut self, count: u64, now: Time) {
+    fn offered(&mut self, count: u64, now: Time) {
         self.rate.add(count, now);
+        self.survey.offered(count, now);
         if let Some(spreads) = &mut self.spreads {
             spreads.advance(now);
             spreads.count_arrivals(count, now);
         }
     }
 
-    /// A message is accepted, and finds this depth.
-    pub(crate) fn accepted(&mut self, payload_bytes: usize, depth: u64, now: Time) {
+    pub(crate) fn refused(&mut self, count: u64, now: Time) {
+        self.offered(count, now);
+        self.recording.iter_mut().for_each(|recording| (0..count).for_each(|_| recording.add(0, now)));
+    }
+
+    /// A message is accepted, and finds this depth. `buffer` is what should hold that, except in an outage or a catch-up.
+    pub(crate) fn accepted(&mut self, payload_bytes: usize, depth: u64, buffer: Option<u64>, now: Time) {
         self.offered(1, now);
+        self.survey.accepted(payload_bytes, buffer.map(|buffer| depth >= buffer));
+        self.recording.iter_mut().for_each(|recording| recording.add(payload_bytes, now));
         if let Some(spreads) = &mut self.spreads {
             spreads.record(Quantity::Bytes, payload_bytes as u64, 1);
-            spreads.record(Quantity::Depth, depth, 1);
+            spreads.record(if buffer.is_some() { Quantity::Depth } else { Quantity::OutageDepth }, depth, 1);
         }
     }
 
@@ -99,6 +112,7 @@ impl Meter {
             return;
         }
         self.cost.add(work, count, now);
+        self.survey.served(count, work);
         self.rate.span(Duration::from_secs_f64(self.cost().unwrap_or(0.0) * SERVICES_IN_RATE), now);
         let Attendance { round_trip, pace, .. } = &mut self.attendance;
         pace.add(service);
@@ -108,6 +122,11 @@ impl Meter {
             spreads.advance(now);
             spreads.record(Quantity::ServiceNanos, nanos(work) / count, count);
         }
+    }
+
+    /// The depth that arrivals have found at a percentile, outages and catch-ups aside.
+    pub(crate) fn normal_depth(&self, percentile: f64, now: Time) -> Option<u64> {
+        Some(self.spreads.as_ref()?.merged(&[Quantity::Depth], now)?.value_at_quantile(percentile))
     }
 
     /// `servers` is how many messages can be worked on at once.

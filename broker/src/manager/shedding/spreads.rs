@@ -15,19 +15,21 @@ const BIN_MICROS: u64 = 100_000;
 const MAX_VALUE: u64 = 1 << 40;
 
 /// How many significant digits a queue's histograms have, and the most RAM that they then take.
-const FINE: (u8, u64) = (2, 192 << 10);
-const COARSE: (u8, u64) = (1, 28 << 10);
+const FINE: (u8, u64) = (2, 224 << 10);
+const COARSE: (u8, u64) = (1, 32 << 10);
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Quantity {
     BinCount,
     Bytes,
     Depth,
+    /// The depth while no consumer is there, and until what then gathered is gone.
+    OutageDepth,
     ServiceNanos,
     WaitNanos,
 }
 
-type Histograms = [Histogram<u32>; 5];
+type Histograms = [Histogram<u32>; 6];
 
 #[derive(Debug)]
 pub(crate) struct Spreads {
@@ -53,7 +55,7 @@ impl Allowance {
     pub(crate) fn grant(&mut self) -> Option<Box<Spreads>> {
         let (digits, bytes) = if self.left >= self.whole / 2 + FINE.1 { FINE } else { COARSE };
         self.left = self.left.checked_sub(bytes)?;
-        let recent = [(); 5].map(|()| Histogram::new(digits).expect("so few digits are allowed"));
+        let recent = [(); 6].map(|()| Histogram::new(digits).expect("so few digits are allowed"));
         Some(Box::new(Spreads { older: recent.clone(), recent, period_start: Time::default(), bin: None }))
     }
 }
@@ -89,25 +91,30 @@ impl Spreads {
         }
     }
 
-    pub(super) fn report(&self, now: Time, measured: &mut Measured) {
+    /// All the values that are kept of these quantities, if there are any.
+    pub(super) fn merged(&self, quantities: &[Quantity], now: Time) -> Option<Histogram<u32>> {
         // A queue that is idle has no turn in which to forget.
         let age = now.since(self.period_start);
         let kept =
             [(&self.recent, 2 * PERIOD), (&self.older, PERIOD)].into_iter().filter(|(_, life)| age < *life);
-        let spread = |quantity: Quantity, unit: f64| {
-            let mut parts = kept.clone().map(|(histograms, _)| &histograms[quantity as usize]);
-            let mut all = parts.next()?.clone();
-            parts.try_for_each(|part| all.add(part)).ok()?;
-            (!all.is_empty()).then(|| summarise(&all, unit))
-        };
+        let mut parts = kept
+            .flat_map(|(histograms, _)| quantities.iter().map(|&quantity| &histograms[quantity as usize]));
+        let mut all = parts.next()?.clone();
+        parts.try_for_each(|part| all.add(part)).ok()?;
+        Some(all).filter(|all| !all.is_empty())
+    }
+
+    pub(super) fn report(&self, now: Time, measured: &mut Measured) {
+        let spread =
+            |quantities: &[Quantity], unit| self.merged(quantities, now).map(|all| summarise(&all, unit));
         let bins_a_second = 1e6 / BIN_MICROS as f64;
-        measured.rates = spread(Quantity::BinCount, bins_a_second);
+        measured.rates = spread(&[Quantity::BinCount], bins_a_second);
         measured.burstiness = (measured.rates.filter(|rates| rates.mean > 0.0))
             .map(|rates| rates.deviation.powi(2) / rates.mean / bins_a_second);
-        measured.message_bytes = spread(Quantity::Bytes, 1.0);
-        measured.depth = spread(Quantity::Depth, 1.0);
-        measured.service_seconds = spread(Quantity::ServiceNanos, 1e-9);
-        measured.wait_seconds = spread(Quantity::WaitNanos, 1e-9);
+        measured.message_bytes = spread(&[Quantity::Bytes], 1.0);
+        measured.depth = spread(&[Quantity::Depth, Quantity::OutageDepth], 1.0);
+        measured.service_seconds = spread(&[Quantity::ServiceNanos], 1e-9);
+        measured.wait_seconds = spread(&[Quantity::WaitNanos], 1e-9);
     }
 }
 
@@ -131,7 +138,7 @@ mod tests {
             let mut spreads = allowance.grant().unwrap();
             spreads.record(Quantity::Depth, u64::MAX, 1);
             let each = spreads.recent[Quantity::Depth as usize].distinct_values() * size_of::<u32>();
-            assert!((10 * each + size_of::<Spreads>()) as u64 <= granted, "{each} bytes each");
+            assert!((12 * each + size_of::<Spreads>()) as u64 <= granted, "{each} bytes each");
         }
         assert_eq!(std::iter::from_fn(|| allowance.grant()).count() as u64, FINE.1 / COARSE.1 - 1);
     }

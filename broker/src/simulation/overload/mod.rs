@@ -1,7 +1,8 @@
-//! Shedding in simulated time, so that delays and loads can be checked exactly on any machine.
+//! Shedding and sizing in simulated time, so that delays and loads can be checked exactly on any machine.
 
 mod control;
 mod limits;
+mod plans;
 mod pools;
 mod rig;
 

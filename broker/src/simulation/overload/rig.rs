@@ -185,6 +185,13 @@ impl Rig {
         std::mem::take(&mut self.period)
     }
 
+    /// Lets a long, idle time pass at once.
+    pub(super) fn skip(&mut self, seconds: f64) {
+        let now = self.node.manager.now() + Duration::from_secs_f64(seconds);
+        self.node.manager.set_time(now, WallTime(now.0 as i64));
+        self.run(0.1, &[]);
+    }
+
     pub(super) fn manager(&self) -> ManagerStatus {
         self.node.manager.status().0
     }

@@ -17,6 +17,10 @@ pub(crate) enum Failure {
     Unaccepted { line: u64, error: Error },
     #[error("there is no session {0}; check the name with `mq sessions`")]
     NoSession(String),
+    #[error(
+        "the trace has {0} gap(s), where the broker restarted or this program fell behind; record it again"
+    )]
+    Gaps(u64),
     #[error("{0}")]
     Bench(String),
     #[error("cannot read standard input: {0}; give it a file or a pipe")]
@@ -44,7 +48,7 @@ impl Failure {
                 use ErrorCode::{BadMessage, BadName, BadSelector, BadTopic, TooLarge};
                 matches!(error.code(), Some(TooLarge | BadMessage | BadName | BadTopic | BadSelector))
             }
-            Self::NoSession(_) | Self::Bench(_) | Self::Output(_) | Self::System(_) => false,
+            Self::NoSession(_) | Self::Gaps(_) | Self::Bench(_) | Self::Output(_) | Self::System(_) => false,
         }
     }
 }

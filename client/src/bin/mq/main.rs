@@ -12,6 +12,7 @@ mod status;
 mod stop;
 mod sub;
 mod take;
+mod trace;
 
 use std::process::ExitCode;
 
@@ -49,6 +50,8 @@ enum Command {
     Sessions(sessions::Flags),
     /// Show the broker's queues and their books
     Status,
+    /// Record when a queue's messages arrive, for `mq-size buffer --trace`
+    Trace(trace::Flags),
     /// Measure throughput and latency from a publisher to an acknowledging consumer
     Bench(bench::Flags),
 }
@@ -61,7 +64,7 @@ fn run(Cli { command, server, json }: Cli) -> Result<(), Failure> {
     let format = if json { Format::Json } else { Format::Text };
     let runtime = match command {
         // These may block on their output for any time, while the connection needs its heartbeats.
-        Command::Get(_) | Command::Sub(_) | Command::Sessions(_) => {
+        Command::Get(_) | Command::Sub(_) | Command::Sessions(_) | Command::Trace(_) => {
             Builder::new_multi_thread().worker_threads(1).enable_all().build()
         }
         _ => Builder::new_current_thread().enable_all().build(),
@@ -75,6 +78,7 @@ fn run(Cli { command, server, json }: Cli) -> Result<(), Failure> {
             Command::Sessions(flags) => sessions::run(&flags, &server, format).await,
             Command::Get(flags) => get::run(&flags, &server, format).await,
             Command::Status => status::run(&server, format).await,
+            Command::Trace(flags) => trace::run(&flags, &server, format).await,
             Command::Bench(flags) => bench::run(&flags, &server, format).await,
         }
     });

@@ -1,10 +1,12 @@
-//! The answers to the `status` and `sessions` queries. Readers ignore fields that they do not know.
+//! The answers to the `status`, `sessions` and `arrivals` queries. Readers ignore fields that they do not know.
 
+mod arrivals;
 mod load;
 mod queue;
 mod session;
 mod topics;
 
+pub use arrivals::{ARRIVALS_QUERY, Arrivals, ArrivalsMark, ArrivalsQuery};
 pub use load::{BandStatus, Measured, PoolStatus, SheddingStatus, Spread};
 pub use queue::{Books, PlanStatus, QueueStatus};
 use serde::{Deserialize, Serialize};
@@ -72,8 +74,8 @@ pub struct ManagerStatus {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Alarm {
-    /// Its kind, for programs: `disk-full`, `storage-failed`, `damage`, `dead-letter`, `session-target` or
-    /// `overload`.
+    /// Its kind, for programs: `disk-full`, `storage-failed`, `damage`, `dead-letter`, `session-target`,
+    /// `overload` or `plan`.
     pub kind: String,
     /// What happened and what to do, for people.
     pub text: String,

@@ -48,6 +48,8 @@ pub struct QueueStatus {
     pub limit_bytes: Option<u64>,
     /// The terms of its plan, if it is sized.
     pub plan: Option<PlanStatus>,
+    /// For how long it could take its present traffic if its consumers left now, unless it has no traffic.
+    pub outage_survival_seconds: Option<f64>,
     /// Its traffic, unless it is temporary.
     pub measured: Option<Measured>,
     /// Its shedding, if it has a policy.
@@ -95,10 +97,24 @@ impl Books {
 #[serde(default)]
 #[non_exhaustive]
 pub struct PlanStatus {
+    /// Whether the broker found it from measurements.
+    pub auto: bool,
+    /// The messages per second that it is for.
+    pub rate: f64,
+    /// Their mean payload.
+    pub message_bytes: u64,
+    /// The mean work on one.
+    pub service_seconds: f64,
+    /// The share of the time for which it must suffice.
+    pub percentile: f64,
+    /// The outage that it is to survive.
+    pub outage_seconds: f64,
     /// The share of the time for which the consumer is busy.
     pub utilization: f64,
     /// The depth at the planned percentile.
     pub percentile_messages: u64,
+    /// The depth that arrivals found at that percentile in the last one to two minutes, outages and catch-ups aside.
+    pub observed_percentile_messages: Option<u64>,
     /// That depth times the burst factor.
     pub burst_messages: u64,
     /// The cap on unacknowledged deliveries.
@@ -107,8 +123,12 @@ pub struct PlanStatus {
     pub batch_room: u64,
     /// The backlog of the planned outage.
     pub outage_messages: u64,
-    /// The RAM reserved for the queue.
+    /// The RAM that it takes.
     pub memory_bytes: u64,
-    /// The disk reserved for the queue.
+    /// The disk that it takes.
     pub disk_bytes: u64,
+    /// The RAM that no other queue may use. Limits and budgets can make it less than planned.
+    pub reserved_memory_bytes: u64,
+    /// The same for disk.
+    pub reserved_disk_bytes: u64,
 }

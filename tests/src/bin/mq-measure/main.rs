@@ -4,6 +4,7 @@ mod backlog;
 mod gauges;
 mod jetstream;
 mod overload;
+mod plan;
 mod selectors;
 mod sessions;
 mod shedder;
@@ -36,6 +37,8 @@ enum Command {
     Overload(overload::Flags),
     /// What a shedder costs while it has nothing to shed
     Shedder(shedder::Flags),
+    /// The depths of running queues against their plans, and automatic sizing under a tripling
+    Plan,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -49,6 +52,7 @@ async fn main() -> ExitCode {
         Command::Selectors(flags) => selectors::run(&flags).await,
         Command::Overload(flags) => overload::run(&flags).await,
         Command::Shedder(flags) => shedder::run(&flags).await,
+        Command::Plan => plan::run().await,
     };
     match met {
         Ok(true) => return ExitCode::SUCCESS,

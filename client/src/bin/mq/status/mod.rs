@@ -1,6 +1,7 @@
 //! `mq status`: the broker's managers, with their queues, load, topics and sessions.
 
 mod load;
+mod plan;
 
 use std::fmt;
 use std::time::Duration;
@@ -63,7 +64,8 @@ impl fmt::Display for Report {
             }
             write!(f, "\n{}", table(&queues))?;
             let pools = manager.pools.iter().map(load::pool_line);
-            for line in pools.chain(queues.iter().copied().flat_map(load::queue_lines)) {
+            let of_queue = |queue| load::queue_lines(queue).into_iter().chain(plan::line(queue));
+            for line in pools.chain(queues.iter().copied().flat_map(of_queue)) {
                 write!(f, "\n{line}")?;
             }
             if manager.topics != TopicsStatus::default() {

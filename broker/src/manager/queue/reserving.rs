@@ -1,0 +1,50 @@
+//! A queue's claim on the manager's budgets.
+
+use mq_sizing::Storage;
+
+use super::Queue;
+use crate::config::{AutoSizing, QueueSettings};
+use crate::manager::commons::Commons;
+
+/// The part of each budget that automatic plans may reserve between them. A queue that nobody declared stops at less,
+/// or one burst could take from the others for days.
+const AUTOMATIC_PARTS: u64 = 2;
+const UNDECLARED_PARTS: u64 = 8;
+
+impl Queue {
+    /// Moves its reservations as near to its plan as the budgets allow. What it holds beyond them is then borrowed.
+    pub(in crate::manager) fn reserve_plan(&mut self, auto: &AutoSizing, commons: &mut Commons) {
+        let Some((_, plan)) = self.settings.sizing.as_deref() else { return };
+        let (planned_ram, bytes_each) = (plan.ram_messages, plan.ram_bytes_per_message);
+        if !auto.keeps_ram_messages {
+            self.settings.ram_messages = planned_ram;
+        }
+        let parts = if auto.is_declared { AUTOMATIC_PARTS } else { UNDECLARED_PARTS };
+        let (wanted, budget, reserved) =
+            (self.settings.reservation(), &mut commons.budget, &mut self.settings.reserved);
+        reserved.memory = budget.memory.reserve(&mut self.memory, wanted.memory, parts);
+        reserved.disk = budget.disk.reserve(&mut self.disk, wanted.disk, parts);
+        if !auto.keeps_ram_messages && reserved.memory < wanted.memory {
+            let affordable = (reserved.memory / bytes_each).max(QueueSettings::default().ram_messages);
+            self.settings.ram_messages = planned_ram.min(affordable);
+        }
+        self.charge(commons);
+    }
+
+    /// How much more it may take of the budget that its backlog lives in, unless nothing is known to limit that.
+    pub(in crate::manager) fn free_bytes(&self, commons: &Commons) -> Option<u64> {
+        let (tally, budget) = (self.contents.tally(), &commons.budget);
+        let (fund, account, used) = match self.settings.storage {
+            Storage::Memory => (&budget.memory, &self.memory, tally.memory_bytes()),
+            _ => (&budget.disk, &self.disk, tally.disk_bytes()),
+        };
+        let limit = if self.yields() { fund.yielding_limit(account) } else { fund.limit(account) };
+        match self.settings.storage {
+            Storage::Memory => Some(limit.saturating_sub(used)),
+            _ => [commons.settings.disk.map(|_| limit.saturating_sub(used)), commons.free_disk]
+                .into_iter()
+                .flatten()
+                .min(),
+        }
+    }
+}

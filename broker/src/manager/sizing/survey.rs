@@ -1,0 +1,104 @@
+//! A queue's traffic over the last several seconds: steady enough to plan from.
+
+use std::time::Duration;
+
+use crate::time::Time;
+
+const MEMORY: Duration = Duration::from_secs(5);
+/// Slow traffic is remembered for longer, until there are so many arrivals or so many seconds.
+const FEW: f64 = 100.0;
+const MAX_SECONDS: f64 = 600.0;
+/// Less than this says nothing.
+const LEAST: (f64, f64) = (2.0, 10.0);
+
+/// Sums that fade together.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Survey {
+    pub(super) seconds: f64,
+    pub(super) offered: f64,
+    accepted: f64,
+    payload_bytes: f64,
+    /// The arrivals in normal running, and those of them that found the sized buffer full.
+    pub(super) in_normal_running: f64,
+    pub(super) past_buffer: f64,
+    /// The verdicts, and the sums of their seconds of work and of the squares.
+    pub(super) served: f64,
+    work: f64,
+    work_squared: f64,
+    /// None until something arrives.
+    as_of: Option<Time>,
+}
+
+impl Survey {
+    pub(crate) fn offered(&mut self, count: u64, now: Time) {
+        self.as_of.get_or_insert(now);
+        self.offered += count as f64;
+    }
+
+    /// `is_past_buffer` is absent in an outage, and during the catch-up.
+    pub(crate) fn accepted(&mut self, payload_bytes: usize, is_past_buffer: Option<bool>) {
+        self.accepted += 1.0;
+        self.payload_bytes += payload_bytes as f64;
+        self.in_normal_running += f64::from(is_past_buffer.is_some());
+        self.past_buffer += f64::from(is_past_buffer == Some(true));
+    }
+
+    pub(crate) fn served(&mut self, count: u64, work: Duration) {
+        self.served += count as f64;
+        self.work += work.as_secs_f64();
+        self.work_squared += work.as_secs_f64().powi(2) / count as f64;
+    }
+
+    pub(super) fn age(&self, now: Time) -> Option<Duration> {
+        self.as_of.map(|then| now.since(then))
+    }
+
+    /// As it is once the time up to now is counted.
+    pub(super) fn at(mut self, now: Time) -> Self {
+        let Some(age) = self.age(now) else { return self };
+        (self.seconds, self.as_of) = (self.seconds + age.as_secs_f64(), Some(now));
+        let by_time = (-age.div_duration_f64(MEMORY)).exp();
+        let kept = by_time.max(FEW / self.offered).min(MAX_SECONDS / self.seconds).min(1.0);
+        let Self {
+            seconds,
+            offered,
+            accepted,
+            payload_bytes,
+            in_normal_running,
+            past_buffer,
+            served,
+            work,
+            work_squared,
+            ..
+        } = &mut self;
+        [
+            seconds,
+            offered,
+            accepted,
+            payload_bytes,
+            in_normal_running,
+            past_buffer,
+            served,
+            work,
+            work_squared,
+        ]
+        .into_iter()
+        .for_each(|sum| *sum *= kept);
+        self
+    }
+
+    pub(super) fn rate(&self) -> Option<f64> {
+        (self.seconds >= LEAST.0 && self.offered >= LEAST.1).then(|| self.offered / self.seconds)
+    }
+
+    pub(super) fn message_bytes(&self) -> Option<f64> {
+        (self.accepted >= 1.0).then(|| self.payload_bytes / self.accepted)
+    }
+
+    /// The mean seconds of work, and their coefficient of variation.
+    pub(super) fn service(&self) -> Option<(f64, f64)> {
+        let mean = self.work / self.served;
+        (self.served >= LEAST.1 && mean > 0.0)
+            .then(|| (mean, (self.work_squared / self.served / mean.powi(2) - 1.0).max(0.0).sqrt()))
+    }
+}
