@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use mq_sizing::SizingError;
+use mq_sizing::limits::LimitError;
 use mq_sizing::units::format_duration;
 use mq_sizing::window::Delays;
 
@@ -14,6 +15,10 @@ use crate::trace::TraceError;
 pub(crate) enum Failure {
     #[error("--{}: {}", .0.parameter().replace('_', "-"), .0)]
     Sizing(#[from] SizingError),
+    #[error("--{}: {}", .0.parameter().replace('_', "-"), .0)]
+    Limit(#[from] LimitError),
+    #[error("{flag}: {cause}")]
+    Flag { flag: &'static str, cause: String },
     #[error("{flag}: the result exceeds 16 EiB, the most that can be counted; give a smaller value")]
     TooLarge { flag: &'static str },
     #[error(

@@ -4,8 +4,10 @@ mod arguments;
 mod buffer;
 mod completions;
 mod failure;
+mod limits;
 mod network;
 mod plot;
+mod progress;
 mod recorded;
 mod section;
 mod shed;
@@ -37,6 +39,8 @@ struct Cli {
 enum Command {
     /// Size a queue for its traffic and for an outage of its consumer
     Buffer(buffer::Flags),
+    #[command(flatten)]
+    Question(limits::Question),
     /// Size every hop of a network of managers, and find its bottleneck
     Network(network::Flags),
     /// Find how long idle objects must stay in RAM to meet a target delay
@@ -60,6 +64,7 @@ fn main() -> ExitCode {
 fn run(cli: &Cli) -> Result<(), Failure> {
     match &cli.command {
         Command::Buffer(flags) => print(&buffer::Report::new(flags)?, cli.json),
+        Command::Question(question) => print(&limits::Report::new(question)?, cli.json),
         Command::Network(flags) => print(&network::Report::new(flags)?, cli.json),
         Command::Window(flags) => print(&window::Report::new(flags)?, cli.json),
         Command::Shed(flags) => print(&shed::Report::new(flags)?, cli.json),

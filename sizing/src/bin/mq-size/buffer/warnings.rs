@@ -3,8 +3,18 @@
 use mq_sizing::BufferSize;
 use mq_sizing::units::{format_count, format_duration, format_number};
 
+use crate::section::rough_seconds;
+
 pub(super) fn about(size: &BufferSize) -> Vec<String> {
+    if !recipe_applies(size) {
+        return Vec::new();
+    }
     [short_of_percentile(size), short_of_outage(size)].into_iter().flatten().collect()
+}
+
+/// It knows of one consumer and no capacity.
+pub(super) fn recipe_applies(size: &BufferSize) -> bool {
+    size.workload.servers == 1 && size.workload.capacity.is_none()
 }
 
 fn short_of_percentile(size: &BufferSize) -> Option<String> {
@@ -44,6 +54,6 @@ fn coverage_percent(coverage: f64, target: f64) -> String {
 fn spoken(seconds: f64) -> String {
     match seconds {
         25.0..35.0 => format!("about half a minute ({seconds:.0}s)"),
-        _ => super::text::rough_duration(seconds),
+        _ => rough_seconds(seconds),
     }
 }

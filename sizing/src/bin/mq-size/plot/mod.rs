@@ -1,5 +1,6 @@
 //! Plots of shares from 0 to 1. A *place* on the other axis also runs from 0 to 1, and ticks give it meaning.
 
+pub(crate) mod figure;
 pub(crate) mod svg;
 pub(crate) mod terminal;
 

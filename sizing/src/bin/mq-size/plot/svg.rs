@@ -13,7 +13,7 @@ use crate::failure::Failure;
 
 const WIDTH: u32 = 1100;
 pub(crate) const HEADING_HEIGHT: u32 = 70;
-const FONT: &str = "sans-serif";
+pub(super) const FONT: &str = "sans-serif";
 /// These stay apart in every common kind of colour blindness, the first two best.
 pub(crate) const COLOURS: [RGBColor; 5] = [
     RGBColor(0, 114, 178),
@@ -22,7 +22,7 @@ pub(crate) const COLOURS: [RGBColor; 5] = [
     RGBColor(204, 121, 167),
     RGBColor(86, 180, 233),
 ];
-const GRID: RGBColor = RGBColor(230, 230, 230);
+pub(super) const GRID: RGBColor = RGBColor(230, 230, 230);
 
 pub(crate) type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 pub(crate) type Drawn = Result<(), DrawingAreaErrorKind<io::Error>>;
