@@ -5,6 +5,11 @@ use std::time::Duration;
 
 use super::Arrivals;
 use crate::rounding::round_up;
+use crate::simulation::random::{Random, Sampler};
+use crate::{SizingError, Workload};
+
+/// Fixed, so that the same trace always gives the same size.
+const SEED: u64 = 1;
 
 /// What a queue went through. Depths count the messages waiting and those in service.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -58,6 +63,17 @@ impl Replay {
 }
 
 impl Arrivals {
+    /// Replays with the consumers, service times and outage of `workload`, in a queue with no limit.
+    /// Service times that vary are drawn from a fixed seed.
+    pub fn serve(&self, workload: &Workload) -> Result<Replay, SizingError> {
+        let workload = workload.checked()?;
+        let servers = NonZeroU32::new(workload.servers).unwrap_or(NonZeroU32::MIN);
+        let (factors, mut random) = (Sampler::new(workload.system().service), Random(SEED));
+        let mean = workload.service_time.as_nanos() as f64;
+        let service_time = || Duration::from_nanos((mean * factors.draw(&mut random)).round() as u64);
+        Ok(self.replay(servers, workload.outage, service_time))
+    }
+
     /// Serves the messages in order, each by the first free consumer for the next `service_time`.
     /// A message that leaves as another arrives is not found by it. The work is linear in the messages.
     pub fn replay(

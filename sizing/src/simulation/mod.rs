@@ -11,7 +11,7 @@
 //! # Ok::<(), mq_sizing::SizingError>(())
 //! ```
 
-mod random;
+pub(crate) mod random;
 mod run;
 
 use serde::Serialize;

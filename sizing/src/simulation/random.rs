@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use crate::model::Service;
 
 /// SplitMix64.
-pub(super) struct Random(pub(super) u64);
+pub(crate) struct Random(pub(crate) u64);
 
 impl Random {
     /// Above zero, so that its logarithm is finite, and at most one.
@@ -41,7 +41,7 @@ impl Random {
 }
 
 /// Draws service times with a mean of one.
-pub(super) enum Sampler {
+pub(crate) enum Sampler {
     Constant,
     Exponential,
     Gamma {
@@ -52,7 +52,7 @@ pub(super) enum Sampler {
 }
 
 impl Sampler {
-    pub(super) fn new(service: Service<'_>) -> Self {
+    pub(crate) fn new(service: Service<'_>) -> Self {
         match service {
             Service::Gamma(..1e-6) => Self::Constant,
             Service::Gamma(1.0) => Self::Exponential,
@@ -67,7 +67,7 @@ impl Sampler {
         }
     }
 
-    pub(super) fn draw(&self, random: &mut Random) -> f64 {
+    pub(crate) fn draw(&self, random: &mut Random) -> f64 {
         match self {
             Self::Constant => 1.0,
             Self::Exponential => random.exponential(),

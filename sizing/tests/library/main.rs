@@ -1,10 +1,12 @@
 //! Checks the library through its public interface.
 
 mod limits;
+mod models;
 mod network;
 mod plan;
 mod properties;
 mod reference;
+mod replay;
 mod shed;
 mod simulation;
 mod tuner;

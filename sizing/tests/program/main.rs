@@ -2,10 +2,15 @@
 
 mod bad_input;
 mod buffer;
+mod completions;
+mod models;
 mod network;
 mod output;
+mod questions;
+mod recorded;
 mod shed;
 mod shed_files;
+mod trace_formats;
 mod traces;
 mod window;
 

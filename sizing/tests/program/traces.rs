@@ -136,7 +136,7 @@ fn a_bad_trace_is_explained() {
             &[],
             &["line 8,", "Unix milliseconds", "Unix seconds"],
         ),
-        (spelt("", "ID,03/04/2017 08:00:SS"), &[], &["line 1, column 2", "--time-format"]),
+        (spelt("", "ID,03/04/2017 08:00:SS"), &[], &["line 1, column 2", "--date-order"]),
         (spelt("bus,time\n", "ID,42810.SS"), &[], &["line 2,", "spreadsheet", "--time-unit"]),
         (spelt("bus,time\n", "ID,201703160800SS"), &[], &["line 2,", "--time-format"]),
         (spelt("bus\ttime\n", "ID\t1,0SS"), &[], &["line 2,", "decimals or thousands"]),
@@ -148,7 +148,7 @@ fn a_bad_trace_is_explained() {
         (clean(), &["--time-column", "when"], &["\"when\" matches no column", "\"bus_id\", \"time\""]),
         (clean(), &["--id-column", "time"], &["both the times and the ids"]),
         (clean(), &["--time-format", "%d/%m"], &["line 2,", "does not match --time-format"]),
-        ("{\"time\": 1}\n".into(), &[], &["JSON", "convert it to CSV"]),
+        ("[{\"time\": 1}]\n".into(), &[], &["JSON array", "jq"]),
         ("PK\x03\x04".into(), &[], &["workbook", "as CSV"]),
     ];
     let folder = tempfile::tempdir().unwrap();

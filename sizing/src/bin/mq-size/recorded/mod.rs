@@ -3,7 +3,6 @@
 mod advice;
 mod recording;
 mod report;
-mod service;
 mod text;
 mod warnings;
 

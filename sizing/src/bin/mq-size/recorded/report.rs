@@ -6,7 +6,6 @@ use serde::Serialize;
 
 use super::advice::{Advice, Fit};
 use super::recording::{Moment, Reading, Recording};
-use super::service::replay;
 use crate::failure::Failure;
 
 const PERIOD_SECONDS: [u64; 5] = [1, 10, 60, 900, 3600];
@@ -34,6 +33,9 @@ pub(crate) struct Report {
     pub(super) peak_messages: u64,
     pub(super) peak_at: Moment,
     pub(super) longest_wait_seconds: f64,
+    /// The share of the arrivals that found at least `--capacity` messages.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) over_capacity: Option<f64>,
     pub(super) outage_messages: u64,
     pub(super) outage_start: Option<Moment>,
     pub(super) poisson_fits: bool,
@@ -82,7 +84,7 @@ impl Report {
         let arrivals = &recording.arrivals;
         let stated = workload.size()?.workload;
         let served = stated.clone().cv(if cv_is_stated { stated.cv } else { 0.0 });
-        let replay = replay(arrivals, &served);
+        let replay = arrivals.serve(&served)?;
         let periods: Vec<_> = (PERIOD_SECONDS.into_iter().map(Duration::from_secs))
             .filter(|&length| length * MIN_PERIODS <= arrivals.span())
             .filter_map(|length| arrivals.period(length))
@@ -121,6 +123,7 @@ impl Report {
             peak_messages: replay.peak_messages,
             peak_at: recording.moment(replay.peak_at),
             longest_wait_seconds: replay.longest_wait.as_secs_f64(),
+            over_capacity: stated.capacity.map(|capacity| replay.share_above(capacity.saturating_sub(1))),
             outage_messages: replay.outage_messages,
             outage_start: (!stated.outage.is_zero()).then(|| recording.moment(replay.outage_start)),
             poisson_fits: poisson.holds(),
@@ -161,10 +164,10 @@ impl Gaps {
 impl Coarse {
     fn of(arrivals: &Arrivals, served: &Workload) -> Option<Self> {
         let tied_rows = arrivals.ties();
-        (tied_rows > 0 && arrivals.resolution() > served.service_time).then(|| Self {
-            tied_rows,
-            spread_percentile_messages: replay(&arrivals.spread(), served)
-                .percentile_messages(served.percentile),
-        })
+        if tied_rows == 0 || arrivals.resolution() <= served.service_time {
+            return None;
+        }
+        let spread = arrivals.spread().serve(served).ok()?;
+        Some(Self { tied_rows, spread_percentile_messages: spread.percentile_messages(served.percentile) })
     }
 }

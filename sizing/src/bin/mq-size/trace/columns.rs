@@ -1,13 +1,18 @@
 //! Picks a column by its name or number, or by itself when only one fits.
 
+use std::borrow::Cow;
 use std::fmt::{self, Display, Formatter};
 
+use super::date::{kind_of, looks_like_date};
 use super::error::{Cause, excerpt};
 use super::layout::{Layout, most};
+use super::marks::plain;
 use super::number::Decimal;
-use super::time::looks_like_date;
+use super::records::Record;
 
 const TIME_WORDS: [&str; 8] = ["time", "timestamp", "ts", "t", "datetime", "date", "epoch", "seconds"];
+/// These are parts of longer words.
+const TIME_STEMS: [&str; 3] = ["时间", "时刻", "zeit"];
 /// Things whose state is kept, unlike a trip or a request, which also have ids.
 const OBJECT_WORDS: [&str; 10] =
     ["vehicle", "device", "client", "session", "consumer", "user", "sensor", "object", "plate", "key"];
@@ -17,12 +22,26 @@ const MAX_LISTED: usize = 20;
 pub(crate) struct Column {
     pub(super) index: usize,
     pub(super) name: Option<String>,
+    /// The columns that go on with its value, as a time of day does a date.
+    rest: Vec<Column>,
 }
 
 impl Column {
     /// What to give a flag to choose this column.
     pub(crate) fn label(&self) -> String {
-        self.name.clone().unwrap_or_else(|| (self.index + 1).to_string())
+        let own = self.name.clone().unwrap_or_else(|| (self.index + 1).to_string());
+        self.rest.iter().fold(own, |label, next| format!("{label}+{}", next.label()))
+    }
+
+    pub(super) fn includes(&self, index: usize) -> bool {
+        self.index == index || self.rest.iter().any(|next| next.index == index)
+    }
+
+    pub(super) fn text<'a>(&self, row: &'a Record) -> Cow<'a, str> {
+        self.rest.iter().fold(row.text(self.index), |text, next| {
+            // A workbook's dates all have a time of day.
+            format!("{} {}", text.trim_end_matches("T00:00:00.000"), row.text(next.index)).into()
+        })
     }
 
     /// The words of its name, in lower case.
@@ -42,19 +61,27 @@ impl Layout {
     pub(super) fn time_column(&self, name: Option<&str>, format: Option<&str>) -> Result<Column, Cause> {
         let flag = "--time-column";
         if let Some(name) = name {
-            return self.named(flag, name);
+            let whole = self.named(flag, name).map(|column| self.with_clock(column));
+            return whole.or_else(|cause| self.joined(flag, name).ok_or(cause));
         }
-        let holds_dates =
-            |column: &Column| most(&self.sample, |row| looks_like_date(&row.text(column.index), format));
-        let named_so =
-            |column: &Column| column.words().iter().any(|word| TIME_WORDS.contains(&word.as_str()));
+        let holds_dates = |column: &Column| {
+            let column = self.with_clock(column.clone());
+            most(&self.sample, |row| looks_like_date(&plain(&column.text(row)), format))
+        };
+        let named_so = |column: &Column| column.name.as_deref().is_some_and(names_time);
         let counts_up = |column: &Column| self.header.is_none() && self.counts_up(column);
-        let alone = |_: &Column| self.columns == 1;
-        self.guess(
-            flag,
-            "times",
-            &[&holds_dates, &named_so, &|column| self.holds_epochs(column), &counts_up, &alone],
-        )
+        let alone = |column: &Column| {
+            self.all().filter(|other| self.in_use(other)).all(|other| other.index == column.index)
+        };
+        let tests: [Test<'_>; 6] = [
+            &holds_dates,
+            &named_so,
+            &|column| self.holds_epochs(column),
+            &|column| self.holds_clocks(column),
+            &counts_up,
+            &alone,
+        ];
+        self.guess(flag, "times", &tests).map(|column| self.with_clock(column))
     }
 
     pub(super) fn id_column(&self, name: Option<&str>, time: &Column) -> Result<Column, Cause> {
@@ -62,9 +89,7 @@ impl Layout {
         if let Some(name) = name {
             return self.named(flag, name);
         }
-        let in_use = |column: &Column| {
-            column.index != time.index && self.sample.iter().any(|row| !row.field(column.index).is_empty())
-        };
+        let in_use = |column: &Column| !time.includes(column.index) && self.in_use(column);
         if !self.all().any(|column| in_use(&column)) {
             return Err(Cause::NoIds);
         }
@@ -79,7 +104,41 @@ impl Layout {
     fn all(&self) -> impl Iterator<Item = Column> {
         let name =
             |index| Some(self.header.as_ref()?.text(index).into_owned()).filter(|name| !name.is_empty());
-        (0..self.columns).map(move |index| Column { index, name: name(index) })
+        (0..self.columns).map(move |index| Column { index, name: name(index), rest: Vec::new() })
+    }
+
+    fn in_use(&self, column: &Column) -> bool {
+        self.sample.iter().any(|row| !row.field(column.index).is_empty())
+    }
+
+    /// The columns that `date+time` names, as one.
+    fn joined(&self, flag: &'static str, names: &str) -> Option<Column> {
+        let mut columns = names.split('+').map(|name| self.named(flag, name).ok());
+        let first = columns.next()??;
+        Some(Column { rest: columns.collect::<Option<_>>()?, ..first })
+    }
+
+    /// Adds to a column of dates the next one, if that has times of day, and to those their AM or PM.
+    fn with_clock(&self, column: Column) -> Column {
+        let is_day = |row: &Record| {
+            let text = row.text(column.index);
+            let text = text.trim_end_matches("T00:00:00.000");
+            !text.contains(':') && kind_of(text, None).is_some_and(|written| written.time.is_none())
+        };
+        let halves_day = |next: &Column| {
+            most(&self.sample, |row| ["am", "pm"].contains(&row.text(next.index).to_lowercase().as_str()))
+        };
+        let mut after = self.all().skip(column.index + 1).peekable();
+        let clock = after.next_if(|next| most(&self.sample, is_day) && self.holds_clocks(next));
+        let half = after.next_if(|next| halves_day(next) && (clock.is_some() || self.holds_clocks(&column)));
+        Column { rest: clock.into_iter().chain(half).collect(), ..column }
+    }
+
+    fn holds_clocks(&self, column: &Column) -> bool {
+        most(&self.sample, |row| {
+            let text = row.text(column.index);
+            text.contains(':') && kind_of(&text, None).is_some_and(|written| written.date.is_none())
+        })
     }
 
     fn named(&self, flag: &'static str, name: &str) -> Result<Column, Cause> {
@@ -122,14 +181,13 @@ impl Layout {
 
     fn holds_epochs(&self, column: &Column) -> bool {
         most(&self.sample, |row| {
-            Decimal::parse(&row.text(column.index)).and_then(Decimal::epoch_unit).is_some()
+            Decimal::parse_grouped(&row.text(column.index)).and_then(Decimal::epoch_unit).is_some()
         })
     }
 
     fn counts_up(&self, column: &Column) -> bool {
-        let values =
-            self.sample.iter().map(|row| Decimal::parse(&row.text(column.index)).map(Decimal::rough));
-        let values: Vec<_> = values.collect::<Option<_>>().unwrap_or_default();
+        let values = self.sample.iter().filter_map(|row| Decimal::parse_grouped(&row.text(column.index)));
+        let values: Vec<_> = values.map(Decimal::rough).collect();
         // Whole numbers that count up are as likely to be ids.
         values.is_sorted()
             && values.first() < values.last()
@@ -145,8 +203,23 @@ pub(super) fn same_name(a: &str, b: &str) -> bool {
     !a.is_empty() && a == words(b).concat()
 }
 
+pub(super) fn names_time(name: &str) -> bool {
+    let is_time = |word: &String| {
+        TIME_WORDS.contains(&word.as_str()) || TIME_STEMS.iter().any(|stem| word.contains(stem))
+    };
+    words(name).iter().any(is_time)
+}
+
 fn words(name: &str) -> Vec<String> {
-    name.split(|c: char| !c.is_alphanumeric())
+    let mut spaced = String::new();
+    for letter in plain(name).chars() {
+        if letter.is_uppercase() && spaced.ends_with(char::is_lowercase) {
+            spaced.push(' ');
+        }
+        spaced.push(letter);
+    }
+    spaced
+        .split(|c: char| !c.is_alphanumeric())
         .filter(|word| !word.is_empty())
         .map(str::to_lowercase)
         .collect()

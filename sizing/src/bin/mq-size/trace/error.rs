@@ -41,9 +41,19 @@ pub(super) enum Cause {
     #[error("cannot open it: {0}; check the path given to --trace")]
     Open(io::Error),
     #[error("cannot read it: {0}")]
-    Read(#[from] io::Error),
-    #[error("it is {kind}, not a table in plain text; {fix}")]
-    NotText { kind: &'static str, fix: &'static str },
+    Read(io::Error),
+    #[error("the compressed data is damaged or cut short ({0}); copy or compress the file again")]
+    Damaged(io::Error),
+    #[error("it is {kind}; {fix}")]
+    OtherFormat { kind: &'static str, fix: &'static str },
+    #[error("it is no xlsx workbook, or a damaged one ({0}); save or extract it as CSV")]
+    Workbook(String),
+    #[error("the workbook is too large to hold in memory; save the sheet as CSV")]
+    LargeWorkbook,
+    #[error("the workbook {problem}; give --sheet with one of {choices}")]
+    UnclearSheet { problem: &'static str, choices: String },
+    #[error("the JSON is not valid at character {character}; write one whole object on each line")]
+    Json { character: usize },
     #[error("it has no rows of data; give a table with a row for each event")]
     NoRows,
     #[error("a quote opens in this row and never closes; close it or remove it")]
@@ -68,8 +78,20 @@ pub(super) enum Cause {
     Time { value: String, error: TimeError },
     #[error("the id is longer than {MAX_ID_BYTES} bytes; check --id-column")]
     LongId,
+    #[error("the id is not text in the encoding of the rows above; give --encoding, such as gbk or latin1")]
+    UndecodedId,
     #[error("there are more than {} different ids; use a part of the trace", u32::MAX)]
     TooManyIds,
+}
+
+impl From<io::Error> for Cause {
+    fn from(error: io::Error) -> Self {
+        use io::ErrorKind::{InvalidData, InvalidInput, UnexpectedEof};
+        match error.kind() {
+            InvalidData | InvalidInput | UnexpectedEof => Self::Damaged(error),
+            _ => Self::Read(error),
+        }
+    }
 }
 
 /// The start of a value, to quote in a message.

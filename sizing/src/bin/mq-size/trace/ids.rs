@@ -29,6 +29,10 @@ impl Ids {
         if id.len() > MAX_ID_BYTES {
             return Err(fail(Cause::LongId));
         }
+        // Ids that differ only in what could not be decoded would be counted as one.
+        if str::from_utf8(id).is_ok_and(|id| id.contains(char::REPLACEMENT_CHARACTER)) {
+            return Err(fail(Cause::UndecodedId));
+        }
         let number = u32::try_from(self.numbers.len()).map_err(|_| fail(Cause::TooManyIds))?;
         self.numbers.insert(id.into(), number);
         Ok(number)

@@ -1,65 +1,118 @@
-//! Finds the separator, the header and the first row of data from the start of a file.
+//! Finds the header and the first row of data among the first rows of a table.
 
-use super::columns::same_name;
-use super::error::Cause;
-use super::number::Decimal;
-use super::records::{Record, Records};
-use super::time::{is_date, looks_like_date};
+use super::Flags;
+use super::columns::{Column, names_time, same_name};
+use super::date::{kind_of, looks_like_date};
+use super::marks::plain;
+use super::number::{Decimal, TimeUnit};
+use super::records::Record;
 
-/// In order of preference: commas come last because they also mark decimals.
-const SEPARATORS: [u8; 4] = *b"\t;|,";
-/// The separator of a table with one column.
-const NO_SEPARATOR: u8 = 0;
-const SAMPLE_ROWS: usize = 200;
+pub(super) const SAMPLE_ROWS: usize = 200;
 
 pub(super) struct Layout {
-    pub(super) separator: u8,
-    /// Rows of titles and comments above the table.
+    /// Rows of titles, comments and units above the data, the header apart.
     pub(super) titles: usize,
     pub(super) header: Option<Record>,
+    /// A row under the header that gives each column's unit.
+    pub(super) units: Option<Record>,
     /// The first rows of data.
     pub(super) sample: Vec<Record>,
     pub(super) columns: usize,
 }
 
 impl Layout {
-    /// `time_column` and `time_format` are the flags of those names, which help to tell a header from data.
-    pub(super) fn of(
-        head: &[u8],
-        time_column: Option<&str>,
-        time_format: Option<&str>,
-    ) -> Result<Self, Cause> {
-        refuse_other_formats(head)?;
-        let separator = separator(head, time_format);
-        let mut rows = split(head, separator);
+    pub(super) fn of(mut rows: Vec<Record>, flags: &Flags) -> Self {
+        let shape = Shape::of(&rows, flags);
+        let header_at = shape.header(&rows);
+        let units_at = header_at.map(|at| at + 1).filter(|&at| rows.get(at).is_some_and(gives_units));
+        let data_at = units_at.or(header_at).map_or_else(|| shape.remarks(&rows), |at| at + 1);
 
-        let mut widths: Vec<_> = rows.iter().map(Record::width).collect();
-        widths.sort_unstable();
-        let usual_width = widths.get(widths.len() / 2).copied().unwrap_or(0);
-        let is_time = |text: &str| Decimal::parse(text).is_some() || looks_like_date(text, time_format);
-        let is_data = |row: &Record| row.texts().any(|text| is_time(&text));
-        let is_comment = |row: &Record| row.field(0).starts_with(b"#") && row.width() != usual_width;
-        let is_title = |row: &Record| {
-            let filled = row.texts().filter(|text| !text.is_empty()).count();
-            filled * 2 <= usual_width || is_comment(row)
-        };
-        let names_time = |row: &Record| {
-            let name = time_column.filter(|name| name.parse::<usize>().is_err());
-            name.is_some_and(|name| row.texts().any(|text| same_name(&text, name)))
-        };
-        let header_at = rows.iter().position(|row| names_time(row) && !is_title(row)).or_else(|| {
-            let first = rows.iter().position(|row| !is_title(row))?;
-            (!is_data(&rows[first])).then_some(first)
-        });
-        let titles = header_at.unwrap_or_else(|| {
-            let is_remark = |row: &&Record| is_comment(row) || (is_title(row) && !is_data(row));
-            rows.iter().take_while(is_remark).count()
-        });
-
-        let sample = rows.split_off(titles + usize::from(header_at.is_some()));
-        let header = header_at.and_then(|_| rows.pop());
+        let sample = rows.split_off(data_at);
+        let [header, units] = [header_at, units_at].map(|at| at.map(|at| rows[at].clone()));
         let columns = header.as_ref().or(sample.first()).map_or(0, Record::len);
-        Ok(Self { separator, titles, header, sample, columns })
+        Self { titles: data_at - usize::from(header.is_some()), header, units, sample, columns }
+    }
+
+    /// Whether it could be a trace, unlike a sheet of notes.
+    pub(super) fn has_times(&self, flags: &Flags) -> bool {
+        let format = flags.time_format.as_deref();
+        let holds_times =
+            |column: Column| most(&self.sample, |row| is_value(&row.text(column.index), format));
+        self.sample.len() > 1 && self.time_column(flags.time_column.as_deref(), format).is_ok_and(holds_times)
+    }
+}
+
+/// What most rows are like.
+struct Shape<'a> {
+    flags: &'a Flags,
+    width: usize,
+    filled: usize,
+    /// The columns of numbers or times.
+    values: Vec<usize>,
+}
+
+impl<'a> Shape<'a> {
+    fn of(rows: &[Record], flags: &'a Flags) -> Self {
+        // The later rows, as a short table may have more titles than data.
+        let rows = &rows[rows.len() / 2..];
+        let median = |measure: fn(&Record) -> usize| {
+            let mut sizes: Vec<_> = rows.iter().map(measure).collect();
+            sizes.sort_unstable();
+            sizes.get(sizes.len() / 2).copied().unwrap_or(0)
+        };
+        let (width, format) = (median(Record::width), flags.time_format.as_deref());
+        let values = (0..width).filter(|&index| most(rows, |row| is_value(&row.text(index), format)));
+        Self { flags, width, filled: median(filled), values: values.collect() }
+    }
+
+    /// Of the rows of words above the data, the last that names a time, or else the last.
+    fn header(&self, rows: &[Record]) -> Option<usize> {
+        let is_usual = |row: &Record| {
+            self.values.iter().all(|&index| self.is_value(&row.text(index))) && !self.is_title(row)
+        };
+        // One such row may be a note, such as the date of an export.
+        let data_at = rows.windows(2).position(|pair| pair.iter().all(is_usual));
+        let flag = self.flags.time_column.as_deref().filter(|name| name.parse::<usize>().is_err());
+        let named = |row: &Record| flag.is_some_and(|name| row.texts().any(|text| same_name(&text, name)));
+        let Some(data_at) = data_at.filter(|_| !self.values.is_empty()) else {
+            let first = rows.iter().position(|row| !self.is_title(row))?;
+            return (named(&rows[first]) || !self.is_data(&rows[first])).then_some(first);
+        };
+
+        let above = &rows[..data_at];
+        let is_words = |row: &Record| !self.is_data(row) && !gives_units(row);
+        let has_time = |row: &Record| is_words(row) && row.texts().any(|text| names_time(&text));
+        let found = (above.iter().rfind(|row| named(row) && !self.is_title(row)))
+            .or_else(|| {
+                above.iter().rfind(|row| has_time(row) && row.len() >= self.width && !self.is_title(row))
+            })
+            .or_else(|| above.iter().rfind(|row| is_words(row) && !self.is_title(row)))
+            .or_else(|| above.last().filter(|row| !self.is_data(row) && row.width() == self.width))?;
+        // If the header is repeated, the rows between are data.
+        above.iter().position(|row| row.texts().eq(found.texts()))
+    }
+
+    /// The rows above a table with no header.
+    fn remarks(&self, rows: &[Record]) -> usize {
+        rows.iter()
+            .take_while(|row| self.is_comment(row) || (self.is_title(row) && !self.is_data(row)))
+            .count()
+    }
+
+    fn is_value(&self, text: &str) -> bool {
+        is_value(text, self.flags.time_format.as_deref())
+    }
+
+    fn is_data(&self, row: &Record) -> bool {
+        row.texts().any(|text| self.is_value(&text))
+    }
+
+    fn is_comment(&self, row: &Record) -> bool {
+        row.field(0).starts_with(b"#") && row.width() != self.width
+    }
+
+    fn is_title(&self, row: &Record) -> bool {
+        filled(row) * 2 <= self.filled || self.is_comment(row)
     }
 }
 
@@ -68,36 +121,22 @@ pub(super) fn most(rows: &[Record], test: impl Fn(&Record) -> bool) -> bool {
     rows.iter().filter(|row| test(row)).count() * 2 > rows.len()
 }
 
-/// The one that splits the most rows. Spaces are a last resort, as they also part a date from its time.
-fn separator(head: &[u8], time_format: Option<&str>) -> u8 {
-    let rows_split = |separator| {
-        let rows = split(head, separator);
-        let count = rows.iter().filter(|row| row.len() > 1).count();
-        (count * 2 > rows.len()).then_some((separator, count))
-    };
-    // Of equals, `max_by_key` takes the last.
-    match SEPARATORS.into_iter().rev().filter_map(rows_split).max_by_key(|&(_, count)| count) {
-        Some((separator, _)) => separator,
-        None if most(&split(head, NO_SEPARATOR), |line| is_date(&line.text(0), time_format)) => NO_SEPARATOR,
-        None => b' ',
-    }
+fn filled(row: &Record) -> usize {
+    row.texts().filter(|text| !text.is_empty()).count()
 }
 
-/// Stops at a bad row, which the real reading reports.
-fn split(head: &[u8], separator: u8) -> Vec<Record> {
-    let (mut records, mut record) = (Records::new(head, separator), Record::default());
-    std::iter::from_fn(|| records.read(&mut record).ok()?.then(|| record.clone())).take(SAMPLE_ROWS).collect()
+/// Whether it is a number, a date or a time of day.
+fn is_value(text: &str, format: Option<&str>) -> bool {
+    let text = plain(text);
+    Decimal::parse_grouped(&text).is_some()
+        || kind_of(&text, format).is_some()
+        || looks_like_date(&text, format)
 }
 
-fn refuse_other_formats(head: &[u8]) -> Result<(), Cause> {
-    let (kind, fix) = match head.trim_ascii_start() {
-        [0x1f, 0x8b, ..] => ("compressed", "pipe it through zcat into --trace -"),
-        [b'P', b'K', 3, 4, ..] => ("a workbook or an archive", "save or extract it as CSV"),
-        [b'{', ..] | [b'[', b'{' | b'\n' | b'\r', ..] => ("JSON", "convert it to CSV"),
-        text if text.iter().take(16).any(|&byte| byte == 0) => {
-            ("binary, or UTF-16 without a byte-order mark", "save it as CSV in UTF-8")
-        }
-        _ => return Ok(()),
+fn gives_units(row: &Record) -> bool {
+    let is_unit = |text: &str| {
+        TimeUnit::from_cell(text).is_some() || (text.starts_with(['(', '[']) && text.ends_with([')', ']']))
     };
-    Err(Cause::NotText { kind, fix })
+    row.texts().all(|text| !text.contains(|c: char| c.is_ascii_digit()))
+        && row.texts().any(|text| is_unit(&text))
 }

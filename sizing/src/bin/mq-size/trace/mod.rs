@@ -1,18 +1,24 @@
 //! Reads recorded traffic: a table with a row for each event and a column of times.
 //!
-//! `records` splits text into fields, `layout` finds the separator and the header, `columns` picks columns
-//! and `time` reads their values. [`Reader`] joins them and holds one row at a time. Rows come in the
+//! `source` turns a file into rows, by way of `records` for text, `json` or `workbook`. `layout` finds the
+//! header, `columns` picks columns and `time` reads their values. [`Reader`] joins them. Rows come in the
 //! file's order, and a row that cannot be read is an error, never skipped.
 
 mod columns;
+mod date;
 mod error;
 mod flags;
 mod ids;
+mod json;
 mod layout;
+mod marks;
 mod number;
 mod reader;
 mod records;
+mod separator;
+mod source;
 mod time;
+mod workbook;
 
 pub(crate) use error::TraceError;
 pub(crate) use flags::Flags;

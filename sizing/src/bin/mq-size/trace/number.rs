@@ -3,6 +3,8 @@
 
 use std::ops::Range;
 
+use super::marks::DecimalMark;
+
 /// 1990 to 2255, in seconds.
 const LIKELY_UNIX_TIMES: Range<f64> = 6.3e8..9e9;
 /// 2000 to 2049, in days from 1900.
@@ -22,12 +24,17 @@ impl TimeUnit {
     /// The unit that a word in a column's name stands for, as in `time_ms`.
     pub(super) fn from_word(word: &str) -> Option<Self> {
         Some(match word {
-            "ns" | "nanos" | "nanoseconds" => Self::Ns,
-            "us" | "\u{b5}s" | "\u{3bc}s" | "usec" | "micros" | "microseconds" => Self::Us,
-            "ms" | "msec" | "millis" | "milliseconds" => Self::Ms,
-            "s" | "sec" | "secs" | "seconds" => Self::S,
+            "ns" | "nanos" | "nanoseconds" | "纳秒" => Self::Ns,
+            "us" | "\u{b5}s" | "\u{3bc}s" | "usec" | "micros" | "microseconds" | "微秒" => Self::Us,
+            "ms" | "msec" | "millis" | "milliseconds" | "毫秒" => Self::Ms,
+            "s" | "sec" | "secs" | "seconds" | "秒" => Self::S,
             _ => return None,
         })
+    }
+
+    /// The unit that a cell such as `(ms)` gives.
+    pub(super) fn from_cell(text: &str) -> Option<Self> {
+        Self::from_word(text.trim_matches(|c: char| !c.is_alphanumeric()))
     }
 
     pub(super) fn name(self) -> &'static str {
@@ -71,6 +78,12 @@ impl Decimal {
         let digits = whole.chars().chain(decimals.chars()).try_fold(0, append)?;
         let exponent = i32::from(exponent.parse::<i8>().ok()?) - i32::try_from(decimals.len()).ok()?;
         Some(Self { digits: if number.starts_with('-') { -digits } else { digits }, exponent })
+    }
+
+    /// Also reads `1,234.5` and `1 234,5`.
+    pub(super) fn parse_grouped(text: &str) -> Option<Self> {
+        let ungrouped = || DecimalMark::Point.ungrouped(text).or_else(|| DecimalMark::Comma.ungrouped(text));
+        Self::parse(text).or_else(|| Self::parse(&ungrouped()?))
     }
 
     pub(super) fn rough(self) -> f64 {

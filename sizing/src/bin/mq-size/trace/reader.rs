@@ -1,18 +1,18 @@
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::collections::VecDeque;
 use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
-
 use super::columns::Column;
+use super::date::DateOrder;
 use super::error::{Cause, excerpt};
-use super::layout::Layout;
-use super::records::{MAX_RECORD_BYTES, Record, Records};
+use super::layout::{Layout, SAMPLE_ROWS};
+use super::marks::plain;
+use super::records::{Record, Rows};
+use super::source::Source;
 use super::time::{Time, TimeParser};
 use super::{Flags, TraceError};
 
-/// Enough for a header and a row of the greatest length.
-const HEAD_BYTES: u64 = 2 * MAX_RECORD_BYTES as u64;
+/// How much is held while looking for a date that shows whether the day or the month comes first.
+const MAX_AHEAD_BYTES: usize = 128 << 20;
 
 /// A trace, read a row at a time.
 pub(crate) struct Reader {
@@ -20,7 +20,9 @@ pub(crate) struct Reader {
     pub(crate) file: String,
     pub(crate) time_column: Column,
     layout: Layout,
-    records: Records<Box<dyn BufRead>>,
+    rows: Box<dyn Rows>,
+    /// Rows that were looked at before their turn.
+    ahead: VecDeque<Record>,
     row: Record,
     times: TimeParser,
 }
@@ -29,37 +31,35 @@ impl Reader {
     /// `None` if the flags name no trace.
     pub(crate) fn open(flags: &Flags) -> Result<Option<Self>, TraceError> {
         let Some(path) = &flags.trace else { return Ok(None) };
-        let is_stdin = path == Path::new("-");
-        let file = if is_stdin { "standard input".into() } else { path.display().to_string() };
+        let path = Some(path.as_path()).filter(|&path| path != Path::new("-"));
+        let mut file = path.map_or("standard input".into(), |path| path.display().to_string());
+        let Source { mut rows, separator, sheet } =
+            Source::open(path, flags).map_err(|cause| TraceError::new(&file, None, None, cause))?;
+        file.extend(sheet.map(|sheet| format!(", sheet {sheet:?}")));
         let fail = |line, cause| TraceError::new(&file, line, None, cause);
-        let source: Box<dyn Read> = match is_stdin {
-            true => Box::new(io::stdin()),
-            false => Box::new(File::open(path).map_err(|error| fail(None, Cause::Open(error)))?),
-        };
-        let mut text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
-        let mut head = Vec::new();
-        text.by_ref().take(HEAD_BYTES).read_to_end(&mut head).map_err(|error| fail(None, error.into()))?;
 
-        let (name, format) = (flags.time_column.as_deref(), flags.time_format.as_deref());
-        let layout = Layout::of(&head, name, format).map_err(|cause| fail(None, cause))?;
-        let input: Box<dyn BufRead> = Box::new(Cursor::new(head).chain(BufReader::new(text)));
-        let (mut records, mut row) = (Records::new(input, layout.separator), Record::default());
-        // An empty sample may mean a first row that cannot be read, and then reading it tells why.
-        let rows_above = layout.titles + usize::from(layout.header.is_some());
-        for _ in 0..rows_above + usize::from(layout.sample.is_empty()) {
-            records.read(&mut row).map_err(|cause| fail(Some(row.line), cause))?;
+        let (mut head, mut row) = (Vec::new(), Record::default());
+        while head.len() < SAMPLE_ROWS && rows.read(&mut row).map_err(|cause| fail(Some(row.line), cause))? {
+            head.push(row.clone());
         }
+        let layout = Layout::of(head, flags);
         if layout.sample.is_empty() {
             return Err(fail(None, Cause::NoRows));
         }
+        let (name, format) = (flags.time_column.as_deref(), flags.time_format.as_deref());
         let time_column = layout.time_column(name, format).map_err(|cause| fail(None, cause))?;
-        let times = TimeParser::new(flags, &time_column, layout.separator);
-        Ok(Some(Self { file, time_column, layout, records, row, times }))
+        let times = TimeParser::new(flags, &layout, &time_column, separator);
+        let ahead = layout.sample.iter().cloned().collect();
+        let mut reader = Self { file, time_column, layout, rows, ahead, row, times };
+        reader.find_date_order()?;
+        Ok(Some(reader))
     }
 
     /// Moves to the next row, and gives its time.
     pub(crate) fn next_row(&mut self) -> Result<Option<Time>, TraceError> {
-        if !self.records.read(&mut self.row).map_err(|cause| self.error_in_row(None, cause))? {
+        if let Some(row) = self.ahead.pop_front() {
+            self.row = row;
+        } else if !self.read()? {
             return Ok(None);
         }
         // An unquoted separator may have moved another value into a column that matters.
@@ -68,8 +68,8 @@ impl Reader {
             return Err(self.error_in_row(None, Cause::ExtraFields { found, expected }));
         }
         self.field(&self.time_column)?;
-        let text = self.row.text(self.time_column.index);
-        self.times.parse(text.trim()).map(Some).map_err(|error| {
+        let text = self.time_column.text(&self.row);
+        self.times.parse(&plain(&text)).map(Some).map_err(|error| {
             self.error_in_row(Some(&self.time_column), Cause::Time { value: excerpt(&text), error })
         })
     }
@@ -92,7 +92,7 @@ impl Reader {
     pub(super) fn id_column(&self, name: Option<&str>) -> Result<Column, TraceError> {
         let fail = |column: Option<&Column>, cause| TraceError::new(&self.file, None, column, cause);
         match self.layout.id_column(name, &self.time_column).map_err(|cause| fail(None, cause))? {
-            same if same.index == self.time_column.index => Err(fail(Some(&same), Cause::SameColumn)),
+            same if self.time_column.includes(same.index) => Err(fail(Some(&same), Cause::SameColumn)),
             column => Ok(column),
         }
     }
@@ -107,5 +107,26 @@ impl Reader {
 
     pub(super) fn error_in_row(&self, column: Option<&Column>, cause: Cause) -> TraceError {
         TraceError::new(&self.file, Some(self.row.line), column, cause)
+    }
+
+    fn read(&mut self) -> Result<bool, TraceError> {
+        self.rows.read(&mut self.row).map_err(|cause| self.error_in_row(None, cause))
+    }
+
+    /// Reads ahead to a day above 12. If there is none, the first row's error asks for the order.
+    fn find_date_order(&mut self) -> Result<(), TraceError> {
+        let column = self.time_column.clone();
+        if !self.ahead.iter().any(|row| self.times.needs_date_order(&plain(&column.text(row)))) {
+            return Ok(());
+        }
+        let shown = |row: &Record| DateOrder::shown_by(&plain(&column.text(row)));
+        let (mut order, mut bytes) = (self.ahead.iter().find_map(shown), 0);
+        while order.is_none() && bytes < MAX_AHEAD_BYTES && self.read()? {
+            order = shown(&self.row);
+            bytes += self.row.memory();
+            self.ahead.push_back(self.row.clone());
+        }
+        self.times.set_date_order(order);
+        Ok(())
     }
 }

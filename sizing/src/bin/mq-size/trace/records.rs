@@ -9,7 +9,7 @@ use super::error::Cause;
 
 pub(super) const MAX_RECORD_BYTES: usize = 256 * 1024;
 
-/// One row. Fields stay bytes, so that text in a legacy encoding does no harm.
+/// One row. Fields stay bytes, so that a stray one in a column that is not used does no harm.
 #[derive(Clone, Default)]
 pub(super) struct Record {
     /// The line it starts on, from 1.
@@ -18,7 +18,38 @@ pub(super) struct Record {
     ends: Vec<usize>,
 }
 
+/// A table, in any format.
+pub(super) trait Rows {
+    /// Reads the next row that is not blank, and tells if there was one. An error leaves its line in `record`.
+    fn read(&mut self, record: &mut Record) -> Result<bool, Cause>;
+}
+
+impl Rows for std::vec::IntoIter<Record> {
+    fn read(&mut self, record: &mut Record) -> Result<bool, Cause> {
+        Ok(self.next().map(|next| *record = next).is_some())
+    }
+}
+
 impl Record {
+    pub(super) fn on_line(line: u64) -> Self {
+        Self { line, ..Self::default() }
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.bytes.clear();
+        self.ends.clear();
+    }
+
+    pub(super) fn push(&mut self, field: &str) {
+        self.bytes.extend_from_slice(field.as_bytes());
+        self.ends.push(self.bytes.len());
+    }
+
+    /// Roughly what a copy takes, in bytes.
+    pub(super) fn memory(&self) -> usize {
+        size_of::<Self>() + self.bytes.len() + size_of_val(self.ends.as_slice())
+    }
+
     pub(super) fn len(&self) -> usize {
         self.ends.len()
     }
@@ -65,16 +96,6 @@ impl<R: BufRead> Records<R> {
         Self { input, parser, separator, lines: LineCounter::default(), bytes, ends }
     }
 
-    /// Reads the next row that is not blank, and tells if there was one. An error leaves its line in `record`.
-    pub(super) fn read(&mut self, record: &mut Record) -> Result<bool, Cause> {
-        while self.read_any(record)? {
-            if record.width() > 0 {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
     fn read_any(&mut self, record: &mut Record) -> Result<bool, Cause> {
         let (mut bytes, mut fields, mut started) = (0, 0, false);
         loop {
@@ -109,6 +130,17 @@ impl<R: BufRead> Records<R> {
             record.ends.dedup();
         }
         Ok(true)
+    }
+}
+
+impl<R: BufRead> Rows for Records<R> {
+    fn read(&mut self, record: &mut Record) -> Result<bool, Cause> {
+        while self.read_any(record)? {
+            if record.width() > 0 {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }
 

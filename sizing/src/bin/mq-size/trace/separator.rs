@@ -1,0 +1,52 @@
+//! Finds what parts the fields of a table of text.
+
+use super::date::is_date;
+use super::layout::{SAMPLE_ROWS, most};
+use super::records::{Record, Records, Rows};
+
+/// In order of preference: commas come last because they also mark decimals.
+const SEPARATORS: [u8; 4] = *b"\t;|,";
+/// The separator of a table with one column.
+const NO_SEPARATOR: u8 = 0;
+
+/// The one that splits the most rows. Spaces are a last resort, as they also part a date from its time.
+pub(super) fn of(head: &[u8], time_format: Option<&str>) -> u8 {
+    let rows_split = |separator| {
+        let rows = split(head, separator);
+        let count = rows.iter().filter(|row| row.len() > 1).count();
+        (count * 2 > rows.len()).then_some((separator, count))
+    };
+    let lines = split(head, NO_SEPARATOR);
+    // A date may hold a comma of its own. `08:00:00,250` is two fields, unless the header is one.
+    let is_whole = |line: &Record| line.text(0).rsplit_once(',').is_none_or(|(_, last)| last.contains(':'));
+    let mostly_dates = most(&lines, |line| is_date(&line.text(0), time_format));
+    if mostly_dates
+        && lines.first().is_some_and(is_whole)
+        && lines.iter().all(|line| is_whole(line) || is_date(&line.text(0), time_format))
+    {
+        return NO_SEPARATOR;
+    }
+    // Of equals, `max_by_key` takes the last.
+    match SEPARATORS.into_iter().rev().filter_map(rows_split).max_by_key(|&(_, count)| count) {
+        // Padded columns of numbers with decimal commas.
+        Some((b',', _)) if most(&lines, is_spaced_numbers) => b' ',
+        Some((separator, _)) => separator,
+        None if mostly_dates => NO_SEPARATOR,
+        None => b' ',
+    }
+}
+
+fn is_spaced_numbers(line: &Record) -> bool {
+    let text = line.text(0);
+    let is_number = |word: &str| {
+        word.splitn(2, ',')
+            .all(|digits| !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit()))
+    };
+    text.contains(' ') && text.split_whitespace().all(is_number)
+}
+
+/// Stops at a bad row, which the real reading reports.
+fn split(head: &[u8], separator: u8) -> Vec<Record> {
+    let (mut records, mut record) = (Records::new(head, separator), Record::default());
+    std::iter::from_fn(|| records.read(&mut record).ok()?.then(|| record.clone())).take(SAMPLE_ROWS).collect()
+}
