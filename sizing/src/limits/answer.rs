@@ -136,9 +136,12 @@ pub enum LimitError {
     /// A catch-up deadline came without an outage.
     #[error("there is no outage to catch up from; give its length, such as \"15m\"")]
     NoOutage,
-    /// The loss target is not above 0 and below 1.
+    /// The target for the mean wait is zero.
+    #[error("some message always waits, so the mean is never zero; give a time such as \"1ms\"")]
+    NoWait,
+    /// The loss target is not from 10⁻¹⁵ to below 1.
     #[error(
-        "{} is not a usable loss; give a share above 0 and below 1, such as 1e-6 or 0.1%, since no finite \
+        "{} is not a usable loss; give a share from 1e-15 to below 1, such as 1e-6 or 0.1%, since no finite \
          buffer loses nothing",
         format_number(*.0)
     )]
@@ -148,6 +151,12 @@ pub enum LimitError {
         "at this load that takes millions of places, more than can be modelled; allow more loss or add consumers"
     )]
     LossTooSmall,
+    /// The workload has no exact model, and the loss target is too small to simulate.
+    #[error(
+        "this queue has no exact model, and a simulation cannot measure a loss below 0.01%; allow that much, \
+         or give cv 1, which is exact"
+    )]
+    LossTooRare,
     /// The consumers are too slow for any buffer to meet the loss target.
     #[error(
         "the consumers serve only {}% of the arrivals, so every buffer loses the rest; allow more loss or add \
@@ -168,7 +177,8 @@ impl LimitError {
             Self::Sizing(error) => error.parameter(),
             Self::Unlimited(resource) => resource,
             Self::NoOutage => "outage",
-            Self::Loss(_) | Self::LossTooSmall | Self::LossBelowOverload { .. } => "loss",
+            Self::NoWait => "mean_wait",
+            Self::Loss(_) | Self::LossTooSmall | Self::LossTooRare | Self::LossBelowOverload { .. } => "loss",
             Self::Unreachable { miss, .. } => match miss {
                 Miss::Memory { .. } => "memory",
                 Miss::Disk { .. } => "disk",

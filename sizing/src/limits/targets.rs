@@ -9,6 +9,10 @@ use crate::{BufferSize, MAX_SERVERS, SizingError, Workload};
 
 /// Keeps counts within the integers that an `f64` holds exactly.
 const MAX_CAPACITY: u64 = 1_000_000_000_000_000;
+/// Far below this, a model's figures vanish into rounding and would pass any target.
+const MIN_LOSS: f64 = 1e-15;
+/// A simulation sees too few refusals to measure a smaller share, and none at all would pass any target.
+const MIN_SIMULATED_LOSS: f64 = 1e-4;
 
 /// What the consumers must achieve. The default asks only that they keep up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -56,6 +60,9 @@ pub fn fewest_consumers(workload: &Workload, targets: Targets) -> Result<Answer<
     if targets.catch_up.is_some() && workload.outage.is_zero() {
         return Err(LimitError::NoOutage);
     }
+    if targets.mean_wait == Some(Duration::ZERO) {
+        return Err(LimitError::NoWait);
+    }
     let search = Search {
         vary: |consumers| workload.clone().servers(consumers as u32),
         judge: |size: &BufferSize| targets.miss(size),
@@ -73,8 +80,11 @@ pub fn fewest_consumers(workload: &Workload, targets: Targets) -> Result<Answer<
 /// The smallest capacity, messages in service included, that turns away at most the share `loss` of the
 /// arrivals.
 pub fn smallest_capacity(workload: &Workload, loss: f64) -> Result<Answer<u64>, LimitError> {
-    if !(loss > 0.0 && loss < 1.0) {
+    if !(MIN_LOSS..1.0).contains(&loss) {
         return Err(LimitError::Loss(loss));
+    }
+    if loss < MIN_SIMULATED_LOSS && !workload.clone().capacity(MAX_CAPACITY).is_exact() {
+        return Err(LimitError::LossTooRare);
     }
     let servers = u64::from(workload.servers);
     let served = workload.utilization().recip();

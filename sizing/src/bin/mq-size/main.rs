@@ -38,7 +38,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Size a queue for its traffic and for an outage of its consumer
-    Buffer(buffer::Flags),
+    Buffer(Box<buffer::Flags>),
     #[command(flatten)]
     Question(limits::Question),
     /// Size every hop of a network of managers, and find its bottleneck

@@ -21,6 +21,11 @@ pub(crate) fn line(term: &str, working: String) -> String {
     format!("{term:<13} = {working}")
 }
 
+/// A [`line`] that lines up with those of a queue's plan.
+pub(crate) fn plan_line(term: &str, working: String) -> String {
+    format!("{term:<15} = {working}")
+}
+
 /// The lines of a table with no rules, aligned to the right.
 pub(crate) fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Vec<String> {
     let mut table = Table::new();

@@ -6,7 +6,7 @@ use mq_sizing::units::{format_bytes, format_count, format_duration, format_numbe
 
 use super::Report;
 use super::report::{Effect, HopSize};
-use crate::section::{rough_number, rough_seconds, section, table};
+use crate::section::{plan_line as line, rough_number, rough_seconds, section, table};
 
 impl Display for Report {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
@@ -42,10 +42,6 @@ fn title(hop: &HopSize) -> String {
         hop.storage,
         hop.to.as_deref().unwrap_or("its consumers")
     )
-}
-
-fn line(term: &str, working: String) -> String {
-    format!("{term:<15} = {working}")
 }
 
 fn steady(hop: &HopSize) -> Vec<String> {
