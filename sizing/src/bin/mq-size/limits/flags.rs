@@ -12,7 +12,7 @@ Examples:
     mq-size max-rate --memory 256MiB --disk 10GiB --outage 1d --service-time 1ms --message-size 512B
 
   A memory queue, and five minutes without its consumer:
-    mq-size max-rate --memory 1GiB --storage memory --outage 5m --service-time 1ms --message-size 2kB";
+    mq-size max-rate --memory 1GB --storage memory --outage 5m --service-time 1ms --message-size 2kB";
 
 const OUTAGE_EXAMPLES: &str = "\
 Examples:
