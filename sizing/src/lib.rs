@@ -17,6 +17,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
+//! A workload may also have several consumers, batches, a capacity or measured [`ServiceTimes`], and
+//! [`simulation`] checks its size.
+//!
 //! The [`window`] module finds how long idle objects should stay in RAM, and [`shed`] what to drop
 //! under overload.
 //!

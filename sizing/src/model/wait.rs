@@ -49,10 +49,15 @@ pub(crate) fn general(system: &System<'_>, risk: f64) -> f64 {
         }
         (Complex::real(1.0) - wait) / s
     };
+    // Batches and a few distinct service times put corners in the tail, which take more terms to follow.
+    let terms = match service {
+        Service::Gamma(_) if batch == 1 => 40,
+        Service::Gamma(_) => 1000,
+        Service::Measured(times) => (20_000 / times.len()).clamp(40, 1000),
+    };
     solve(risk, size / (1.0 - utilization), |time| {
-        // Taking the decay out first leaves a function near one, so a far tail keeps its relative accuracy.
-        let tilt = decay * (1.0 - (size - 1.0) / time).max(0.0);
-        invert(|s| transform(s - Complex::real(tilt)), time) * (-tilt * time).exp()
+        // Within the first batch the tail has not begun to fall at that rate.
+        invert(transform, time, decay * (time - (size - 1.0)).max(0.0), terms)
     })
 }
 
@@ -77,21 +82,24 @@ fn constant(utilization: f64, batch: usize, risk: f64) -> f64 {
 }
 
 /// Abate and Whitt's Euler inversion of a Laplace transform, good to about 10⁻⁸ on a smooth function.
-fn invert(transform: impl Fn(Complex) -> Complex, time: f64) -> f64 {
-    const DAMPING: f64 = 9.5;
-    const TERMS: usize = 30;
+///
+/// The function has fallen by about e^(−fall) at `time`. Taking that out first leaves a value near one, so a
+/// far tail keeps its relative accuracy.
+fn invert(transform: impl Fn(Complex) -> Complex, time: f64, fall: f64, terms: usize) -> f64 {
     const BINOMIAL: [f64; 11] = [1.0, 10.0, 45.0, 120.0, 210.0, 252.0, 210.0, 120.0, 45.0, 10.0, 1.0];
+    // The transform is 0 / 0 at the origin, so the first term keeps away from it.
+    let damping = if (fall - 9.5).abs() < 0.25 { 10.0 } else { 9.5 };
     let term = |k: usize| {
-        let value = transform(Complex { re: DAMPING / time, im: k as f64 * PI / time }).re;
+        let value = transform(Complex { re: (damping - fall) / time, im: k as f64 * PI / time }).re;
         if k.is_multiple_of(2) { value } else { -value }
     };
-    let mut partial = term(0) / 2.0 + (1..TERMS).map(term).sum::<f64>();
+    let mut partial = term(0) / 2.0 + (1..terms).map(term).sum::<f64>();
     let mut averaged = 0.0;
-    for (k, weight) in (TERMS..).zip(BINOMIAL) {
+    for (k, weight) in (terms..).zip(BINOMIAL) {
         partial += term(k);
         averaged += weight / 1024.0 * partial;
     }
-    DAMPING.exp() / time * averaged
+    (damping - fall).exp() / time * averaged
 }
 
 /// The time, to eight digits, at which a falling `tail` comes within `risk`.

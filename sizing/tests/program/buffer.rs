@@ -82,10 +82,10 @@ fn storage_in_flight_and_burst_shape_the_plan() {
 
 #[test]
 fn the_examples_in_the_help_run() {
-    let help = printed(mq_size().args(["buffer", "--json", "-h"]));
+    let help = printed(mq_size().args(["buffer", "--json", "-h"])).replace("\\\n", "");
     let examples: Vec<_> = help.lines().filter_map(|line| line.trim().strip_prefix("mq-size ")).collect();
     assert!(!examples.is_empty(), "{help}");
     for example in examples {
-        printed(mq_size().args(example.split(' ')));
+        printed(mq_size().args(example.split_whitespace()));
     }
 }

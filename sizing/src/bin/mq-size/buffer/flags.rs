@@ -20,13 +20,16 @@ Examples:
     mq-size buffer --rate 80 --service-time 10ms --cv 2 --message-size 4KiB --storage memory
 
   The same lanes by station, as a table for the broker's configuration:
-    mq-size buffer --stations 100 --lanes 10 --every 3s --service-time 1ms --message-size 512B --toml tolls@centre
+    mq-size buffer --stations 100 --lanes 10 --every 3s --service-time 1ms --message-size 512B \\
+      --outage 15m --toml tolls@centre
 
   What each further consumer buys:
-    mq-size buffer --rate 320 --service-time 10ms --message-size 1KiB --outage 5m --sweep servers=4..8
+    mq-size buffer --rate 320 --service-time 10ms --message-size 1KiB --outage 5m \\
+      --sweep servers=4..8
 
   The loss in a bounded queue fed in batches, checked by simulation and plotted:
-    mq-size buffer --rate 70 --batch 16 --service-time 10ms --message-size 1KiB --capacity 100 --verify --plot
+    mq-size buffer --rate 70 --batch 16 --service-time 10ms --message-size 1KiB \\
+      --capacity 100 --verify --plot
 
   With a log of arrivals, put --trace FILE in the place of --rate.";
 

@@ -80,7 +80,7 @@ impl Single {
             None => warnings::about(&planned.size),
         };
         let verify = flags.verify.then(|| Verification::new(&planned.size, flags.seed)).transpose()?;
-        warnings.extend(verify.as_ref().and_then(Verification::warning));
+        warnings.extend(verify.as_ref().and_then(|verify| verify.warning(planned.size.method)));
         Ok(Self { planned, trace, verify, toml, warnings, figures })
     }
 }

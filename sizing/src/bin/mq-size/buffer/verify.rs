@@ -2,9 +2,9 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use mq_sizing::BufferSize;
 use mq_sizing::simulation::{self, Estimate, STRETCHES, Simulation};
 use mq_sizing::units::format_count;
+use mq_sizing::{BufferSize, Method};
 use serde::Serialize;
 
 use super::charts::percentile_name;
@@ -50,9 +50,11 @@ impl Verification {
         Ok(Self { agrees: rows.iter().all(|row| row.simulated.contains(row.model)), run, rows })
     }
 
-    pub(super) fn warning(&self) -> Option<String> {
+    pub(super) fn warning(&self, method: Method) -> Option<String> {
         let warning = if !self.run.is_long_enough {
             "the simulation is too short for this load and percentile, so its intervals cannot be trusted"
+        } else if !self.agrees && method == Method::Simulated {
+            "the model is itself a shorter simulation, with an error of its own; trust the intervals"
         } else if !self.agrees {
             "the model is outside an interval, as each is by chance in one run of a hundred; try another --seed"
         } else {
