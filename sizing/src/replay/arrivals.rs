@@ -32,9 +32,9 @@ impl Arrivals {
         Duration::from_nanos(self.span_nanos())
     }
 
-    /// Messages per second: one over the mean gap.
+    /// Messages per second: their number over the span.
     pub fn rate(&self) -> f64 {
-        (self.count() - 1) as f64 / self.span().as_secs_f64()
+        self.count() as f64 / self.span().as_secs_f64()
     }
 
     /// The standard deviation of the gaps over their mean: 0 for regular arrivals, 1 for Poisson ones.

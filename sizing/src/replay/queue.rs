@@ -47,12 +47,6 @@ impl Replay {
         depths.sum::<f64>() / self.found.iter().sum::<u64>() as f64
     }
 
-    /// The share of the arrivals that found more than `depth` messages.
-    pub fn share_above(&self, depth: u64) -> f64 {
-        let above = self.found.iter().skip(usize::try_from(depth).unwrap_or(usize::MAX)).skip(1);
-        above.sum::<u64>() as f64 / self.found.iter().sum::<u64>() as f64
-    }
-
     fn arrive(&mut self, time: u64, depth: usize) {
         if depth == self.found.len() {
             self.found.push(0);

@@ -61,6 +61,7 @@ fn local_spellings_and_layouts_are_read() {
         ("clock,bytes,day\n", "20:00:SS,512,2017-03-16", &["--time-column", "day+clock"]),
         ("Exported,2017-03-17 09:00:00\nBy,Ann\n\ntime,lane\n", "2017-03-16 20:00:SS,north", &[]),
         ("time,bytes\n(ms),(B)\n", "14896944SS000,512", &[]),
+        ("time,bytes\n-,-\n", "14896944SS,512", &[]),
         ("time;bytes\n", "1.489.694.4SS,0;512", &[]),
         ("time,bytes\n", "\"1,489,694,4SS\",512", &[]),
         ("", r#"{"bytes": 512, "at": 14896944SS.000000, "tags": [1, "a"]}"#, &[]),
@@ -108,6 +109,7 @@ fn a_comma_is_decimal_or_thousands_as_the_other_rows_show() {
     let span =
         |rows: &str, flags| report(format!("t\tn\n1,000\t1\n{rows}"), flags)["trace"]["span_seconds"].take();
     assert_eq!(span("3,5\t1\n", &[]), 2.5);
+    assert_eq!(span("1\u{a0}001,250\t1\n", &[]), 1000.25);
     assert_eq!(span("3,000.5\t1\n", &[]), 2000.5);
     assert_eq!(span("3,000\t1\n", &["--decimal-mark", "point"]), 2000.0);
     assert_refused("t\tn\n1,000\t1\n3,000\t1\n", &[], &["line 2,", "--decimal-mark"]);

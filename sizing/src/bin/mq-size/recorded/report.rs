@@ -33,9 +33,6 @@ pub(crate) struct Report {
     pub(super) peak_messages: u64,
     pub(super) peak_at: Moment,
     pub(super) longest_wait_seconds: f64,
-    /// The share of the arrivals that found at least `--capacity` messages.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) over_capacity: Option<f64>,
     pub(super) outage_messages: u64,
     pub(super) outage_start: Option<Moment>,
     pub(super) poisson_fits: bool,
@@ -123,7 +120,6 @@ impl Report {
             peak_messages: replay.peak_messages,
             peak_at: recording.moment(replay.peak_at),
             longest_wait_seconds: replay.longest_wait.as_secs_f64(),
-            over_capacity: stated.capacity.map(|capacity| replay.share_above(capacity.saturating_sub(1))),
             outage_messages: replay.outage_messages,
             outage_start: (!stated.outage.is_zero()).then(|| recording.moment(replay.outage_start)),
             poisson_fits: poisson.holds(),

@@ -79,10 +79,6 @@ impl Report {
             line("greatest depth", format!("{} at {}", format_count(self.peak_messages), self.peak_at.time)),
             line("longest wait", duration(self.longest_wait_seconds)),
         ];
-        if let Some(share) = self.over_capacity {
-            let working = format!("{}% of arrivals, none being refused", rough_number(share * 100.0));
-            lines.push(line("over capacity", working));
-        }
         if let Some(start) = &self.outage_start {
             let [left, model] = [self.outage_messages, self.poisson.outage_messages].map(format_count);
             let length = format_duration(self.stated.outage);

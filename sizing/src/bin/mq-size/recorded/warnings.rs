@@ -60,7 +60,7 @@ impl Report {
                 duration(gaps.seconds)
             ),
         };
-        let rate = (self.rows - 1 - gaps.count) as f64 / (self.span_seconds - gaps.seconds);
+        let rate = self.rows as f64 / (self.span_seconds - gaps.seconds);
         Some(format!(
             "the trace has {found}; if the recording stopped and the traffic did not, the mean rate is {}/s",
             rough_number(rate)

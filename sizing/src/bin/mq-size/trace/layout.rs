@@ -137,6 +137,7 @@ fn gives_units(row: &Record) -> bool {
     let is_unit = |text: &str| {
         TimeUnit::from_cell(text).is_some() || (text.starts_with(['(', '[']) && text.ends_with([')', ']']))
     };
-    row.texts().all(|text| !text.contains(|c: char| c.is_ascii_digit()))
-        && row.texts().any(|text| is_unit(&text))
+    let has_digits = row.texts().any(|text| text.contains(|c: char| c.is_ascii_digit()));
+    let is_dashes = row.texts().all(|text| text.bytes().all(|byte| byte == b'-'));
+    is_dashes || (!has_digits && row.texts().any(|text| is_unit(&text)))
 }

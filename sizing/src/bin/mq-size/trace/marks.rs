@@ -27,7 +27,9 @@ impl DecimalMark {
             Self::Comma => (',', ['.', ' ', '\'']),
         };
         let (whole, decimals) = text.split_once(mark).unwrap_or((text, ""));
-        let groups: Vec<_> = whole.split(between).collect();
+        // One kind only, or `1 001,832` would also be a million.
+        let used = between.into_iter().find(|&mark| whole.contains(mark)).unwrap_or(' ');
+        let groups: Vec<_> = whole.split(used).collect();
         let is_grouped = match groups.as_slice() {
             [_] => true,
             [first, rest @ ..] => {

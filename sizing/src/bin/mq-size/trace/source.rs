@@ -49,7 +49,9 @@ impl Source {
         let (head, text) = peek(Box::new(decoder.build(bytes)))?;
         let text = BufReader::with_capacity(1 << 16, text);
         let (rows, separator): (Box<dyn Rows>, _) = match head.trim_ascii_start() {
-            [b'{', ..] => (Box::new(JsonRows::new(&head, text)), None),
+            start if start.split(|&byte| byte == b'\n').take(2).any(|line| line.starts_with(b"{")) => {
+                (Box::new(JsonRows::new(&head, text)), None)
+            }
             [b'[', rest @ ..] if rest.trim_ascii_start().starts_with(b"{") => {
                 let fix = "write an object on each line, as jq -c '.[]' does";
                 return Err(Cause::OtherFormat { kind: "a JSON array", fix });
