@@ -88,21 +88,35 @@ pub(super) fn bounded(utilization: f64, service: Service<'_>, capacity: u64) -> 
 fn saturated_weights(utilization: f64, service: Service<'_>, count: usize) -> Vec<f64> {
     let masses = service.arrival_masses(utilization);
     let exceeds = sums_after(&masses);
-    let mut weights = Weights::new();
-    let (mut ratio, mut settled) = (0.0, 0);
+    // The floor is far below any gamma service's, and keeps the ratios finite.
+    let none_arrive = masses[0].max(1e-100);
+    let limit = growth(&exceeds[1..], none_arrive);
+    let (mut weights, mut settled) = (Weights::new(), 0);
     for n in 1..count {
-        let previous = weights.last();
-        if settled < SETTLED_STEPS * 4 {
-            let from_busy = weights.values[1..].iter().rev().zip(&exceeds[1..]).map(|(p, a)| p * a);
-            let from_idle = weights.values[0] * exceeds.get(n - 1).unwrap_or(&0.0);
-            // Constant service at the highest load has the smallest P(A = 0) that gamma service can have.
-            let next = (from_idle + from_busy.sum::<f64>()) / masses[0].max(1e-100) / previous;
-            settled = if (next / ratio - 1.0).abs() < SETTLED_ERROR / 100.0 { settled + 1 } else { 0 };
-            // Rounding can keep the last digits moving long after the ratio has converged.
-            settled = if n > 64 * masses.len() { usize::MAX } else { settled };
-            ratio = next;
+        if settled == SETTLED_STEPS || n > 64 * masses.len() {
+            weights.push(weights.last() * limit);
+            continue;
         }
-        weights.push(previous * ratio);
+        let from_busy = weights.values[1..].iter().rev().zip(&exceeds[1..]).map(|(p, a)| p * a);
+        let from_idle = weights.values[0] * exceeds.get(n - 1).unwrap_or(&0.0);
+        let weight = (from_idle + from_busy.sum::<f64>()) / none_arrive;
+        settled = if (weight / weights.last() / limit - 1.0).abs() < SETTLED_ERROR { settled + 1 } else { 0 };
+        weights.push(weight);
     }
     weights.values
+}
+
+/// The limit g of p(n) / p(n − 1) near or past saturation: the root of Σ a(k) / gᵏ = P(A = 0), from k = 1.
+fn growth(exceeds: &[f64], none_arrive: f64) -> f64 {
+    let (mut low, mut high) = (0.5f64, 1e110);
+    for _ in 0..64 {
+        let middle = (low * high).sqrt();
+        let shrink = middle.recip();
+        if exceeds.iter().rev().fold(0.0, |sum, a| (sum + a) * shrink) > none_arrive {
+            low = middle;
+        } else {
+            high = middle;
+        }
+    }
+    high
 }

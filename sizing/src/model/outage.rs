@@ -6,6 +6,8 @@ use super::sums::sums_after;
 
 /// Tails this far below the risk cannot move a percentile.
 const IRRELEVANT: f64 = 1e-13;
+/// Cells are summed in blocks, as a second list of them all would double the time of a long outage.
+const BLOCK: usize = 256;
 
 pub(crate) struct Backlog<'a> {
     queue: &'a Occupancy,
@@ -24,13 +26,15 @@ impl<'a> Backlog<'a> {
     pub(crate) fn quantile(&self, percentile: f64) -> u64 {
         let Poisson { first, width, masses } = &self.batches;
         let (first, step) = (first * self.batch, width * self.batch);
-        let (above, floor) = (sums_after(masses), (1.0 - percentile) * IRRELEVANT);
+        let blocks: Vec<f64> = masses.chunks(BLOCK).map(|block| block.iter().sum()).collect();
+        let (above, floor) = (sums_after(&blocks), (1.0 - percentile) * IRRELEVANT);
         super::quantile(first, percentile, |n| {
             // The arrivals alone overflow in the cells after this one.
             let cell = ((n - first) / step).min(masses.len() as u64 - 1);
             let tails = self.queue.tails(n - first - cell * step, step).take_while(|&tail| tail > floor);
             let overflows = masses[..=cell as usize].iter().rev().zip(tails).map(|(mass, tail)| mass * tail);
-            above[cell as usize] + overflows.sum::<f64>()
+            let rest = masses[cell as usize + 1..].iter().take(BLOCK - 1 - cell as usize % BLOCK);
+            above[cell as usize / BLOCK] + rest.sum::<f64>() + overflows.sum::<f64>()
         })
     }
 

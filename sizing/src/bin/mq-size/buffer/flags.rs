@@ -39,10 +39,10 @@ pub(crate) struct Flags {
     /// Mean arrivals, in messages per second
     #[arg(long, value_name = "NUMBER", value_parser = parse_number)]
     #[arg(required_unless_present_any = ["every", "stations", "lanes", "trace", "sweep"])]
-    #[arg(conflicts_with_all = ["every", "stations", "lanes", "trace"])]
+    #[arg(conflicts_with_all = ["every", "stations", "lanes", "trace-flags"])]
     rate: Option<f64>,
     /// Mean time between the messages of one lane, such as 3s; the rate is stations × lanes / every
-    #[arg(long, value_name = "DURATION", value_parser = parse_duration, conflicts_with = "trace")]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, conflicts_with = "trace-flags")]
     every: Option<Duration>,
     /// Stations that send [default: 1]
     #[arg(long, value_name = "COUNT", value_parser = parse_count, requires = "every", conflicts_with = "trace")]
