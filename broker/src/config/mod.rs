@@ -24,7 +24,7 @@ use mq_protocol::DEFAULT_SERVER;
 pub(crate) use pools::PoolSettings;
 pub use report::Report;
 pub(crate) use sessions::{SessionSettings, TEMPORARY_GRACE};
-pub(crate) use settings::{ManagerSettings, MemoryShares, QueueSettings, Resends, WhenFull};
+pub(crate) use settings::{ManagerSettings, MemoryShares, QueueSettings, Resends, Reservation, WhenFull};
 pub(crate) use shed::{ShedSettings, Source};
 pub(crate) use sizing::AutoSizing;
 

@@ -73,6 +73,8 @@ pub(crate) struct SavedQueue {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Traffic {
     pub(crate) rate: f64,
+    /// The part of that which has lasted long enough to be expected again.
+    pub(crate) lasting_rate: f64,
     pub(crate) message_bytes: f64,
     /// For all its consumers together, or 0 if none has been seen.
     pub(crate) service_seconds: f64,

@@ -90,12 +90,13 @@ impl Fund {
         self.allows_within(self.capacity / 2, account, bytes)
     }
 
-    /// Moves an automatic reservation towards so many bytes, and gives what it has become. It grows only into what is
-    /// free, and until all such reservations make up one of so many parts. The account must be charged again.
+    /// Moves an automatic reservation towards so many bytes, and gives what it has become. It grows until all such
+    /// reservations make up one of so many parts, and never so that another queue must evict. Charge the account again.
     pub(crate) fn reserve(&mut self, account: &mut Account, wanted: u64, parts: u64) -> u64 {
         let ceiling = (self.capacity + self.automatic) / parts;
-        let most =
-            account.reserved.saturating_add(ceiling.saturating_sub(self.automatic)).min(self.limit(account));
+        let others = (self.used() - account.borrowed).saturating_mul(self.spread);
+        let spare = (self.capacity / 8 * 7).saturating_sub(others);
+        let most = account.reserved.saturating_add(ceiling.saturating_sub(self.automatic).min(spare));
         let before = std::mem::replace(&mut account.reserved, wanted.min(most));
         self.capacity = self.capacity + before - account.reserved;
         self.automatic = self.automatic - before + account.reserved;

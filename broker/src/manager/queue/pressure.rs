@@ -133,7 +133,7 @@ impl Queue {
         }
     }
 
-    fn sized_buffer(&self) -> Option<u64> {
+    pub(super) fn sized_buffer(&self) -> Option<u64> {
         self.settings.sizing.as_deref().map(|(_, plan)| plan.burst_messages + plan.in_flight)
     }
 

@@ -60,7 +60,7 @@ impl Destination for Queue {
             self.contents.accept_and_settle(1, Fate::Lost);
             return Receipt::Shed;
         };
-        let Some(standing) = self.arrive(&summary, envelope.weight, *place, commons.now) else {
+        let Some(standing) = self.arrive(&summary, envelope, *place, commons.now) else {
             return Receipt::Shed;
         };
         let id = EntryId::new(summary.priority, commons.take_sequence());

@@ -12,7 +12,7 @@ const AUTOMATIC_PARTS: u64 = 2;
 const UNDECLARED_PARTS: u64 = 8;
 
 impl Queue {
-    /// Moves its reservations as near to its plan as the budgets allow. What it holds beyond them is then borrowed.
+    /// Moves its reservations as near to its plan as the budgets allow. They never shrink below what it holds.
     pub(in crate::manager) fn reserve_plan(&mut self, auto: &AutoSizing, commons: &mut Commons) {
         let Some((_, plan)) = self.settings.sizing.as_deref() else { return };
         let (planned_ram, bytes_each) = (plan.ram_messages, plan.ram_bytes_per_message);
@@ -22,8 +22,17 @@ impl Queue {
         let parts = if auto.is_declared { AUTOMATIC_PARTS } else { UNDECLARED_PARTS };
         let (wanted, budget, reserved) =
             (self.settings.reservation(), &mut commons.budget, &mut self.settings.reserved);
-        reserved.memory = budget.memory.reserve(&mut self.memory, wanted.memory, parts);
-        reserved.disk = budget.disk.reserve(&mut self.disk, wanted.disk, parts);
+        let tally = self.contents.tally();
+        reserved.memory = budget.memory.reserve(
+            &mut self.memory,
+            wanted.memory.max(reserved.memory.min(tally.memory_bytes())),
+            parts,
+        );
+        reserved.disk = budget.disk.reserve(
+            &mut self.disk,
+            wanted.disk.max(reserved.disk.min(tally.disk_bytes())),
+            parts,
+        );
         if !auto.keeps_ram_messages && reserved.memory < wanted.memory {
             let affordable = (reserved.memory / bytes_each).max(QueueSettings::default().ram_messages);
             self.settings.ram_messages = planned_ram.min(affordable);

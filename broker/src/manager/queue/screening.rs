@@ -1,7 +1,7 @@
 //! What a queue does with each arrival before it is copied or logged: measure it, value it, and perhaps drop it.
 
 use mq_protocol::frame::Envelope;
-use mq_protocol::{Descriptor, Summary, Weight};
+use mq_protocol::{Descriptor, Summary};
 
 use super::Queue;
 use super::admission::Place;
@@ -33,21 +33,22 @@ impl Queue {
             && self.shedder.as_mut().is_some_and(|shedder| shedder.drops(|band| backlog.count_below(band)))
     }
 
-    /// Takes the unit's next message, which came with this weight. Gives its standing, unless it is shed.
+    /// Takes the unit's next message. Gives its standing, unless it is shed.
     pub(crate) fn arrive(
         &mut self,
         summary: &Summary,
-        weight: Weight,
+        envelope: &Envelope,
         place: Place,
         now: Time,
     ) -> Option<Standing> {
+        let (weight, buffer) = (envelope.weight, self.sized_buffer().unwrap_or(u64::MAX));
         if let Some(meter) = &mut self.meter {
             let depth = self.contents.tally().depth;
             let is_normal = !self.consumers.is_empty() && meter.attendance.outage_backlog == 0;
             meter.accepted(
-                summary.payload_bytes,
+                (envelope.message.len(), summary.payload_bytes),
                 depth,
-                is_normal.then_some(self.settings.ram_messages),
+                is_normal.then_some(buffer),
                 now,
             );
             if !matches!(place, Place::Shed(_)) {

@@ -7,6 +7,7 @@ use mq_protocol::status::Measured;
 use super::averages::{Rate, Usual};
 use super::service::{Pace, Service};
 use super::spreads::{Quantity, Spreads};
+use crate::format::Traffic;
 use crate::manager::sizing::{Recording, Survey};
 use crate::time::Time;
 
@@ -26,6 +27,8 @@ pub(crate) struct Meter {
     pub(crate) survey: Survey,
     /// Whether the last review found the traffic beyond the plan.
     pub(crate) is_outgrown: bool,
+    /// What its automatic plan was made for.
+    pub(crate) planned_for: Option<Traffic>,
     pub(crate) recording: Option<Box<Recording>>,
 }
 
@@ -89,9 +92,15 @@ impl Meter {
     }
 
     /// A message is accepted, and finds this depth. `buffer` is what should hold that, except in an outage or a catch-up.
-    pub(crate) fn accepted(&mut self, payload_bytes: usize, depth: u64, buffer: Option<u64>, now: Time) {
+    pub(crate) fn accepted(
+        &mut self,
+        (bytes, payload_bytes): (usize, usize),
+        depth: u64,
+        buffer: Option<u64>,
+        now: Time,
+    ) {
         self.offered(1, now);
-        self.survey.accepted(payload_bytes, buffer.map(|buffer| depth >= buffer));
+        self.survey.accepted((bytes, payload_bytes), buffer.map(|buffer| depth >= buffer));
         self.recording.iter_mut().for_each(|recording| recording.add(payload_bytes, now));
         if let Some(spreads) = &mut self.spreads {
             spreads.record(Quantity::Bytes, payload_bytes as u64, 1);

@@ -8,7 +8,8 @@ const MEMORY: Duration = Duration::from_secs(5);
 /// Slow traffic is remembered for longer, until there are so many arrivals or so many seconds.
 const FEW: f64 = 100.0;
 const MAX_SECONDS: f64 = 600.0;
-/// Less than this says nothing.
+const PLANNED_DESCRIPTOR_BYTES: f64 = 96.0;
+/// Fewer seconds or messages than this say nothing.
 const LEAST: (f64, f64) = (2.0, 10.0);
 
 /// Sums that fade together.
@@ -18,6 +19,7 @@ pub(crate) struct Survey {
     pub(super) offered: f64,
     accepted: f64,
     payload_bytes: f64,
+    descriptor_bytes: f64,
     /// The arrivals in normal running, and those of them that found the sized buffer full.
     pub(super) in_normal_running: f64,
     pub(super) past_buffer: f64,
@@ -25,6 +27,8 @@ pub(crate) struct Survey {
     pub(super) served: f64,
     work: f64,
     work_squared: f64,
+    /// What has been offered since the sums last faded.
+    fresh: f64,
     /// None until something arrives.
     as_of: Option<Time>,
 }
@@ -33,12 +37,14 @@ impl Survey {
     pub(crate) fn offered(&mut self, count: u64, now: Time) {
         self.as_of.get_or_insert(now);
         self.offered += count as f64;
+        self.fresh += count as f64;
     }
 
     /// `is_past_buffer` is absent in an outage, and during the catch-up.
-    pub(crate) fn accepted(&mut self, payload_bytes: usize, is_past_buffer: Option<bool>) {
+    pub(crate) fn accepted(&mut self, (bytes, payload_bytes): (usize, usize), is_past_buffer: Option<bool>) {
         self.accepted += 1.0;
         self.payload_bytes += payload_bytes as f64;
+        self.descriptor_bytes += (bytes - payload_bytes) as f64;
         self.in_normal_running += f64::from(is_past_buffer.is_some());
         self.past_buffer += f64::from(is_past_buffer == Some(true));
     }
@@ -56,34 +62,27 @@ impl Survey {
     /// As it is once the time up to now is counted.
     pub(super) fn at(mut self, now: Time) -> Self {
         let Some(age) = self.age(now) else { return self };
+        // Traffic that sets in must not be averaged with the quiet before it.
+        if std::mem::take(&mut self.fresh) >= FEW {
+            self.seconds = self.seconds.min(MEMORY.as_secs_f64());
+        }
         (self.seconds, self.as_of) = (self.seconds + age.as_secs_f64(), Some(now));
         let by_time = (-age.div_duration_f64(MEMORY)).exp();
         let kept = by_time.max(FEW / self.offered).min(MAX_SECONDS / self.seconds).min(1.0);
-        let Self {
-            seconds,
-            offered,
-            accepted,
-            payload_bytes,
-            in_normal_running,
-            past_buffer,
-            served,
-            work,
-            work_squared,
-            ..
-        } = &mut self;
-        [
-            seconds,
-            offered,
-            accepted,
-            payload_bytes,
-            in_normal_running,
-            past_buffer,
-            served,
-            work,
-            work_squared,
-        ]
-        .into_iter()
-        .for_each(|sum| *sum *= kept);
+        for sum in [
+            &mut self.seconds,
+            &mut self.offered,
+            &mut self.accepted,
+            &mut self.payload_bytes,
+            &mut self.descriptor_bytes,
+            &mut self.in_normal_running,
+            &mut self.past_buffer,
+            &mut self.served,
+            &mut self.work,
+            &mut self.work_squared,
+        ] {
+            *sum *= kept;
+        }
         self
     }
 
@@ -93,6 +92,14 @@ impl Survey {
 
     pub(super) fn message_bytes(&self) -> Option<f64> {
         (self.accepted >= 1.0).then(|| self.payload_bytes / self.accepted)
+    }
+
+    /// The mean payload, with what descriptors take beyond a plan's allowance for them.
+    pub(super) fn costed_bytes(&self) -> Option<f64> {
+        Some(
+            self.message_bytes()?
+                + (self.descriptor_bytes / self.accepted - PLANNED_DESCRIPTOR_BYTES).max(0.0),
+        )
     }
 
     /// The mean seconds of work, and their coefficient of variation.

@@ -228,7 +228,7 @@ impl Destination for Fanout<'_> {
         let mut rows: SmallVec<[_; 4]> = SmallVec::new();
         for &Leg { slot, place, .. } in ways[start..end].iter().map(|&way| &legs[way]) {
             let queue = &mut self.queues[slot];
-            match queue.arrive(&summary, envelope.weight, place, commons.now) {
+            match queue.arrive(&summary, envelope, place, commons.now) {
                 Some(standing) => rows.push((
                     slot,
                     place,

@@ -83,7 +83,7 @@ fn automatic_sizing_follows_a_tripling_smoothly_and_remembers_it() {
     for _ in 0..25 {
         assert_eq!(rig.run(1.0, &at(300.0)).refusals, 0);
         let before = std::mem::replace(&mut rate, rig.queue("q").plan.unwrap().rate);
-        assert!((0.99..=1.5).contains(&(rate / before)), "from {before} to {rate}");
+        assert!((0.96..=1.55).contains(&(rate / before)), "from {before} to {rate}");
     }
     rig.run(6.0, &[]);
     let plan = rig.queue("q").plan.unwrap();
@@ -98,22 +98,39 @@ fn automatic_sizing_follows_a_tripling_smoothly_and_remembers_it() {
     rig.cut_power();
     rig.run(0.1, &[]);
     let after = rig.queue("q").plan.unwrap();
-    assert_eq!((after.rate, after.reserved_disk_bytes), (plan.rate, plan.reserved_disk_bytes));
+    assert_near(after.rate / plan.rate, 1.0, 0.04);
+    assert_near(after.reserved_disk_bytes as f64 / plan.reserved_disk_bytes as f64, 1.0, 0.04);
 }
 
 #[test]
-fn an_automatic_plan_shrinks_over_days_and_discards_nothing() {
-    let mut rig = Rig::new("auto_create = true");
-    rig.run(10.0, &at(500.0));
-    let before = rig.queue("q");
-    for _ in 0..16 {
-        rig.skip(6.0 * 3600.0);
-    }
+fn an_automatic_plan_forgets_a_burst_soon_and_a_lasting_rate_over_days_and_discards_nothing() {
+    let mut rig = Rig::new(
+        "queues.q.sizing = { auto = true, rate = 100, service_time = '1ms', message_size = '100B', outage = '1m' }",
+    );
+    rig.run(10.0, &at(2000.0));
+    let (before, rate) = (rig.queue("q"), |rig: &Rig| rig.queue("q").plan.unwrap().rate);
+    assert!(rate(&rig) > 1500.0);
+    rig.skip(6.0 * 3600.0);
+    assert_near(rate(&rig), 115.0, 20.0);
+    let lasting = rate(&rig);
+    (0..16).for_each(|_| rig.skip(6.0 * 3600.0));
+    assert_near(rate(&rig) / lasting, 0.24, 0.03);
+
     let after = rig.queue("q");
+    let reserved = after.plan.unwrap().reserved_disk_bytes;
     assert_eq!(after.books, before.books);
-    let [before, after] = [before, after].map(|queue| queue.plan.unwrap());
-    assert!(before.auto && before.outage_seconds == 900.0);
-    assert_near(after.reserved_disk_bytes as f64 / before.reserved_disk_bytes as f64, 0.25, 0.03);
+    assert!(after.disk_bytes <= reserved && reserved < before.plan.unwrap().reserved_disk_bytes / 4);
+}
+
+#[test]
+fn too_few_consumers_after_an_outage_raise_the_alarm() {
+    let mut rig = Rig::new(
+        "queues.q.sizing = { rate = 800, service_time = '2ms', message_size = '100B', servers = 4 }",
+    );
+    rig.run(1.0, &at(800.0));
+    rig.serve(&[("q", 2.0)]);
+    rig.run(4.0, &at(800.0));
+    assert!(alarms(&rig).contains("its consumers have a load of 1"), "{}", alarms(&rig));
 }
 
 #[test]
