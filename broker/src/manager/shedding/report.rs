@@ -36,7 +36,9 @@ impl Shedder {
     fn plan_in_words(&self) -> String {
         let kept = match (self.predicate.as_ref().zip(self.settings.semantic.as_ref()), &self.settings.key) {
             _ if self.kept == 1.0 => return "keeping everything".to_owned(),
-            (Some((predicate, (source, table))), _) => predicate.describe(table, &source.to_string()),
+            (Some((predicate, (source, table))), _) => {
+                predicate.rounded(table).describe(table, &source.to_string())
+            }
             (None, Some(key)) => format!("{} by {key}", percent(self.kept)),
             (None, None) => format!("{} at random", percent(self.kept)),
         };

@@ -111,7 +111,7 @@ fn a_consumer_that_hangs_leaves_nothing_older_than_the_delay() {
 fn the_predicate_follows_the_values() {
     let threshold = |rig: &Rig| {
         let plan = rig.queue("q").shedding.unwrap().plan;
-        let bound = plan.strip_prefix("keeping speed ≥ ").and_then(|rest| rest.split_once([',', ' ']));
+        let bound = plan.strip_prefix("keeping speed ≥ ").and_then(|rest| rest.split_once(", dropping "));
         bound.unwrap_or_else(|| panic!("{plan}")).0.parse().unwrap()
     };
     let mut rig = served("max_delay = '2s'", BY_SPEED);

@@ -1,6 +1,8 @@
 use super::{Cell, UtilityTable, describe};
 use crate::shed::ROUNDING;
 
+const MIN_ROUNDED_CELLS: usize = 10;
+
 /// The chance of dropping a message, by its cell.
 ///
 /// The least useful go first. Entries of equal utility each lose the same share, and a range loses its low end.
@@ -37,6 +39,17 @@ impl Predicate {
     /// `type in ('alarm', 'fix') and 40% of 'position'`. `name` is what the value is called.
     pub fn describe(&self, table: &UtilityTable, name: &str) -> String {
         describe::kept(self, table, name)
+    }
+
+    /// The same with a cut inside a range moved to the nearer end of its cell, which takes fewer words to describe.
+    #[must_use]
+    pub fn rounded(&self, table: &UtilityTable) -> Self {
+        let mut rounded = self.clone();
+        // A range of a few cells, such as one priority, would be misstated.
+        for cell in table.spans.iter().filter(|span| span.len() >= MIN_ROUNDED_CELLS).cloned().flatten() {
+            rounded.chances.get_mut(cell).into_iter().for_each(|chance| *chance = chance.round());
+        }
+        rounded
     }
 
     pub(super) fn chance_at(&self, index: usize) -> f64 {

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use bytes::Bytes;
-use mq_client::{Client, Message};
+use mq_client::{Client, Consumer, Error, Message, Publisher};
 use mq_tests::Site;
 
 use crate::{PAYLOAD_BYTES, Result, median};
@@ -38,13 +38,18 @@ pub(crate) async fn run(flags: &Flags) -> Result<bool> {
         let queue = |(place, (_, keys))| format!("queues.q{place} = {{ storage = '{storage}', {keys} }}\n");
         let queues: String = cases.iter().map(|(name, keys)| (name, keys)).enumerate().map(queue).collect();
         let mut site = Site::start(&format!("[managers.main]\n{queues}")).await;
-        let clients = [Client::builder().window(WINDOW).connect(site.address()).await?, site.client().await];
+        let (station, centre) =
+            (Client::builder().window(WINDOW).connect(site.address()).await?, site.client().await);
+        let mut ends = Vec::new();
+        for queue in (0..cases.len()).map(|place| format!("q{place}")) {
+            ends.push((station.publisher(&queue)?, centre.consumer(&queue).await?));
+        }
         // A machine's speed drifts by more than the target, so only short runs that are neighbours are compared.
         let (mut rates, mut order) = (vec![Vec::new(); cases.len()], Vec::from_iter(0..cases.len()));
         for round in 0..flags.rounds {
             fastrand::Rng::with_seed(round.into()).shuffle(&mut order);
             for &place in &order {
-                rates[place].push(rate(&clients, &format!("q{place}"), flags.count).await?);
+                rates[place].push(rate(&mut ends[place], flags.count).await?);
             }
         }
         site.stop().await;
@@ -58,10 +63,10 @@ pub(crate) async fn run(flags: &Flags) -> Result<bool> {
 }
 
 /// Messages a second, from the first one's publishing to the last one's acknowledgement.
-async fn rate([station, centre]: &[Client; 2], queue: &str, count: u64) -> Result<f64> {
+async fn rate((publisher, consumer): &mut (Publisher, Consumer), count: u64) -> Result<f64> {
     let head = r#"{"plate": "P-00000017", "lane": 3, "speed": 87.5, "note": ""#;
     let payload = Bytes::from(format!("{head:<0$}\"}}", PAYLOAD_BYTES - 2));
-    let (publisher, mut consumer) = (station.publisher(queue)?, centre.consumer(queue).limit(count).await?);
+
     let started = Instant::now();
     let publishing = async {
         for number in 0..count {
@@ -74,10 +79,10 @@ async fn rate([station, centre]: &[Client; 2], queue: &str, count: u64) -> Resul
         publisher.flush().await
     };
     let consuming = async {
-        while let Some(delivery) = consumer.recv().await? {
-            delivery.ack();
+        for _ in 0..count {
+            consumer.recv().await?.ok_or(Error::Closed)?.ack();
         }
-        consumer.close().await
+        Ok(())
     };
     // It would wait for ever for a message that was shed.
     mq_tests::soon(async { tokio::try_join!(publishing, consuming) }).await?;
