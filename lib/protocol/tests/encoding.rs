@@ -217,7 +217,7 @@ fn a_weight_travels_in_its_envelope_and_must_be_at_least_one() {
     let envelope = Envelope::new("\x04\x00hi".into()).with_weight(Weight::new(2.5));
     let frame = ClientFrame::from(Publish::new(1, 0, 0, false, vec![envelope]));
     let mut bytes = bytes_of(&frame);
-    let decode = |mut bytes| Codec::<ClientFrame>::new(1024).decode(&mut bytes);
+    let decode = |mut bytes| Codec::<ClientFrame>::new().decode(&mut bytes);
     assert_eq!(decode(bytes.clone()).unwrap(), Some(frame));
 
     let at = bytes.windows(7).position(|field| field == b"\x06\x01\x04\x00\x00\x20\x40").unwrap() + 3;
