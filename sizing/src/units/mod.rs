@@ -12,5 +12,5 @@ mod quantity;
 pub use bytes::{format_bytes, parse_bytes};
 pub use duration::{format_duration, parse_duration};
 pub use error::UnitError;
-pub use number::{format_count, format_number};
+pub use number::{format_count, format_measured, format_number};
 pub use percentile::{parse_percentile, percentile};

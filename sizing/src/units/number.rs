@@ -16,3 +16,8 @@ pub fn format_number(value: f64) -> String {
         format!("{rounded:e}")
     }
 }
+
+/// Writes a measured number, whose later digits are noise, to three of them: `800`, `12.3`, `0.0456`.
+pub fn format_measured(value: f64) -> String {
+    format_number(format!("{value:.2e}").parse().unwrap_or(value))
+}

@@ -10,7 +10,7 @@ mod verdict;
 use std::time::Duration;
 
 use mq_protocol::status::Alarm;
-use mq_sizing::units::{format_bytes, format_duration, format_number};
+use mq_sizing::units::{format_bytes, format_duration, format_measured};
 use mq_sizing::{Plan, Storage, Workload};
 
 pub(crate) use self::recording::Recording;
@@ -128,7 +128,7 @@ impl Queue {
         let short = |(budget, wanted, granted)| {
             (granted < wanted).then(|| {
                 let (rate, wanted, granted) =
-                    (format_number(planned.rate), format_bytes(wanted), format_bytes(granted));
+                    (format_measured(planned.rate), format_bytes(wanted), format_bytes(granted));
                 format!("{rate}/s need {wanted} of {budget}, and it can reserve {granted}")
             })
         };

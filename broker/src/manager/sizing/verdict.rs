@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mq_sizing::Workload;
-use mq_sizing::units::{format_bytes, format_duration, format_number};
+use mq_sizing::units::{format_bytes, format_duration, format_measured, format_number};
 
 use super::Survey;
 
@@ -42,7 +42,7 @@ pub(super) fn excesses(plan: &Workload, survey: &Survey, is_raised: bool) -> Vec
     let time = |seconds| format_duration(Duration::from_secs_f64(seconds));
     let mut found = Vec::new();
     if exceeds(rate, plan.rate, (f64::from(plan.batch) / (plan.rate * survey.seconds)).sqrt()) {
-        found.push(format!("{}/s arrive, against {}/s", format_number(rate), format_number(plan.rate)));
+        found.push(format!("{}/s arrive, against {}/s", format_measured(rate), format_number(plan.rate)));
     }
     let planned_bytes = plan.message_size;
     if let Some(bytes) = survey
@@ -64,7 +64,7 @@ pub(super) fn excesses(plan: &Workload, survey: &Survey, is_raised: bool) -> Vec
     }
     let allowed = survey.in_normal_running * (1.0 - plan.percentile);
     if survey.past_buffer > allowed + SURE * allowed.sqrt().max(1.0) {
-        let share = format_number(100.0 * survey.past_buffer / survey.in_normal_running);
+        let share = format_measured(100.0 * survey.past_buffer / survey.in_normal_running);
         found.push(format!("{share}% of arrivals find the sized buffer full"));
     }
     found

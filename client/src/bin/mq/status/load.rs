@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mq_client::status::{BandStatus, PoolStatus, QueueStatus, SheddingStatus};
-use mq_sizing::units::{format_count, format_duration, format_number};
+use mq_sizing::units::{format_count, format_duration, format_measured, format_number};
 
 use crate::output::{self, printable};
 
@@ -22,7 +22,7 @@ pub(super) fn pool_line(pool: &PoolStatus) -> String {
         line += &format!("; shedding for {}", printable(&pool.objective));
     }
     if let Some(error) = pool.relative_error {
-        line += &format!(", sums within ±{}%", format_number(100.0 * error));
+        line += &format!(", sums within ±{}%", format_measured(100.0 * error));
     }
     line
 }
@@ -60,7 +60,7 @@ fn plan(shedding: &SheddingStatus) -> String {
         _ if shedding.dry_run => {
             format!("dry run, {plan}; it would have shed {}", format_count(shedding.would_shed))
         }
-        Some(error) => format!("{plan}; weighted counts within ±{}%", format_number(100.0 * error)),
+        Some(error) => format!("{plan}; weighted counts within ±{}%", format_measured(100.0 * error)),
         None => plan,
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mq_client::status::{PlanStatus, QueueStatus};
-use mq_sizing::units::{format_count, format_duration, format_number};
+use mq_sizing::units::{format_count, format_duration, format_measured, format_number};
 
 use crate::output::printable;
 
@@ -24,7 +24,7 @@ fn comparison(plan: &PlanStatus) -> String {
     format!(
         "{}for {}/s; p{} depth {}{}",
         if plan.auto { "automatic, " } else { "" },
-        format_number(plan.rate),
+        if plan.auto { format_measured(plan.rate) } else { format_number(plan.rate) },
         format_number(100.0 * plan.percentile),
         format_count(plan.percentile_messages),
         observed.unwrap_or_default()
