@@ -44,6 +44,11 @@ fn a_relative_data_dir_starts_at_the_file() {
         json!(Config::from_file(&path).unwrap().report())["data_dir"],
         json!(folder.path().join("here"))
     );
+    for bytes_of in [u16::to_le_bytes, u16::to_be_bytes] {
+        let text = "\u{feff}# 收费站\r\nlisten.native = '127.0.0.1:1'";
+        std::fs::write(&path, text.encode_utf16().flat_map(bytes_of).collect::<Vec<_>>()).unwrap();
+        assert!(Config::from_file(&path).unwrap().has_listener());
+    }
     std::fs::write(&path, b"# fine\n# caf\xe9").unwrap();
     assert!(Config::from_file(&path).unwrap_err().to_string().contains("line 2: the text is not UTF-8"));
 }

@@ -108,8 +108,9 @@ impl Plan {
             "0 (no outage planned)".to_owned()
         } else {
             let (rate, length) = (format_number(workload.rate), format_duration(workload.outage));
+            let bound = if workload.capacity.is_some() { ", up to the capacity" } else { "" };
             format!(
-                "p{} of (depth + {rate}/s × {length}) = {outage}",
+                "p{} of (depth + {rate}/s × {length}{bound}) = {outage}",
                 format_number(workload.percentile * 100.0)
             )
         };

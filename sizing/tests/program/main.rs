@@ -3,6 +3,7 @@
 mod bad_input;
 mod buffer;
 mod completions;
+mod misreadings;
 mod models;
 mod network;
 mod output;

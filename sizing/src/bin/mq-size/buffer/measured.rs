@@ -59,7 +59,11 @@ impl Column {
             Ok(())
         } else if cell.contains([';', '\t']) || is_words && cell.contains(',') {
             Err("there are several columns; keep only the one with the service times".into())
-        } else if is_words && !self.has_heading && self.times.is_empty() && cell.parse::<f64>().is_err() {
+        } else if may_be_grouped(cell) {
+            Err(format!(
+                "the comma in {cell} may mark thousands or decimals; write the number with a point, or with no mark"
+            ))
+        } else if is_words && !self.has_heading && self.times.is_empty() && !is_no_value(cell) {
             self.has_heading = true;
             self.unit = self.unit.or_else(|| unit_in(cell));
             Ok(())
@@ -81,6 +85,20 @@ impl Column {
         Duration::try_from_secs_f64(number * unit.as_secs_f64())
             .map_err(|_| format!("{cell} is not a usable time; give one of zero or more"))
     }
+}
+
+fn may_be_grouped(cell: &str) -> bool {
+    let is_group =
+        |digits: &str| (1..=3).contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_digit());
+    cell.split_once(',').is_some_and(|(high, low)| {
+        is_group(high) && !high.starts_with('0') && is_group(low) && low.len() == 3
+    })
+}
+
+/// What a program writes where it has no figure, which is no heading.
+fn is_no_value(cell: &str) -> bool {
+    cell.parse::<f64>().is_ok()
+        || ["n/a", "na", "null", "none", "error"].contains(&cell.to_lowercase().as_str())
 }
 
 /// The unit that ends a heading such as `service_ms` or `Time (s)`.

@@ -8,6 +8,10 @@ use mq_sizing::{Plan, QueueShape, Workload};
 
 use crate::failure::Failure;
 
+/// The broker's own limits.
+const MAX_IN_FLIGHT: u64 = 1 << 16;
+const MAX_MESSAGE_BYTES: u64 = 16 << 20;
+
 #[derive(Clone)]
 pub(super) struct Name {
     queue: String,
@@ -30,11 +34,17 @@ pub(super) fn parse_name(text: &str) -> Result<Name, &'static str> {
 }
 
 pub(super) fn write(name: &Name, workload: &Workload, shape: &QueueShape) -> Result<String, Failure> {
-    // The broker knows service times by their mean and cv, and plans as if there were no capacity.
-    let mut known = workload.clone().cv(workload.cv);
-    known.capacity = None;
-    let plan = Plan::new(&known.size()?, shape);
-
+    for (flag, is_too_much, most) in [
+        ("--in-flight", shape.in_flight > MAX_IN_FLIGHT, "65536"),
+        ("--message-size", workload.message_size > MAX_MESSAGE_BYTES, "16MiB"),
+    ] {
+        if is_too_much {
+            return Err(Failure::Flag {
+                flag,
+                cause: format!("no broker accepts this; give at most {most}"),
+            });
+        }
+    }
     let mut entries = vec![
         ("rate", number(workload.rate)),
         ("service_time", duration(workload.service_time)),
@@ -50,14 +60,11 @@ pub(super) fn write(name: &Name, workload: &Workload, shape: &QueueShape) -> Res
     );
     let entries: Vec<_> = entries.iter().map(|(key, value)| format!("{key} = {value}")).collect();
 
+    let Name { queue, manager } = name;
     let mut text = format!(
-        "# Plans for {} messages, in {} of RAM and {} of disk.\n[managers.{}.queues.{}]\nstorage = \"{}\"\n",
-        format_count(plan.limit_messages),
-        format_bytes(plan.memory_bytes),
-        format_bytes(plan.disk_bytes),
-        name.manager,
-        name.queue,
-        shape.storage,
+        "# {}\n[managers.{manager}.queues.{queue}]\nstorage = \"{}\"\n",
+        summary(workload, shape)?,
+        shape.storage
     );
     let in_flight = (shape.in_flight != QueueShape::default().in_flight).then_some(shape.in_flight);
     for (key, count) in [("in_flight", in_flight), ("max_messages", workload.capacity)] {
@@ -67,6 +74,22 @@ pub(super) fn write(name: &Name, workload: &Workload, shape: &QueueShape) -> Res
         }
     }
     Ok(format!("{text}sizing = {{ {} }}\n", entries.join(", ")))
+}
+
+/// What the broker makes of the table.
+fn summary(workload: &Workload, shape: &QueueShape) -> Result<String, Failure> {
+    // It knows service times by their mean and cv, and plans as if there were no capacity.
+    let mut known = workload.clone().cv(workload.cv);
+    let capacity = known.capacity.take();
+    let plan = Plan::new(&known.size()?, shape);
+    let [limit, memory, disk] =
+        [format_count(plan.limit_messages), format_bytes(plan.memory_bytes), format_bytes(plan.disk_bytes)];
+    Ok(match capacity.map(format_count) {
+        Some(capacity) => format!(
+            "Full at {capacity} messages, where the plan alone would allow {limit}. It reserves for the lesser."
+        ),
+        None => format!("Plans for {limit} messages, in {memory} of RAM and {disk} of disk."),
+    })
 }
 
 /// With every digit, so that the broker arrives at the same plan.

@@ -1,4 +1,4 @@
-//! Where the classic recipe would leave this workload short.
+//! Where a capacity, or the classic recipe, would leave this workload short.
 
 use mq_sizing::BufferSize;
 use mq_sizing::units::{format_count, format_duration, format_number};
@@ -7,9 +7,23 @@ use crate::section::rough_seconds;
 
 pub(super) fn about(size: &BufferSize) -> Vec<String> {
     if !recipe_applies(size) {
-        return Vec::new();
+        return short_of_capacity(size).into_iter().collect();
     }
     [short_of_percentile(size), short_of_outage(size)].into_iter().flatten().collect()
+}
+
+fn short_of_capacity(size: &BufferSize) -> Option<String> {
+    let workload = &size.workload;
+    let (capacity, arrivals) = (workload.capacity?, (workload.rate * workload.outage.as_secs_f64()) as u64);
+    (arrivals > capacity).then(|| {
+        format!(
+            "the capacity of {} is full after {} of the {} outage, and about {} messages are then refused",
+            format_count(capacity),
+            rough_seconds(capacity as f64 / workload.rate),
+            format_duration(workload.outage),
+            format_count(arrivals - capacity)
+        )
+    })
 }
 
 /// It knows of one consumer and no capacity.

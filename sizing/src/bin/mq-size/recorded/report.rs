@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use mq_sizing::SizingError;
 use mq_sizing::Workload;
 use mq_sizing::replay::{Arrivals, Period};
 use serde::Serialize;
@@ -79,7 +80,12 @@ impl Report {
         cv_is_stated: bool,
     ) -> Result<Self, Failure> {
         let arrivals = &recording.arrivals;
-        let stated = workload.size()?.workload;
+        // The rate is the trace's, so it is the service that must change.
+        let blame = |error: SizingError| match error.parameter() {
+            "rate" => Failure::Flag { flag: "--service-time", cause: error.to_string() },
+            _ => error.into(),
+        };
+        let stated = workload.size().map_err(blame)?.workload;
         let served = stated.clone().cv(if cv_is_stated { stated.cv } else { 0.0 });
         let replay = arrivals.serve(&served)?;
         let periods: Vec<_> = (PERIOD_SECONDS.into_iter().map(Duration::from_secs))

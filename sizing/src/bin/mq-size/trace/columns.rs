@@ -13,6 +13,9 @@ use super::records::Record;
 const TIME_WORDS: [&str; 8] = ["time", "timestamp", "ts", "t", "datetime", "date", "epoch", "seconds"];
 /// These are parts of longer words.
 const TIME_STEMS: [&str; 3] = ["时间", "时刻", "zeit"];
+/// With one of these, a time is how long something took.
+const SPAN_WORDS: [&str; 8] =
+    ["response", "service", "processing", "wait", "waiting", "latency", "duration", "taken"];
 /// Things whose state is kept, unlike a trip or a request, which also have ids.
 const OBJECT_WORDS: [&str; 10] =
     ["vehicle", "device", "client", "session", "consumer", "user", "sensor", "object", "plate", "key"];
@@ -68,14 +71,21 @@ impl Layout {
             let column = self.with_clock(column.clone());
             most(&self.sample, |row| looks_like_date(&plain(&column.text(row)), format))
         };
-        let named_so = |column: &Column| column.name.as_deref().is_some_and(names_time);
+        let named_so = |column: &Column| {
+            column.name.as_deref().is_some_and(names_time)
+                && !column.words().iter().any(|word| SPAN_WORDS.contains(&word.as_str()))
+        };
+        // A name such as `drive_time` may be of a span too, so a column of epochs beside it leaves the choice open.
+        let is_doubtful =
+            |column: Column| named_so(&column) && column.words().len() > 1 && !self.holds_epochs(&column);
+        let has_doubt = self.all().any(is_doubtful);
         let counts_up = |column: &Column| self.header.is_none() && self.counts_up(column);
         let alone = |column: &Column| {
             self.all().filter(|other| self.in_use(other)).all(|other| other.index == column.index)
         };
         let tests: [Test<'_>; 6] = [
             &holds_dates,
-            &named_so,
+            &|column| named_so(column) || (has_doubt && self.holds_epochs(column)),
             &|column| self.holds_epochs(column),
             &|column| self.holds_clocks(column),
             &counts_up,

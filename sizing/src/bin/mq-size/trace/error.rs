@@ -58,6 +58,10 @@ pub(super) enum Cause {
     NoRows,
     #[error("a quote opens in this row and never closes; close it or remove it")]
     OpenQuote,
+    #[error(
+        "a quote that opens in this row takes in lines that look like rows; remove it, or the line breaks after it"
+    )]
+    QuotedRows,
     #[error("the row is longer than {} KiB; look for a quote that does not close", MAX_RECORD_BYTES / 1024)]
     LongRow,
     #[error("the row has {found} fields and the table {expected}; quote any value that holds the separator")]

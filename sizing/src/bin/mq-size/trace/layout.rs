@@ -82,7 +82,13 @@ impl<'a> Shape<'a> {
         let above = &rows[..data_at];
         let is_words = |row: &Record| !self.is_data(row) && !gives_units(row);
         let has_time = |row: &Record| is_words(row) && row.texts().any(|text| names_time(&text));
+        // A bad first row, such as `N/A,time out`, has its words in the wrong column.
+        let heads_times =
+            |row: &Record| is_words(row) && self.values.iter().any(|&index| names_time(&row.text(index)));
         let found = (above.iter().rfind(|row| named(row) && !self.is_title(row)))
+            .or_else(|| {
+                above.iter().rfind(|row| heads_times(row) && row.len() >= self.width && !self.is_title(row))
+            })
             .or_else(|| {
                 above.iter().rfind(|row| has_time(row) && row.len() >= self.width && !self.is_title(row))
             })

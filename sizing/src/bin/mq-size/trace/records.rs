@@ -123,6 +123,9 @@ impl<R: BufRead> Records<R> {
                 _ => {}
             }
         }
+        if self.swallows_rows(bytes, fields) {
+            return Err(Cause::QuotedRows);
+        }
         self.bytes[..bytes].clone_into(&mut record.bytes);
         self.ends[..fields].clone_into(&mut record.ends);
         if self.separator == b' ' {
@@ -130,6 +133,18 @@ impl<R: BufRead> Records<R> {
             record.ends.dedup();
         }
         Ok(true)
+    }
+
+    /// Whether a quoted value holds a line that is shaped like the row itself, as when two stray quotes pair up.
+    fn swallows_rows(&self, bytes: usize, fields: usize) -> bool {
+        let starts_with_digit = |text: &[u8]| text.first().is_some_and(u8::is_ascii_digit);
+        let text = &self.bytes[..bytes];
+        let is_like_row = |line: &[u8]| {
+            line.iter().filter(|&&byte| byte == self.separator).count() + 1 >= fields
+                && starts_with_digit(line) == starts_with_digit(text)
+                && line.iter().any(u8::is_ascii_digit)
+        };
+        text.contains(&b'\n') && text.split(|&byte| byte == b'\n').skip(1).any(is_like_row)
     }
 }
 

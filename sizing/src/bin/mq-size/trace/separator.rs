@@ -1,7 +1,10 @@
 //! Finds what parts the fields of a table of text.
 
+use super::Flags;
+use super::columns::names_time;
 use super::date::is_date;
 use super::layout::{SAMPLE_ROWS, most};
+use super::marks::DecimalMark;
 use super::records::{Record, Records, Rows};
 
 /// In order of preference: commas come last because they also mark decimals.
@@ -10,7 +13,8 @@ const SEPARATORS: [u8; 4] = *b"\t;|,";
 const NO_SEPARATOR: u8 = 0;
 
 /// The one that splits the most rows. Spaces are a last resort, as they also part a date from its time.
-pub(super) fn of(head: &[u8], time_format: Option<&str>) -> u8 {
+pub(super) fn of(head: &[u8], flags: &Flags) -> u8 {
+    let time_format = flags.time_format.as_deref();
     let rows_split = |separator| {
         let rows = split(head, separator);
         let count = rows.iter().filter(|row| row.len() > 1).count();
@@ -26,6 +30,14 @@ pub(super) fn of(head: &[u8], time_format: Option<&str>) -> u8 {
     {
         return NO_SEPARATOR;
     }
+    // A lone heading, or the flag, says that `0,5` is one number.
+    let has_lone_heading =
+        lines.first().is_some_and(|line| !line.text(0).contains(',') && names_time(&line.text(0)));
+    if (has_lone_heading || matches!(flags.decimal_mark, Some(DecimalMark::Comma)))
+        && most(&lines, |line| is_number(&line.text(0)))
+    {
+        return NO_SEPARATOR;
+    }
     // Of equals, `max_by_key` takes the last.
     match SEPARATORS.into_iter().rev().filter_map(rows_split).max_by_key(|&(_, count)| count) {
         // Padded columns of numbers with decimal commas.
@@ -38,11 +50,12 @@ pub(super) fn of(head: &[u8], time_format: Option<&str>) -> u8 {
 
 fn is_spaced_numbers(line: &Record) -> bool {
     let text = line.text(0);
-    let is_number = |word: &str| {
-        word.splitn(2, ',')
-            .all(|digits| !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit()))
-    };
     text.contains(' ') && text.split_whitespace().all(is_number)
+}
+
+/// Digits, perhaps with a decimal comma.
+fn is_number(word: &str) -> bool {
+    word.splitn(2, ',').all(|digits| !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit()))
 }
 
 /// Stops at a bad row, which the real reading reports.

@@ -61,7 +61,7 @@ impl Source {
                 return Err(Cause::OtherFormat { kind: "binary, or UTF-16 without a byte-order mark", fix });
             }
             _ => {
-                let separator = separator::of(&head, flags.time_format.as_deref());
+                let separator = separator::of(&head, flags);
                 (Box::new(Records::new(text, separator)), Some(separator))
             }
         };
