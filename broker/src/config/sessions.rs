@@ -13,7 +13,7 @@ use crate::format::{Overflow, Terms};
 const DEFAULT_IDLE: Duration = Duration::from_secs(30);
 const DEFAULT_EXPIRY: Duration = Duration::from_secs(30 * 24 * 3600);
 const DEFAULT_MAX_SESSIONS: u64 = 2_000_000;
-pub(super) const DEFAULT_MEMORY: u64 = 32 << 20;
+pub(super) const DEFAULT_MEMORY: u64 = 24 << 20;
 const MIN_MEMORY: u64 = 256 << 10;
 /// How long a temporary session or queue waits for a consumer that lost its connection.
 pub(crate) const TEMPORARY_GRACE: Duration = Duration::from_secs(30);
