@@ -207,7 +207,10 @@ impl TopicModel {
             if holder.is_some() || queue == mq_protocol::TOPICS {
                 let number = self.identify(holder, body.clone());
                 let places = places.entry(number).or_default();
-                assert!(self.harmed || !places.contains(&holder), "publication {number} is twice in {queue}");
+                // A transient one is logged for a session without its stream's position, so a resend is taken anew.
+                let may_double =
+                    self.harmed || (self.messages[number].transient && self.messages[number].era < self.era);
+                assert!(may_double || !places.contains(&holder), "publication {number} is twice in {queue}");
                 places.push(holder);
             }
         }
