@@ -22,8 +22,8 @@ mod wire;
 pub use address::{Address, DEAD_LETTER, NameError, TOPICS, check_name};
 pub use codec::{Codec, CodecError};
 pub use message::{
-    Attributes, Descriptor, DescriptorTooLarge, Message, Priority, PriorityError, Summary, Value, ValueRef,
-    Weight,
+    Attributes, Descriptor, DescriptorTooLarge, HopError, Message, Priority, PriorityError, Summary, Value,
+    ValueRef, Weight, hop,
 };
 pub use outbox::{Outbox, OutboxError};
 pub use outcome::{ErrorCode, Fault, Outcome, Receipt};

@@ -14,7 +14,7 @@ use crate::{ErrorCode, Fault, MAX_BATCH, Outcome, Receipt};
 const BATCH_BYTES: usize = 64 << 10;
 /// Upper bounds on what a `Publish` adds to its messages' own bytes.
 const FRAME_OVERHEAD: usize = 32;
-const ENVELOPE_OVERHEAD: usize = 6;
+const ENVELOPE_OVERHEAD: usize = 12;
 
 /// A frame from the broker that does not fit the stream's state.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -27,8 +27,10 @@ pub struct OutboxError {
 }
 
 struct Pending<T> {
-    message: Bytes,
+    envelope: Envelope,
     token: T,
+    /// The length of a forwarder's message that no frame can carry, and that a void has replaced.
+    oversize: Option<usize>,
     /// On the first message of an atomic batch, the batch's length; otherwise 0.
     atomic_len: usize,
     /// The window bytes of all the messages that were pushed before it.
@@ -48,7 +50,16 @@ pub struct Outbox<T> {
     /// Starts at message `progress.confirmed`.
     pending: VecDeque<Pending<T>>,
     pushed_bytes: u64,
+    batch_bytes: usize,
     link: Option<Link>,
+    forwarding: Option<Forwarding>,
+}
+
+#[derive(Clone, Copy)]
+struct Forwarding {
+    forwarder: u64,
+    /// The answers below this number are on the sender's disk.
+    secured: u64,
 }
 
 /// The stream's life on the present connection.
@@ -72,8 +83,51 @@ impl<T> Outbox<T> {
             ticket: None,
             pending: VecDeque::new(),
             pushed_bytes: 0,
+            batch_bytes: BATCH_BYTES,
             link: None,
+            forwarding: None,
         }
+    }
+
+    /// The outbox of a [forwarder](OpenStream::forwarder), from what that has on its disk.
+    ///
+    /// Messages take their numbers as they are pushed, from `progress.confirmed` on, and `progress.sent` counts
+    /// those that were stamped before. Push a message only once its stamp and the [ticket](Self::ticket) are on
+    /// disk, and [open](Self::open) the stream only once every answer is. If opening moves
+    /// [`progress`](Self::progress) past messages that are not pushed yet, their answer is `unknown`.
+    pub fn forwarding(
+        (destination, origin): (String, String),
+        forwarder: u64,
+        epoch: u64,
+        progress: Progress,
+        ticket: Option<Ticket>,
+    ) -> Self {
+        let forwarding = Some(Forwarding { forwarder, secured: progress.confirmed });
+        let progress = Progress { sent: progress.sent.max(progress.confirmed), ..progress };
+        Self { progress, ticket, forwarding, ..Self::new(destination, origin, epoch) }
+    }
+
+    /// How far the stream has come.
+    pub fn progress(&self) -> Progress {
+        self.progress
+    }
+
+    /// The ticket that it holds.
+    pub fn ticket(&self) -> Option<Ticket> {
+        self.ticket
+    }
+
+    /// A forwarder has the answers below this number on its disk. Until then the broker is not told to forget
+    /// them, since a crash would make the forwarder ask again.
+    pub fn secure(&mut self, confirmed: u64) {
+        if let Some(Forwarding { secured, .. }) = &mut self.forwarding {
+            *secured = confirmed.clamp(*secured, self.progress.confirmed);
+        }
+    }
+
+    /// Makes frames stop growing at so many bytes, for a slow link.
+    pub fn set_batch_bytes(&mut self, bytes: usize) {
+        self.batch_bytes = bytes.min(BATCH_BYTES);
     }
 
     /// How many messages await an answer.
@@ -88,9 +142,14 @@ impl<T> Outbox<T> {
 
     /// Adds an encoded message.
     pub fn push(&mut self, message: Bytes, token: T) {
+        self.push_envelope(Envelope::new(message), token);
+    }
+
+    /// Adds an encoded message with its weight, or a void.
+    pub fn push_envelope(&mut self, envelope: Envelope, token: T) {
         let offset = self.pushed_bytes;
-        self.pushed_bytes += Envelope::window_bytes(message.len());
-        self.pending.push_back(Pending { message, token, atomic_len: 0, offset });
+        self.pushed_bytes += Envelope::window_bytes(envelope.message.len());
+        self.pending.push_back(Pending { envelope, token, oversize: None, atomic_len: 0, offset });
     }
 
     /// Adds encoded messages that are to be accepted all together or not at all.
@@ -107,7 +166,8 @@ impl<T> Outbox<T> {
     pub fn open(&mut self, handle: Handle) -> OpenStream {
         self.link = None;
         let (destination, origin) = (self.destination.clone(), self.origin.clone());
-        OpenStream::new(handle, destination, origin, self.epoch, self.progress, self.ticket)
+        let forwarder = self.forwarding.map(|forwarding| forwarding.forwarder);
+        OpenStream::new(handle, destination, origin, self.epoch, self.progress, self.ticket, forwarder)
     }
 
     /// Starts sending from the first unanswered message.
@@ -140,7 +200,8 @@ impl<T> Outbox<T> {
 
     /// The next frame to send, if the stream is open and has one.
     ///
-    /// What no frame can carry is answered here, once the messages before it have their answers.
+    /// What no frame can carry is answered here, once the messages before it have their answers. A
+    /// forwarder's message has its number already, so a void goes instead, and its answer comes with the receipts.
     pub fn next_publish(&mut self, mut answer: impl FnMut(T, Result<Receipt, Fault>)) -> Option<Publish> {
         loop {
             let link = self.link.as_mut()?;
@@ -155,11 +216,17 @@ impl<T> Outbox<T> {
             }
             if count <= MAX_BATCH && bytes <= limit {
                 let batch = self.pending.range(start..start + count);
-                let messages = batch.map(|pending| Envelope::new(pending.message.clone())).collect();
+                let messages = batch.map(|pending| pending.envelope.clone()).collect();
                 let cursor = first + count as u64;
                 self.link.as_mut()?.cursor = cursor;
                 self.progress.sent = self.progress.sent.max(cursor);
-                return Some(Publish::new(handle, first, self.progress.confirmed, atomic, messages));
+                let confirmed = self.forwarding.map_or(self.progress.confirmed, |own| own.secured);
+                return Some(Publish::new(handle, first, confirmed, atomic, messages));
+            }
+            if self.forwarding.is_some() {
+                let unfit = self.pending.range_mut(start..).find(|pending| !pending.envelope.is_void())?;
+                unfit.oversize = Some(std::mem::replace(&mut unfit.envelope, Envelope::void()).message.len());
+                continue;
             }
             if start > 0 {
                 return None;
@@ -189,12 +256,12 @@ impl<T> Outbox<T> {
         let atomic_len = self.pending[start].atomic_len;
         let (mut count, mut bytes) = (0, FRAME_OVERHEAD);
         for pending in self.pending.range(start..) {
-            let grown = bytes + ENVELOPE_OVERHEAD + pending.message.len();
+            let grown = bytes + ENVELOPE_OVERHEAD + pending.envelope.message.len();
             let full = match atomic_len {
                 0 => {
                     pending.atomic_len > 0
                         || count == MAX_BATCH
-                        || grown > BATCH_BYTES.min(limit)
+                        || grown > self.batch_bytes.min(limit)
                         || (window < u64::MAX && self.window_bytes(start + count + 1) > window)
                 }
                 _ => count == atomic_len,
@@ -214,7 +281,8 @@ impl<T> Outbox<T> {
         mut answer: impl FnMut(T, Result<Receipt, Fault>),
     ) -> Result<(), OutboxError> {
         let count: u64 = frame.runs.iter().map(|run| u64::from(run.count)).sum();
-        if frame.first != self.progress.confirmed || count > self.progress.sent - frame.first {
+        let answerable = (self.progress.sent - self.progress.confirmed).min(self.pending.len() as u64);
+        if frame.first != self.progress.confirmed || count > answerable {
             return Err(self.out_of_place(frame.first));
         }
         if let Some(link) = &mut self.link {
@@ -229,7 +297,12 @@ impl<T> Outbox<T> {
             if result == Ok(Receipt::Stored) {
                 self.progress.stored = self.progress.confirmed;
             }
-            self.pending.drain(..run.count as usize).for_each(|p| answer(p.token, result.clone()));
+            for Pending { token, oversize, .. } in self.pending.drain(..run.count as usize) {
+                match oversize.filter(|_| run.outcome == Outcome::Refused(ErrorCode::Void)) {
+                    Some(bytes) => answer(token, Err(too_large(&self.destination, bytes))),
+                    None => answer(token, result.clone()),
+                }
+            }
         }
         Ok(())
     }
@@ -261,7 +334,7 @@ impl<T> Outbox<T> {
     fn give_up_on_sent(&mut self, why: &str, mut answer: impl FnMut(T, Result<Receipt, Fault>)) {
         let text = format!("{}: sent, but its fate cannot be learnt: {why}", self.destination);
         let fault = Fault::new(ErrorCode::Unknown, text);
-        let count = (self.progress.sent - self.progress.confirmed) as usize;
+        let count = (self.progress.sent - self.progress.confirmed).min(self.pending.len() as u64) as usize;
         self.pending.drain(..count).for_each(|pending| answer(pending.token, Err(fault.clone())));
         self.progress.confirmed = self.progress.sent;
     }
@@ -269,4 +342,11 @@ impl<T> Outbox<T> {
     fn out_of_place(&self, named: u64) -> OutboxError {
         OutboxError { named, confirmed: self.progress.confirmed, sent: self.progress.sent }
     }
+}
+
+fn too_large(destination: &str, bytes: usize) -> Fault {
+    let text = format!(
+        "{destination}: a message of {bytes} bytes does not fit in one frame; raise the broker's max_message_size"
+    );
+    Fault::new(ErrorCode::TooLarge, text)
 }

@@ -101,6 +101,8 @@ error_codes! {
     BadTopic = 23, "bad-topic";
     /// A selector is malformed. The text gives the position.
     BadSelector = 24, "bad-selector";
+    /// A forwarder sent a void in the message's place.
+    Void = 25, "void";
     /// The manager has no such queue.
     NoSuchQueue = 32, "no-such-queue";
     /// The broker has no such manager.

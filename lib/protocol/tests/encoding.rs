@@ -54,7 +54,16 @@ fn client_frames() -> Vec<ClientFrame> {
     vec![
         Hello::new(5000, "lane".into()).into(),
         Heartbeat.into(),
-        OpenStream::new(1, "tolls".into(), "lane".into(), u64::MAX, progress, Some(Ticket::new(7, 8))).into(),
+        OpenStream::new(
+            1,
+            "tolls".into(),
+            "lane".into(),
+            u64::MAX,
+            progress,
+            Some(Ticket::new(7, 8)),
+            Some(9),
+        )
+        .into(),
         Publish::new(1, 2, 1, true, vec![Envelope::new("\x04\x00hi".into())]).into(),
         OpenConsumer::new(2, "tolls@centre".into(), 100).into(),
         Settle::new(2, 9, verdicts.map(|verdict| SettleRun::new(3, 4, verdict)).into()).into(),

@@ -104,3 +104,46 @@ fn receipts_for_what_is_not_unanswered_are_an_error() {
     assert!(!sender.stored(1, 1) && !sender.stored(0, 3));
     assert!(sender.answers.is_empty());
 }
+
+fn forwarder(progress: Progress, continuity: Continuity) -> Sender {
+    let outbox = Outbox::forwarding(("tolls".into(), "lane".into()), 3, 9, progress, None);
+    let mut sender = Sender { outbox, answers: Vec::new() };
+    assert_eq!(sender.reopen(Ticket::new(1, 10), continuity).forwarder, Some(3));
+    sender
+}
+
+#[test]
+fn a_forwarder_confirms_only_the_answers_on_its_disk() {
+    let mut sender = forwarder(Progress::new(100, 102, 0), Continuity::Known);
+    sender.push(0..1);
+    assert_eq!(sender.send(), [(100, 1, false)]);
+    assert!(!sender.stored(100, 2), "the second was stamped, but not sent on this connection");
+    assert!(sender.stored(100, 1));
+    for secured in [100, 101] {
+        sender.outbox.secure(secured);
+        sender.push(0..1);
+        assert_eq!(sender.outbox.next_publish(|_, _| ()).unwrap().confirmed, secured);
+    }
+}
+
+#[test]
+fn a_forwarder_sends_a_void_for_what_no_frame_can_carry() {
+    let mut sender = forwarder(Progress::default(), Continuity::New);
+    sender.outbox.push(vec![0; 2000].into(), 0);
+    sender.push(1..2);
+    let frame = sender.outbox.next_publish(|_, _| panic!("answered early")).unwrap();
+    assert_eq!(frame.messages.iter().map(Envelope::is_void).collect::<Vec<_>>(), [true, false]);
+    let runs = vec![OutcomeRun::new(1, Outcome::Refused(ErrorCode::Void))];
+    sender
+        .outbox
+        .receipts(&Receipts::new(1, 0, runs, String::new(), None), record(&mut sender.answers))
+        .unwrap();
+    assert!(sender.stored(1, 1));
+    assert_eq!(sender.answers, [(0, Err(ErrorCode::TooLarge)), (1, Ok(Receipt::Stored))]);
+}
+
+#[test]
+fn a_forwarder_gives_up_on_every_stamp_of_a_lapsed_position() {
+    let sender = forwarder(Progress::new(100, 140, 90), Continuity::Lapsed);
+    assert_eq!(sender.outbox.progress(), Progress::new(140, 140, 0));
+}

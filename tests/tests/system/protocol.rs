@@ -13,7 +13,7 @@ use tokio::net::TcpStream;
 use crate::{assert_numbers, small};
 
 fn open(handle: u32, epoch: u64, progress: Progress, ticket: Option<Ticket>) -> OpenStream {
-    OpenStream::new(handle, "q".to_owned(), "station".to_owned(), epoch, progress, ticket)
+    OpenStream::new(handle, "q".to_owned(), "station".to_owned(), epoch, progress, ticket, None)
 }
 
 fn publish(first: u64, messages: impl IntoIterator<Item = Bytes>) -> Publish {
@@ -185,10 +185,16 @@ fn random_frame(random: &mut fastrand::Rng) -> ClientFrame {
     let verdicts =
         [Verdict::Ack, Verdict::Retry(Some(c as u32)), Verdict::Reject("é".repeat(300)), Verdict::Release];
     match random.u8(0..8) {
-        0 => {
-            OpenStream::new(handle, queue, "x".to_owned(), a, Progress::new(b, c, a), Some(Ticket::new(b, c)))
-                .into()
-        }
+        0 => OpenStream::new(
+            handle,
+            queue,
+            "x".to_owned(),
+            a,
+            Progress::new(b, c, a),
+            Some(Ticket::new(b, c)),
+            Some(c).filter(|c| c % 2 == 0),
+        )
+        .into(),
         1 => OpenConsumer::new(handle, queue, a as u32).into(),
         2 => Close::new(handle, a).into(),
         3 | 4 => Settle::new(

@@ -146,7 +146,7 @@ impl Rig {
             let handle = self.streams.len() as u32;
             self.streams.insert(destination, (handle, 0));
             let open =
-                OpenStream::new(handle, destination.into(), "rig".into(), 0, Progress::default(), None);
+                OpenStream::new(handle, destination.into(), "rig".into(), 0, Progress::default(), None, None);
             self.send(PUBLISHERS, open);
         }
         let created = Some(SystemTime::UNIX_EPOCH + self.node.manager.now().elapsed());

@@ -1,17 +1,19 @@
 //! What each side of a connection may say.
 //!
 //! After [`Hello`] and [`Welcome`], the client opens *handles* under numbers of its choice: a stream
-//! of messages to a queue or to topics, a consumer of a queue or of a session, or a query. Frames may be
-//! pipelined freely.
+//! of messages to a queue or to topics, a consumer of a queue or of a session, a channel, or a query.
+//! Frames may be pipelined freely.
 
 mod connection;
 mod consume;
+mod forward;
 mod publish;
 mod session;
 
 use bytes::{BufMut, Bytes, BytesMut};
 pub use connection::{Answer, Close, Closed, Heartbeat, Hello, Query, Welcome};
 pub use consume::{ConsumerOpened, Deliver, Delivery, OpenConsumer, Settle, SettleRun, Verdict};
+pub use forward::{ChannelTerms, Compressed, OpenChannel, Statement};
 pub use publish::{
     Continuity, Envelope, OpenStream, OutcomeRun, Progress, Publish, Receipts, Resend, StreamOpened, Ticket,
 };
@@ -75,7 +77,7 @@ macro_rules! frames {
 }
 
 frames! {
-    /// A frame from a client.
+    /// A frame from a client. Types 15 to 18 are a destination's answers to a channel.
     pub enum ClientFrame {
         1 => Hello(Hello),
         2 => Heartbeat(Heartbeat),
@@ -88,11 +90,18 @@ frames! {
         9 => OpenSession(OpenSession),
         10 => Subscribe(Subscribe),
         11 => EndSession(EndSession),
+        12 => Statement(Statement),
+        13 => Compressed(Compressed),
+        14 => OpenChannel(OpenChannel),
+        15 => StreamOpened(StreamOpened),
+        16 => Receipts(Receipts),
+        17 => Resend(Resend),
+        18 => Closed(Closed),
     }
 }
 
 frames! {
-    /// A frame from a broker. `Goodbye` is the last one on a connection.
+    /// A frame from a broker. `Goodbye` is the last one on a connection. Types 77 to 80 are a channel's.
     pub enum BrokerFrame {
         65 => Welcome(Welcome),
         66 => Heartbeat(Heartbeat),
@@ -106,6 +115,10 @@ frames! {
         74 => Goodbye(Fault),
         75 => SessionOpened(SessionOpened),
         76 => Subscribed(Subscribed),
+        77 => OpenStream(OpenStream),
+        78 => Publish(Publish),
+        79 => Compressed(Compressed),
+        80 => Statement(Statement),
     }
 }
 

@@ -26,6 +26,17 @@ impl Envelope {
         Self { message, weight: Weight::ONE }
     }
 
+    /// What a forwarder sends under the number of a message that it no longer has, or cannot send. Unless the
+    /// broker has had that message, the answer is [`ErrorCode::Void`](crate::ErrorCode::Void).
+    pub fn void() -> Self {
+        Self::new(Bytes::new())
+    }
+
+    /// Whether it is a [void](Self::void).
+    pub fn is_void(&self) -> bool {
+        self.message.is_empty()
+    }
+
     /// Replaces the weight.
     #[must_use]
     pub fn with_weight(self, weight: Weight) -> Self {
@@ -129,6 +140,11 @@ wire_structs! {
         pub progress: Progress,
         /// The ticket that the sender holds, if any.
         pub ticket: Option<Ticket>,
+        /// Identifies the store of a sender that keeps messages until they are answered: a spool or a channel.
+        ///
+        /// Such a forwarder numbers on from one epoch to the next, and is never refused for want of room. It may
+        /// send [voids](Envelope::void) and [`Statement`](super::Statement)s, and the broker keeps its accounts.
+        pub forwarder: Option<u64>,
     }
 
     /// The stream is open. The sender goes on from its first unanswered message.
@@ -165,6 +181,8 @@ wire_structs! {
     }
 
     /// The outcomes of consecutive messages. A stream is answered in order.
+    ///
+    /// A forwarder that must wait gets one with no runs every second. Its detail says what is full, if anything is.
     pub struct Receipts {
         /// The stream.
         pub handle: Handle,

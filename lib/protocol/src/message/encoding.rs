@@ -21,10 +21,11 @@ pub(super) const ID: u64 = 1;
 pub(super) const CREATED: u64 = 2;
 pub(super) const SOURCE: u64 = 3;
 pub(super) const KIND: u64 = 4;
-const EXPIRY: u64 = 5;
+pub(super) const EXPIRY: u64 = 5;
 pub(super) const CORRELATION_ID: u64 = 6;
 pub(super) const REPLY_TO: u64 = 7;
 const TOPIC: u64 = 8;
+pub(super) const HOP: u64 = 9;
 pub(super) const BOOL_ATTRIBUTE: u64 = 16;
 const INT_ATTRIBUTE: u64 = 17;
 const FLOAT_ATTRIBUTE: u64 = 18;
@@ -145,6 +146,7 @@ impl Message {
             Field::ReplyTo(text) => self.reply_to = Some(text.to_owned()),
             Field::Topic(text) => self.topic = Some(text.to_owned()),
             Field::Attribute(name, value) => self.attributes.append(name, value),
+            Field::Unknown(HOP, _) => {}
             Field::Unknown(tag, value) => {
                 put_varint(&mut self.unknown_fields, tag);
                 put_blob(&mut self.unknown_fields, value);
@@ -157,7 +159,7 @@ fn field_len(name: Option<&str>, value: &[u8]) -> usize {
     name.map_or(0, |name| varint_len(name.len() as u64) + name.len()) + value.len()
 }
 
-fn micros(duration: Duration) -> [u8; 8] {
+pub(super) fn micros(duration: Duration) -> [u8; 8] {
     u64::try_from(duration.as_micros()).unwrap_or(u64::MAX).to_le_bytes()
 }
 

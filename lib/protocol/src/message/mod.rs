@@ -3,6 +3,7 @@
 mod attribute;
 mod descriptor;
 mod encoding;
+mod hops;
 mod priority;
 mod weight;
 
@@ -12,6 +13,7 @@ pub use attribute::{Attributes, Value, ValueRef};
 use bytes::Bytes;
 pub use descriptor::Descriptor;
 pub use encoding::{DescriptorTooLarge, Summary};
+pub use hops::{HopError, hop};
 pub use priority::{Priority, PriorityError};
 pub use weight::Weight;
 
@@ -41,7 +43,7 @@ pub struct Message {
     pub priority: Priority,
     /// Whether a hybrid queue may hold it in RAM alone.
     pub transient: bool,
-    /// How long it may wait once a queue has accepted it, to the microsecond.
+    /// How long it may wait once a queue has accepted it, to the microsecond. A channel passes on what is left.
     pub expiry: Option<Duration>,
     /// Ties a reply to its request.
     pub correlation_id: Option<Bytes>,

@@ -1,12 +1,17 @@
-//! The answers to the `status`, `sessions` and `arrivals` queries. Readers ignore fields that they do not know.
+//! The answers to the `status`, `sessions`, `arrivals` and `origins` queries. Readers ignore fields that they do
+//! not know.
 
 mod arrivals;
+mod forwarding;
 mod load;
 mod queue;
 mod session;
 mod topics;
 
 pub use arrivals::{ARRIVALS_QUERY, Arrivals, ArrivalsMark, ArrivalsQuery};
+pub use forwarding::{
+    Accounts, ChannelStatus, Gap, ORIGINS_QUERY, OriginKey, OriginPage, OriginStatus, OriginsQuery,
+};
 pub use load::{BandStatus, Measured, PoolStatus, SheddingStatus, Spread};
 pub use queue::{Books, PlanStatus, QueueStatus};
 use serde::{Deserialize, Serialize};
@@ -42,6 +47,11 @@ impl Status {
         };
         self.queues.iter().find(|queue| queue.name == name && queue.manager == manager)
     }
+
+    /// The first channel of this name, whatever its manager.
+    pub fn channel(&self, name: &str) -> Option<&ChannelStatus> {
+        self.managers.iter().flat_map(|manager| &manager.channels).find(|channel| channel.name == name)
+    }
 }
 
 /// One queue manager.
@@ -67,6 +77,8 @@ pub struct ManagerStatus {
     pub sessions: SessionsStatus,
     /// Its declared pools.
     pub pools: Vec<PoolStatus>,
+    /// Its declared channels, and those that other brokers have asked for.
+    pub channels: Vec<ChannelStatus>,
 }
 
 /// Something that needs an operator's attention.
@@ -75,7 +87,7 @@ pub struct ManagerStatus {
 #[non_exhaustive]
 pub struct Alarm {
     /// Its kind, for programs: `disk-full`, `storage-failed`, `damage`, `dead-letter`, `session-target`,
-    /// `overload` or `plan`.
+    /// `overload`, `plan`, `channel` or `gap`.
     pub kind: String,
     /// What happened and what to do, for people.
     pub text: String,
