@@ -1,20 +1,31 @@
-//! A link that can be cut, made to lose one direction, or pointed at a restarted broker.
+//! A link that can be cut, slowed, made to lose what it carries, or pointed at a restarted broker.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep_until};
+
+/// How many reads may be on the way in each direction.
+const PIECES_IN_FLIGHT: usize = 4096;
 
 #[derive(Clone, Copy)]
 struct Route {
     target: SocketAddr,
     /// A connection ends when this changes.
     generation: u64,
+    swallow_requests: bool,
     swallow_replies: bool,
+    /// In each direction.
+    delay: Duration,
+    /// The bytes a second that each connection carries in each direction.
+    bandwidth: Option<u64>,
 }
 
 /// Passes connections on to a broker.
@@ -30,7 +41,14 @@ impl Relay {
     pub async fn to(target: SocketAddr) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.expect("a free port");
         let address = listener.local_addr().expect("an address");
-        let (route, routes) = watch::channel(Route { target, generation: 0, swallow_replies: false });
+        let (route, routes) = watch::channel(Route {
+            target,
+            generation: 0,
+            swallow_requests: false,
+            swallow_replies: false,
+            delay: Duration::ZERO,
+            bandwidth: None,
+        });
         let sent = Arc::new(AtomicU64::new(0));
         let counter = sent.clone();
         let accepting = tokio::spawn(async move {
@@ -56,10 +74,26 @@ impl Relay {
         self.route.send_modify(|route| route.swallow_replies = true);
     }
 
+    /// Loses all that either side says, and even that it hangs up, until the next cut.
+    pub fn swallow(&self) {
+        self.route.send_modify(|route| (route.swallow_requests, route.swallow_replies) = (true, true));
+    }
+
+    /// Delays each direction by half of this.
+    pub fn set_round_trip(&self, round_trip: Duration) {
+        self.route.send_modify(|route| route.delay = round_trip / 2);
+    }
+
+    /// Carries at most so many bytes a second, for each connection and direction.
+    pub fn throttle(&self, bandwidth: u64) {
+        self.route.send_modify(|route| route.bandwidth = Some(bandwidth));
+    }
+
     /// Cuts every connection. New ones go to this target.
     pub fn cut(&self, target: SocketAddr) {
         self.route.send_modify(|route| {
-            *route = Route { target, generation: route.generation + 1, swallow_replies: false }
+            (route.target, route.generation) = (target, route.generation + 1);
+            (route.swallow_requests, route.swallow_replies) = (false, false);
         });
     }
 }
@@ -79,29 +113,52 @@ async fn carry(
     let mut broker = TcpStream::connect(target).await?;
     client.set_nodelay(true)?;
     broker.set_nodelay(true)?;
-    let ((mut from_client, mut to_client), (mut from_broker, mut to_broker)) =
-        (client.split(), broker.split());
-    let current = routes.clone();
-    let replies = async {
-        let mut buffer = vec![0; 64 << 10];
-        while let read @ 1.. = from_broker.read(&mut buffer).await? {
-            if !current.borrow().swallow_replies {
-                to_client.write_all(&buffer[..read]).await?;
-            }
-        }
-        Ok(())
-    };
-    let requests = async {
-        let mut buffer = vec![0; 64 << 10];
-        while let read @ 1.. = from_client.read(&mut buffer).await? {
-            sent.fetch_add(read as u64, Ordering::Relaxed);
-            to_broker.write_all(&buffer[..read]).await?;
-        }
-        Ok(())
-    };
+    let ((from_client, to_client), (from_broker, to_broker)) = (client.split(), broker.split());
+    let (current, replied) = (routes.clone(), AtomicU64::new(0));
     tokio::select! {
-        requested = requests => requested,
-        replied = replies => replied,
+        ended = pass(from_client, to_broker, &current, |route| route.swallow_requests, &sent) => ended,
+        ended = pass(from_broker, to_client, &current, |route| route.swallow_replies, &replied) => ended,
         _ = routes.wait_for(|route| route.generation != generation) => Ok(()),
     }
+}
+
+/// Carries one direction, until its sender hangs up.
+async fn pass(
+    mut from: ReadHalf<'_>,
+    mut to: WriteHalf<'_>,
+    routes: &watch::Receiver<Route>,
+    swallows: fn(&Route) -> bool,
+    count: &AtomicU64,
+) -> std::io::Result<()> {
+    let (line, mut arriving) = mpsc::channel(PIECES_IN_FLIGHT);
+    let reading = async move {
+        let (mut buffer, mut free_at) = (vec![0; 64 << 10], Instant::now());
+        loop {
+            let piece = routes.borrow().bandwidth.map_or(buffer.len(), |rate| (rate as usize / 100).max(1));
+            let piece = piece.min(buffer.len());
+            let Ok(read @ 1..) = from.read(&mut buffer[..piece]).await else { break };
+            count.fetch_add(read as u64, Ordering::Relaxed);
+            let route = *routes.borrow();
+            let crossing = route.bandwidth.map_or(0.0, |rate| read as f64 / rate as f64);
+            free_at = free_at.max(Instant::now()) + Duration::from_secs_f64(crossing);
+            if !swallows(&route) && line.send((free_at + route.delay, buffer[..read].to_vec())).await.is_err()
+            {
+                break;
+            }
+        }
+        if routes.borrow().swallow_requests {
+            std::future::pending::<()>().await;
+        }
+        Ok(())
+    };
+    let writing = async {
+        while let Some((due, bytes)) = arriving.recv().await {
+            if due > Instant::now() {
+                sleep_until(due).await;
+            }
+            to.write_all(&bytes).await?;
+        }
+        Ok(())
+    };
+    tokio::try_join!(reading, writing).map(drop)
 }
