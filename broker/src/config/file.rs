@@ -87,6 +87,7 @@ pub(super) struct Queue {
     pub(super) lease: Option<Limit<Duration>>,
     pub(super) expiry: Option<Limit<Duration>>,
     pub(super) low_priority_share: f64,
+    pub(super) catch_up_rate: Option<Limit<u64>>,
     pub(super) max_delay: Option<Limit<Duration>>,
     pub(super) shed: Option<shed::Table>,
 }

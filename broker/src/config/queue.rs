@@ -36,6 +36,7 @@ pub(super) fn resolve(table: &file::Queue, segment_bytes: u32) -> Result<QueueSe
         expiry: table.expiry.and_then(|expiry| expiry.0),
         low_priority_share: table.low_priority_share,
         limit_bytes: table.max_bytes.and_then(|limit| limit.0).map(|size| size.0),
+        catch_up_rate: table.catch_up_rate.and_then(|rate| rate.0),
         routes: table.topics.len() as u64,
         ..defaults
     };
@@ -48,6 +49,11 @@ pub(super) fn resolve(table: &file::Queue, segment_bytes: u32) -> Result<QueueSe
         }
         Some(Sizing::Auto(auto)) => settings.auto = Some(Arc::new(auto)),
         None => {}
+    }
+    let planned_rate = settings.sizing.as_deref().map_or(0.0, |(size, _)| size.workload.rate);
+    if settings.catch_up_rate.is_some_and(|cap| cap as f64 <= planned_rate) {
+        let cause = "this is not above the rate in `sizing`, so a backlog would never end; raise it";
+        return Err(ConfigError::at("catch_up_rate", cause));
     }
     // Stated limits win over planned ones.
     settings.limit_messages = table.max_messages.map_or(settings.limit_messages, |limit| limit.0);

@@ -125,6 +125,8 @@ pub(crate) struct QueueSettings {
     pub(crate) lease: Option<Duration>,
     pub(crate) expiry: Option<Duration>,
     pub(crate) low_priority_share: f64,
+    /// The most messages a second that it takes from all forwarders together.
+    pub(crate) catch_up_rate: Option<u64>,
     /// How many routes lead to it.
     pub(crate) routes: u64,
     /// With `auto`, this and the reservation move while the manager runs.
@@ -196,6 +198,7 @@ impl Default for QueueSettings {
             lease: None,
             expiry: None,
             low_priority_share: 0.0,
+            catch_up_rate: None,
             routes: 0,
             sizing: None,
             auto: None,

@@ -7,6 +7,7 @@
 
 mod drops;
 mod entry;
+mod ledger;
 mod record;
 mod saved;
 mod session;
@@ -14,6 +15,7 @@ mod stream;
 
 pub(crate) use drops::{DropCount, Drops, Reason};
 pub(crate) use entry::{BANDS, Change, EntryId, Fate, Row, State};
+pub(crate) use ledger::{Gap, GapCause, Ledger};
 pub(crate) use record::{IdRun, MessageHeader, Record, Target};
 pub(crate) use saved::{
     Checkpoint, Counters, Meta, PageSummary, QueueChanges, SavedHeld, SavedPage, SavedQueue, SegmentUse,

@@ -49,6 +49,8 @@ pub(crate) enum Record<'a> {
         queue: &'a str,
         drops: Drops,
     },
+    /// A stream's position has changed with no message.
+    Marked(StreamMark<'a>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

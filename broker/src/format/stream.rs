@@ -7,7 +7,7 @@ use mq_protocol::{ErrorCode, Outcome};
 use serde::{Deserialize, Serialize};
 use siphasher::sip128::SipHasher24;
 
-use super::{Extensions, encode_into};
+use super::{Extensions, Ledger, encode_into};
 use crate::time::Time;
 
 /// A stream, and how far it has come.
@@ -27,6 +27,11 @@ impl StreamKey {
         encode_into(&(origin, epoch, destination), &mut named);
         Self { user: user.to_owned(), digest: SipHasher24::new().hash(&named).as_bytes() }
     }
+
+    /// A forwarder has one position for all its epochs, whatever it calls itself. No other origin is empty.
+    pub(crate) fn of_forwarder(user: &str, forwarder: u64, destination: &str) -> Self {
+        Self::new(user, "", forwarder, destination)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,6 +43,8 @@ pub(crate) struct StreamPosition {
     /// The sum of their counts.
     remembered: u64,
     pub(crate) touched: Time,
+    /// A forwarder has one.
+    pub(crate) ledger: Option<Box<Ledger>>,
     extensions: Extensions,
 }
 
@@ -55,7 +62,8 @@ impl StreamPosition {
 
     /// Decides the next messages. Past `max_runs`, the oldest outcomes are forgotten.
     pub(crate) fn decide(&mut self, count: u32, outcome: Outcome, max_runs: usize) {
-        self.next += u64::from(count);
+        self.ledger.iter_mut().for_each(|ledger| ledger.count(count.into(), outcome));
+        self.next = self.next.saturating_add(count.into());
         self.remembered += u64::from(count);
         match self.outcomes.back_mut() {
             Some((run, number)) if *number == outcome.number() && run.checked_add(count).is_some() => {
@@ -77,6 +85,12 @@ impl StreamPosition {
             self.outcomes.pop_front_if(|(run, _)| *run == 0);
         }
         self.next = self.next.max(confirmed);
+    }
+
+    /// Goes on from this number, even if it is an earlier one, and forgets all outcomes.
+    pub(crate) fn restart(&mut self, next: u64) {
+        (self.next, self.remembered) = (next, 0);
+        self.outcomes.clear();
     }
 
     /// The outcome of a decided message, and how many from there on share it.

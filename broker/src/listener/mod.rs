@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use mq_protocol::status::{self, ArrivalsQuery, SessionsQuery, Status};
+use mq_protocol::status::{self, ArrivalsQuery, OriginsQuery, SessionsQuery, Status};
 use mq_protocol::{Address, ErrorCode, Fault, MAX_DESCRIPTOR_BYTES, MAX_FRAME_BYTES};
 
 use self::buffers::Buffers;
@@ -94,6 +94,12 @@ impl Hub {
         })
     }
 
+    /// The manager that a query names.
+    fn asked(&self, name: Option<&str>) -> Result<&ManagerHandle, Fault> {
+        let place = name.map_or("", |name| &name[..name.floor_char_boundary(160)]);
+        Ok(&self.managers[self.manager(name, &format!("{place:?}"))?])
+    }
+
     /// The JSON text that answers a query.
     async fn answer(&self, name: &str, arguments: &[u8]) -> Result<Vec<u8>, Fault> {
         let stopped = || Fault::new(ErrorCode::ShuttingDown, "the manager has stopped".to_owned());
@@ -101,9 +107,12 @@ impl Hub {
             status::QUERY => serde_json::to_vec(&self.status().await),
             status::SESSIONS_QUERY => {
                 let query: SessionsQuery = read_arguments(name, arguments)?;
-                let name = query.manager.as_deref();
-                let place = name.map_or("", |name| &name[..name.floor_char_boundary(160)]);
-                let page = self.managers[self.manager(name, &format!("{place:?}"))?].sessions(query).await;
+                let page = self.asked(query.manager.as_deref())?.sessions(query).await;
+                serde_json::to_vec(&page.ok_or_else(stopped)??)
+            }
+            status::ORIGINS_QUERY => {
+                let query: OriginsQuery = read_arguments(name, arguments)?;
+                let page = self.asked(query.manager.as_deref())?.origins(query.after).await;
                 serde_json::to_vec(&page.ok_or_else(stopped)??)
             }
             status::ARRIVALS_QUERY => {
@@ -113,8 +122,9 @@ impl Hub {
             }
             _ => {
                 let name = &name[..name.floor_char_boundary(64)];
-                let text =
-                    format!("there is no query {name:?}; ask for \"status\", \"sessions\" or \"arrivals\"");
+                let text = format!(
+                    "there is no query {name:?}; ask for \"status\", \"sessions\", \"origins\" or \"arrivals\""
+                );
                 return Err(Fault::new(ErrorCode::NoSuchQuery, text));
             }
         };

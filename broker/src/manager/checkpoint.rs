@@ -43,6 +43,10 @@ impl Checkpoints {
         self.pending.as_ref()?.positions.get(key)
     }
 
+    pub(super) fn positions(&self) -> impl Iterator<Item = &StreamPosition> {
+        self.pending.iter().flat_map(|checkpoint| checkpoint.positions.values().flatten())
+    }
+
     pub(super) fn wake_at(&self) -> Option<Time> {
         if self.pending.is_some() { Some(self.retry_at) } else { self.due }
     }
@@ -117,7 +121,7 @@ impl Manager {
         let (sessions, session_totals, wants_sieve) = self.save_sessions();
         let meta = Meta {
             number: self.checkpoints.number,
-            store_id: self.store_id,
+            store_id: self.commons.store_id,
             position,
             next_sequence: self.commons.next_sequence,
             time: self.commons.now,

@@ -86,6 +86,10 @@ impl Manager {
                 let Some(slot) = self.wake(peer(settle.handle)) else { return };
                 return self.queues[slot].settle(peer(settle.handle), &settle, &mut self.commons);
             }
+            ClientFrame::Statement(statement) => {
+                let Some(&slot) = self.peers.get(&peer(statement.handle)) else { return };
+                return self.queues[slot].intake.state(peer(statement.handle), statement, &mut self.commons);
+            }
             ClientFrame::Close(close) => return self.close(peer(close.handle), close.confirmed),
             _ => return,
         };
@@ -105,8 +109,17 @@ impl Manager {
                 format!("the origin is {} bytes long; use 1 to {MAX_ORIGIN_BYTES}", request.origin.len());
             return Err(Fault::new(ErrorCode::BadName, text));
         }
+        if request.forwarder.is_some() && request.epoch == 0 {
+            let text = "a forwarder's epoch is 0; draw one at random".to_owned();
+            return Err(Fault::new(ErrorCode::BadFrame, text));
+        }
         let slot = self.find_queue(&request.destination, false)?;
-        let key = StreamKey::new("", &request.origin, request.epoch, &self.queues[slot].name);
+        let queue = self.queues[slot].name.clone();
+        let key = match request.forwarder {
+            Some(forwarder) => StreamKey::of_forwarder("", forwarder, &queue),
+            None => StreamKey::new("", &request.origin, request.epoch, &queue),
+        };
+        let named = request.forwarder.map(|_| (request.origin.clone(), queue.clone()));
         let key = (request.epoch != 0).then(|| Arc::new(key));
         if let Some(key) = &key {
             self.take_over(key, peer)?;
@@ -114,12 +127,12 @@ impl Manager {
         self.peers.insert(peer, slot);
         self.queues[slot].intake.add(Stream::new(peer, key.clone(), request));
         let Some(key) = key else {
-            self.queues[slot].intake.found(peer, Lookup::default(), self.store_id, &mut self.commons);
+            self.queues[slot].intake.found(peer, Lookup::default(), &queue, &mut self.commons);
             return Ok(());
         };
         match self.commons.positions.unsaved(&key).or_else(|| self.checkpoints.position(&key)).cloned() {
-            Some(position) => self.position_found(peer, &key, Ok(Lookup { position, horizon: None })),
-            None => self.commons.read(ReadJob::Position { stream: peer, key }),
+            Some(position) => self.position_found(peer, &key, Ok(Lookup { position, ..Lookup::default() })),
+            None => self.commons.read(ReadJob::Position { stream: peer, key, named }),
         }
         Ok(())
     }
@@ -143,18 +156,18 @@ impl Manager {
         found: Result<Lookup, DiskFault>,
     ) {
         let Some(slot) = self.wake(peer) else { return };
-        let queue = &mut self.queues[slot];
         // The handle may have been closed and opened again since the question was asked.
-        if !queue
-            .intake
-            .stream(peer)
-            .and_then(|stream| stream.key.as_ref())
-            .is_some_and(|own| Arc::ptr_eq(own, key))
-        {
-            return;
-        }
+        let is_asker = |stream: &&Stream| stream.key.as_ref().is_some_and(|own| Arc::ptr_eq(own, key));
+        let stream = self.queues[slot].intake.stream(peer).filter(is_asker);
+        let Some(request) = stream.and_then(|stream| stream.opening.as_ref()) else { return };
         match found {
-            Ok(found) => queue.intake.found(peer, found, self.store_id, &mut self.commons),
+            Ok(mut found) => {
+                if request.forwarder.is_some() && found.position.is_none() {
+                    found.namesake = self.namesake(slot, &request.origin, found.namesake);
+                }
+                let Queue { intake, name, .. } = &mut self.queues[slot];
+                intake.found(peer, found, name, &mut self.commons);
+            }
             Err(fault) => self.dismiss(peer, Fault::new(ErrorCode::StorageFailed, fault.to_string())),
         }
     }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use mq_log::{Batch, Position};
 use mq_protocol::Fault;
 use mq_protocol::frame::{BrokerFrame, ClientFrame, Handle};
-use mq_protocol::status::SessionPage;
+use mq_protocol::status::{OriginKey, OriginPage, SessionPage};
 use mq_routing::{Key, Sieve};
 
 use crate::format::{Checkpoint, EntryId, Row, SavedSession, SegmentUse, StreamKey, StreamPosition};
@@ -42,6 +42,7 @@ pub(crate) struct Effects {
     pub(crate) frames: Vec<(ConnectionId, BrokerFrame)>,
     pub(crate) jobs: Vec<Job>,
     pub(crate) listings: Vec<Result<SessionPage, Fault>>,
+    pub(crate) origins: Option<Result<OriginPage, Fault>>,
 }
 
 /// Disk work. Jobs of one kind are done in order, and the three kinds run side by side.
@@ -83,6 +84,12 @@ pub(crate) enum ReadJob {
     Position {
         stream: Peer,
         key: Arc<StreamKey>,
+        /// A forwarder's origin and queue.
+        named: Option<(String, Arc<str>)>,
+    },
+    Origins {
+        after: Option<OriginKey>,
+        limit: usize,
     },
     Sessions(SessionRead),
 }
@@ -140,6 +147,7 @@ pub(crate) enum Done {
         key: Arc<StreamKey>,
         found: Result<Lookup, DiskFault>,
     },
+    Origins(Result<Vec<StreamPosition>, DiskFault>),
     Sessions(SessionNews),
     Checkpoint(Result<Saved, DiskFault>),
     /// With the segment's new size.
@@ -207,6 +215,8 @@ pub(crate) struct Lookup {
     pub(crate) position: Option<StreamPosition>,
     /// Positions last used up to this time may have lapsed.
     pub(crate) horizon: Option<Time>,
+    /// If a forwarder has no position, that of the last one that went by its name.
+    pub(crate) namesake: Option<StreamPosition>,
 }
 
 /// Why disk work failed, by what can be done about it.

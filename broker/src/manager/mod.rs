@@ -10,6 +10,8 @@ mod commons;
 mod handles;
 mod intake;
 pub(crate) mod io;
+mod origins;
+mod pacing;
 mod queue;
 mod replay;
 mod sessions;
@@ -32,6 +34,7 @@ use self::agenda::Agenda;
 use self::checkpoint::Checkpoints;
 use self::commons::{Commons, Journal, Pressure, Segments};
 use self::io::{DiskFault, Done, Effects, Job, Peer, StoreJob, WriteJob};
+use self::origins::Gathered;
 use self::queue::{Needs, Queue, Role};
 use self::sessions::Sessions;
 use self::shedding::Pool;
@@ -62,7 +65,7 @@ pub(crate) struct Manager {
     /// The temporary queues that have no consumer, and when they go.
     doomed: BTreeMap<usize, Time>,
     checkpoints: Checkpoints,
-    store_id: u64,
+    origins: Gathered,
     wall_offset: i64,
     disk_full: bool,
     memory_scarce: bool,
@@ -94,7 +97,7 @@ impl Manager {
             parking: BTreeSet::new(),
             doomed: BTreeMap::new(),
             checkpoints: Checkpoints::default(),
-            store_id: 0,
+            origins: Gathered::new(),
             wall_offset: 0,
             disk_full: false,
             memory_scarce: false,
@@ -173,6 +176,7 @@ impl Manager {
                 }
             }
             Done::Position { stream, key, found } => self.position_found(stream, &key, found),
+            Done::Origins(stored) => self.origins_read(stored),
             Done::Sessions(news) => self.sessions_read(news),
             Done::Checkpoint(result) => self.checkpoint_done(result),
             Done::Pack(_, Err(DiskFault::Fatal(why))) => self.fail(&why),

@@ -107,7 +107,10 @@ impl Manager {
                 format!("a message stays parked in {}: {why}", queue.address(commons)),
             ))
         });
-        [failed, full, damage, stuck, self.target_alarm()]
+        let gap = commons.gaps.as_ref().map(|(latest, count)| {
+            Alarm::new("gap", format!("{latest} ({count} gap(s) since the start); run `mq reconcile`"))
+        });
+        [failed, full, damage, stuck, gap, self.target_alarm()]
             .into_iter()
             .flatten()
             .chain(self.overload_alarms())

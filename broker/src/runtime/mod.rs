@@ -11,7 +11,9 @@ use std::sync::Arc;
 pub(crate) use data_dir::{Access, DataDir};
 use mq_protocol::Fault;
 use mq_protocol::frame::ClientFrame;
-use mq_protocol::status::{Arrivals, ArrivalsQuery, ManagerStatus, QueueStatus, SessionPage, SessionsQuery};
+use mq_protocol::status::{
+    Arrivals, ArrivalsQuery, ManagerStatus, OriginKey, OriginPage, QueueStatus, SessionPage, SessionsQuery,
+};
 pub(crate) use outlet::{Outflow, Outlet, outlet};
 pub(crate) use task::{Ending, start};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
@@ -32,6 +34,7 @@ enum Control {
     Done(Done),
     Status(oneshot::Sender<(ManagerStatus, Vec<QueueStatus>)>),
     Sessions(SessionsQuery, oneshot::Sender<Result<SessionPage, Fault>>, OwnedSemaphorePermit),
+    Origins(Option<OriginKey>, oneshot::Sender<Result<OriginPage, Fault>>, OwnedSemaphorePermit),
     Arrivals(ArrivalsQuery, oneshot::Sender<Result<Arrivals, Fault>>),
     /// A worker has panicked, and its job will never be done.
     WorkerLost,
@@ -46,7 +49,7 @@ pub(crate) struct ManagerHandle {
     /// Bounds the bytes of the frames in `traffic`.
     intake: Arc<Semaphore>,
     intake_bytes: usize,
-    /// Lists of sessions are read one at a time, so that they cannot crowd out other reads.
+    /// Lists are read one at a time, so that they cannot crowd out other reads.
     listing: Arc<Semaphore>,
 }
 
@@ -84,6 +87,12 @@ impl ManagerHandle {
         let ((reply, arrivals), _turn) = (oneshot::channel(), self.listing.acquire().await.ok()?);
         self.control.send(Control::Arrivals(query, reply)).ok()?;
         arrivals.await.ok()
+    }
+
+    pub(crate) async fn origins(&self, after: Option<OriginKey>) -> Option<Result<OriginPage, Fault>> {
+        let ((reply, page), turn) = (oneshot::channel(), self.listing.clone().acquire_owned().await.ok()?);
+        self.control.send(Control::Origins(after, reply, turn)).ok()?;
+        page.await.ok()
     }
 
     pub(crate) async fn sessions(&self, query: SessionsQuery) -> Option<Result<SessionPage, Fault>> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::thread;
 
 use mq_protocol::Fault;
-use mq_protocol::status::SessionPage;
+use mq_protocol::status::{OriginPage, SessionPage};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
@@ -98,6 +98,9 @@ fn storage_error(manager: &str, cause: &impl ToString) -> Error {
     Error::Storage { manager: manager.to_owned(), cause: cause.to_string() }
 }
 
+/// Who waits for a page of a list, with their turn.
+type Asker<Page> = Option<(oneshot::Sender<Result<Page, Fault>>, OwnedSemaphorePermit)>;
+
 struct Task {
     manager: Manager,
     threads: Threads,
@@ -108,8 +111,8 @@ struct Task {
     outlets: HashMap<ConnectionId, Outlet>,
     /// Held until the manager has acted on the frames that they stand for.
     permits: Vec<OwnedSemaphorePermit>,
-    /// Who waits for a list of sessions, with their turn.
-    listing: Option<(oneshot::Sender<Result<SessionPage, Fault>>, OwnedSemaphorePermit)>,
+    listing: Asker<SessionPage>,
+    origins: Asker<OriginPage>,
 }
 
 impl Task {
@@ -131,6 +134,7 @@ impl Task {
             outlets: HashMap::new(),
             permits: Vec::new(),
             listing: None,
+            origins: None,
         }
     }
 
@@ -185,6 +189,10 @@ impl Task {
                     self.listing = Some((reply, turn));
                     self.manager.list_sessions(&query);
                 }
+                Control::Origins(after, reply, turn) => {
+                    self.origins = Some((reply, turn));
+                    self.manager.list_origins(after);
+                }
                 Control::WorkerLost => {
                     return Err("a disk thread has panicked; restart the broker".to_owned());
                 }
@@ -219,6 +227,11 @@ impl Task {
             if let Some((reply, _turn)) = self.listing.take() {
                 drop(reply.send(page));
             }
+        }
+        if let Some(page) = effects.origins
+            && let Some((reply, _turn)) = self.origins.take()
+        {
+            drop(reply.send(page));
         }
         self.permits.clear();
     }

@@ -79,9 +79,11 @@ impl ReadWorker {
             }
             ReadJob::Page { queue, key } => Done::Page { rows: self.store.page(&queue, key), queue, key },
             ReadJob::Sessions(read) => Done::Sessions(self.store.read_sessions(read)),
-            ReadJob::Position { stream, key } => {
-                Done::Position { found: self.store.position(&key), stream, key }
+            ReadJob::Position { stream, key, named } => {
+                let named = named.as_ref().map(|(origin, queue)| (&**origin, &**queue));
+                Done::Position { found: self.store.position(&key, named), stream, key }
             }
+            ReadJob::Origins { after, limit } => Done::Origins(self.store.origins(after.as_ref(), limit)),
         }
     }
 

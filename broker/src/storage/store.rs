@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use mq_log::disk::Directory;
+use mq_protocol::status::OriginKey;
 use mq_routing::Sieve;
 use parking_lot::Mutex;
 use redb::{
@@ -15,7 +16,7 @@ use super::{positions, sessions, shares};
 use crate::config::{ManagerSettings, Resends, SessionSettings};
 use crate::format::{
     Checkpoint, EntryId, ListedPage, Meta, Row, SavedQueue, SavedSession, SegmentUse, SessionTotals,
-    StreamKey, VERSION,
+    StreamKey, StreamPosition, VERSION,
 };
 use crate::manager::Source;
 use crate::manager::io::{DiskFault, KeyRange, Listing, Lookup, Saved, SessionNews, SessionRead};
@@ -148,8 +149,16 @@ impl Store {
         }
     }
 
-    pub(super) fn position(&self, key: &StreamKey) -> Result<Lookup, DiskFault> {
-        self.engine.read(|transaction| positions::look_up(transaction, key))
+    pub(super) fn position(&self, key: &StreamKey, named: Option<(&str, &str)>) -> Result<Lookup, DiskFault> {
+        self.engine.read(|transaction| positions::look_up(transaction, key, named))
+    }
+
+    pub(super) fn origins(
+        &self,
+        after: Option<&OriginKey>,
+        limit: usize,
+    ) -> Result<Vec<StreamPosition>, DiskFault> {
+        self.engine.read(|transaction| positions::list(transaction, after, limit))
     }
 
     /// Keeps those of a queue's ids that the last checkpoint has. They must be in order.

@@ -52,6 +52,7 @@ impl<'a> Router<'a> {
             }
             ClientFrame::Publish(publish) => (self.manager_of(publish.handle), publish.messages.len()),
             ClientFrame::Settle(settle) => (self.manager_of(settle.handle), settle.runs.len()),
+            ClientFrame::Statement(statement) => (self.manager_of(statement.handle), 0),
             ClientFrame::Close(close) => (self.manager_of(close.handle), 0),
             ClientFrame::Query(query) => (self.answer(query).await.map(|()| None)?, 0),
             _ => return Err(End::because(ErrorCode::BadFrame, "Hello came twice; send it once, first")),

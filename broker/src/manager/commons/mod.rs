@@ -39,6 +39,7 @@ pub(crate) enum Obstacle {
 #[derive(Debug)]
 pub(crate) struct Commons {
     pub(crate) settings: Arc<ManagerSettings>,
+    pub(crate) store_id: u64,
     pub(crate) now: Time,
     pub(crate) next_sequence: u64,
     pub(crate) journal: Journal,
@@ -63,6 +64,8 @@ pub(crate) struct Commons {
     /// Why nothing more may be written.
     pub(crate) failure: Option<String>,
     pub(crate) damage: Damage,
+    /// The latest gap in a forwarder's numbers since the start, and how many there have been.
+    pub(crate) gaps: Option<(String, u64)>,
     /// What the file system had free when the driver last looked.
     pub(crate) free_disk: Option<u64>,
 }
@@ -73,6 +76,7 @@ impl Commons {
             budget: Budget::new(&settings),
             servers: settings.pools.iter().map(|pool| pool.servers.map(Servers::new)).collect(),
             settings,
+            store_id: 0,
             now: Time::default(),
             next_sequence: 0,
             journal,
@@ -87,6 +91,7 @@ impl Commons {
             store_fault: None,
             failure: None,
             damage: Damage::default(),
+            gaps: None,
             free_disk: None,
         }
     }
@@ -156,6 +161,11 @@ impl Commons {
             Room::Now if !exhausted && !self.journal.is_behind() => Ok(()),
             Room::Now | Room::Soon => Err(Obstacle::Busy),
         }
+    }
+
+    pub(crate) fn report_gap(&mut self, what: String) {
+        tracing::warn!("{what}");
+        self.gaps = Some((what, self.gaps.as_ref().map_or(1, |(_, count)| count + 1)));
     }
 
     /// Raises the damage alarm, and keeps the segment's bytes for whoever looks into it.

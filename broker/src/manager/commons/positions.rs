@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::format::{StreamKey, StreamPosition};
+use crate::format::{Ledger, StreamKey, StreamPosition};
 use crate::manager::io::Peer;
 
 /// About what a key and a position take, without the runs of outcomes.
@@ -22,8 +22,11 @@ impl Positions {
     /// Keeps a position for the next checkpoint.
     pub(crate) fn stash(&mut self, key: Arc<StreamKey>, position: Option<StreamPosition>) {
         let cost = |position: &Option<StreamPosition>| {
-            POSITION_BYTES
-                + position.as_ref().map_or(0, |position| position.runs() * StreamPosition::RUN_BYTES) as u64
+            let more = |position: &StreamPosition| {
+                (position.runs() * StreamPosition::RUN_BYTES) as u64
+                    + position.ledger.as_ref().map_or(0, |_| Ledger::BYTES)
+            };
+            POSITION_BYTES + position.as_ref().map_or(0, more)
         };
         self.bytes += cost(&position);
         self.bytes -= self.unsaved.insert(key, position).as_ref().map_or(0, cost);
@@ -31,6 +34,10 @@ impl Positions {
 
     pub(crate) fn unsaved(&self, key: &StreamKey) -> Option<&Option<StreamPosition>> {
         self.unsaved.get(key)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &StreamPosition> {
+        self.unsaved.values().flatten()
     }
 
     pub(crate) fn bytes(&self) -> u64 {

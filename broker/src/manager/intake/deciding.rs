@@ -16,7 +16,11 @@ use crate::manager::shedding::Lot;
 use crate::time::Time;
 
 /// The most that the records which follow a group's messages take, apart from a stream's outcomes.
-const TRAILER_BYTES: usize = 1024;
+const TRAILER_BYTES: usize = 1280;
+/// Under a catch-up rate, a forwarder's turn is worth this much of it.
+const CATCH_UP_TURN: Duration = Duration::from_millis(10);
+/// So often, a forwarder that must wait hears that the link still works.
+const REASSURE_EVERY: Duration = Duration::from_millis(500);
 
 /// A message, or an atomic batch.
 pub(crate) type Unit<'a> = vec_deque::Iter<'a, Envelope>;
@@ -36,6 +40,10 @@ pub(crate) struct Stall {
     pub(crate) patience: Option<Duration>,
     /// The queue that is in the way, if the destination has several.
     pub(crate) queue: Option<usize>,
+}
+
+impl Stall {
+    const BUSY: Self = Self { obstacle: Obstacle::Busy, patience: None, queue: None };
 }
 
 /// A queue, or the queues and sessions behind the topics.
@@ -98,22 +106,33 @@ impl Intake {
         let mut turns: VecDeque<_> = self.deciding.drain(..).collect();
         while let Some(peer) = turns.pop_front() {
             let Some(stream) = self.streams.get_mut(&peer) else { continue };
-            let mut round = Round { stream, destination, commons, logged: false };
+            let pacer = self.catch_up.as_deref_mut().filter(|_| stream.is_forwarder());
+            let allowed = pacer.as_ref().map_or(u64::MAX, |pacer| match pacer.ready_at() <= commons.now {
+                true => pacer.amount_in(CATCH_UP_TURN),
+                false => 0,
+            });
+            let mut round = Round { stream, destination, commons, allowed, decided: 0, logged: false };
             let stalled = round.decide_frame().err();
             round.close_group();
+            let decided = round.decided;
+            let next_turn = pacer.map(|pacer| {
+                pacer.spend(decided, commons.now);
+                pacer.ready_at()
+            });
             stream.answers.seal(destination.close_round(commons), || commons.journal.gate());
             if !stream.answers.is_empty() || stream.closing.is_some() {
                 self.answering.insert(peer);
             }
             if let Some(stall) = stalled {
-                if stall.obstacle != Obstacle::Busy {
+                let next_turn = next_turn.filter(|_| decided >= allowed);
+                if stall.obstacle != Obstacle::Busy || next_turn.is_some() {
                     stream.window.narrow(&mut commons.budget);
-                    stream.waiting.front().into_iter().for_each(|first| {
-                        needs.wake_by(deadline(stream, first.arrived, &stall));
-                    });
+                    let look_again = keep_waiting(stream, &stall, destination, commons);
+                    [look_again, next_turn].into_iter().flatten().for_each(|time| needs.wake_by(time));
                 }
                 stream.settle_in(&mut commons.budget);
-                needs.resources |= stall.obstacle != Obstacle::Full(ErrorCode::QueueFull);
+                needs.resources |=
+                    stall.obstacle != Obstacle::Full(ErrorCode::QueueFull) && next_turn.is_none();
                 self.deciding.insert(peer);
             } else if !stream.waiting.is_empty() {
                 turns.push_back(peer);
@@ -130,11 +149,40 @@ fn deadline(stream: &Stream, arrived: Time, stall: &Stall) -> Time {
     stall.patience.map_or(Time::default(), |patience| arrived.max(stream.admitted_at) + patience)
 }
 
+/// Says when to look at a stalled stream again. A forwarder has no deadline, and is told why it waits.
+fn keep_waiting(
+    stream: &mut Stream,
+    stall: &Stall,
+    destination: &impl Destination,
+    commons: &mut Commons,
+) -> Option<Time> {
+    let arrived = stream.waiting.front()?.arrived;
+    if !stream.is_forwarder() {
+        return Some(deadline(stream, arrived, stall));
+    }
+    let due = arrived.max(stream.admitted_at).max(stream.reassured_at) + REASSURE_EVERY;
+    if commons.now < due {
+        return Some(due);
+    }
+    let detail = match stall.obstacle {
+        Obstacle::Full(code) => destination.explain(code, stall.queue, commons),
+        Obstacle::Busy => String::new(),
+    };
+    if let Some(blank) = stream.answers.blank(stream.peer, detail, stream.window.announced()) {
+        commons.send(stream.peer, blank);
+    }
+    stream.reassured_at = commons.now;
+    Some(commons.now + REASSURE_EVERY)
+}
+
 /// One stream's run of decisions.
 struct Round<'a, D> {
     stream: &'a mut Stream,
     destination: &'a mut D,
     commons: &'a mut Commons,
+    /// How many messages it may decide, and how many it has.
+    allowed: u64,
+    decided: u64,
     /// Whether messages were logged that no `Accepted` record follows yet.
     logged: bool,
 }
@@ -142,7 +190,7 @@ struct Round<'a, D> {
 impl<D: Destination> Round<'_, D> {
     fn decide_frame(&mut self) -> Result<(), Stall> {
         if self.stream.answers.is_full() {
-            return Err(Stall { obstacle: Obstacle::Busy, patience: None, queue: None });
+            return Err(Stall::BUSY);
         }
         let Some(mut waiting) = self.stream.waiting.pop_front() else { return Ok(()) };
         let Waiting { arrived, content, .. } = &mut waiting;
@@ -162,6 +210,9 @@ impl<D: Destination> Round<'_, D> {
     }
 
     fn decide_stub(&mut self, count: u32, first: &Need, arrived: Time) -> Result<(), Stall> {
+        if self.allowed == 0 {
+            return Err(Stall::BUSY);
+        }
         if let Err(stall) = self.destination.has_room_for(first, self.stream.stalled_at, self.commons) {
             let code = self.give_up(&stall, arrived).ok_or(stall)?;
             if D::IS_UNIFORM {
@@ -182,6 +233,21 @@ impl<D: Destination> Round<'_, D> {
     ) -> Result<(), Stall> {
         while !messages.is_empty() {
             let count = if atomic { messages.len() } else { 1 };
+            if self.decided >= self.allowed {
+                return Err(Stall::BUSY);
+            }
+            if count == 1
+                && self.stream.is_forwarder()
+                && messages.pop_front_if(|first| first.is_void()).is_some()
+            {
+                self.stream.answer(
+                    1,
+                    Outcome::Refused(ErrorCode::Void),
+                    max_outcome_runs(self.commons),
+                    String::new,
+                );
+                continue;
+            }
             match self.destination.plan(messages.range(..count), self.stream.lot(), self.commons) {
                 Ok((plan, log_bytes)) => self.admit(messages.range(..count), plan, log_bytes),
                 Err(Hitch::Never(code, detail)) => self.refuse(count as u32, code, Some(detail), None),
@@ -192,6 +258,7 @@ impl<D: Destination> Round<'_, D> {
                 }
             }
             messages.drain(..count);
+            self.decided += count as u64;
             if self.logged && !self.fits(0) {
                 self.close_group();
             }
@@ -202,7 +269,8 @@ impl<D: Destination> Round<'_, D> {
     /// The refusal for a message that has waited long enough.
     fn give_up(&self, stall: &Stall, arrived: Time) -> Option<ErrorCode> {
         let Obstacle::Full(code) = stall.obstacle else { return None };
-        (deadline(self.stream, arrived, stall) <= self.commons.now).then_some(code)
+        let is_late = deadline(self.stream, arrived, stall) <= self.commons.now;
+        (is_late && !self.stream.is_forwarder()).then_some(code)
     }
 
     /// Messages share a batch with the record of their stream's position. Otherwise a crash could keep the one

@@ -1,6 +1,7 @@
 //! The streams that feed one destination: opening them, answering them and ending them.
 
 mod deciding;
+mod resuming;
 mod stream;
 mod window;
 
@@ -8,14 +9,18 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use indexmap::IndexSet;
-use mq_protocol::frame::{Continuity, Publish, StreamOpened, Ticket};
+use mq_log::Position;
+use mq_protocol::frame::{Continuity, Publish, Statement, StreamOpened, Ticket};
 
 pub(crate) use self::deciding::{Destination, Hitch, Stall, Unit, max_trailer_bytes};
+use self::resuming::Resumption;
 use self::stream::Breach;
 pub(crate) use self::stream::Stream;
-use super::commons::Commons;
+use super::commons::{Commons, Obstacle};
 use super::io::{Lookup, Peer};
-use crate::format::Record;
+use super::origins::describe;
+use super::pacing::Pacer;
+use crate::format::{GapCause, Record, StreamPosition};
 use crate::time::Time;
 
 #[derive(Debug, Default)]
@@ -26,9 +31,15 @@ pub(crate) struct Intake {
     answering: IndexSet<Peer>,
     /// How many streams there have been.
     opened: u64,
+    /// Holds all forwarders together to a rate.
+    catch_up: Option<Box<Pacer>>,
 }
 
 impl Intake {
+    pub(crate) fn new(catch_up_rate: Option<u64>) -> Self {
+        Self { catch_up: catch_up_rate.map(|rate| Pacer::new(rate).into()), ..Self::default() }
+    }
+
     pub(crate) fn add(&mut self, mut stream: Stream) {
         self.opened += 1;
         stream.ordinal = self.opened;
@@ -43,6 +54,10 @@ impl Intake {
         self.streams.keys().copied()
     }
 
+    pub(crate) fn positions(&self) -> impl Iterator<Item = &StreamPosition> {
+        self.streams.values().map(|stream| &stream.position)
+    }
+
     pub(crate) fn has_undecided(&self) -> bool {
         !self.deciding.is_empty()
     }
@@ -53,36 +68,59 @@ impl Intake {
     }
 
     /// Finishes opening a stream, now that its position is looked up.
-    pub(crate) fn found(&mut self, peer: Peer, found: Lookup, store: u64, commons: &mut Commons) {
+    pub(crate) fn found(&mut self, peer: Peer, found: Lookup, queue: &str, commons: &mut Commons) {
         let Some(stream) = self.streams.get_mut(&peer) else { return };
         let Some(request) = stream.opening.take() else { return };
-        let progress = request.progress;
-        let continuity = match (&found.position, request.ticket) {
-            (Some(position), _) if position.next() < progress.stored => Continuity::Gap,
-            (Some(_), _) => Continuity::Known,
-            (None, Some(ticket)) if stream.key.is_some() => match found.horizon {
-                _ if ticket.store != store => Continuity::OtherStore,
-                Some(horizon) if ticket.time <= horizon.0 => Continuity::Lapsed,
-                _ if progress.stored > 0 => Continuity::Gap,
-                _ => Continuity::New,
-            },
-            (None, _) => Continuity::New,
-        };
-        if continuity == Continuity::Gap {
-            let (origin, queue) = (&request.origin, &*request.destination);
-            tracing::warn!(?origin, queue, "a sender holds receipts for messages that this store lacks");
+        let Resumption { position, continuity, start, gap } =
+            resuming::resume(&request, found, queue, commons.store_id, commons.now);
+        stream.position = position;
+        stream.start_at(start);
+        let (origin, mut gate) = (&request.origin, Position::ZERO);
+        match gap.zip(stream.key.as_ref()).filter(|(gap, _)| gap.cause != GapCause::ReceiverCrashed) {
+            Some((gap, key)) => {
+                let manager = &commons.settings.name;
+                commons.report_gap(format!("{origin:?} to {queue}@{manager}: {}", describe(&gap)));
+                // Once it has its answer, the sender forgets what shows the gap. A position that is set back waits
+                // for the sender's next frame, in case the request was a stale one from an earlier life.
+                let can_log = !matches!(commons.can_log(0, true), Err(Obstacle::Full(_)));
+                if gap.cause != GapCause::SenderRestored && can_log {
+                    let mark = (Cow::Borrowed(&**key), Cow::Borrowed(&stream.position));
+                    commons.journal.append(&Record::Marked(mark), &[]);
+                    commons.stash(key.clone(), Some(stream.position.clone()));
+                    gate = commons.journal.gate();
+                }
+            }
+            None if continuity == Continuity::Gap => {
+                tracing::warn!(?origin, queue, "a sender holds receipts for messages that this store lacks");
+            }
+            None => {}
         }
-        stream.position = found.position.unwrap_or_default();
-        stream.position.touched = commons.now;
-        let given_up = if continuity == Continuity::Lapsed { progress.sent } else { 0 };
-        stream.start_at(progress.confirmed.max(given_up));
-        commons.send(peer, StreamOpened::new(peer.handle, Ticket::new(store, commons.now.0), continuity));
+        let opened = StreamOpened::new(peer.handle, Ticket::new(commons.store_id, commons.now.0), continuity);
+        if gate == Position::ZERO {
+            commons.send(peer, opened);
+        } else {
+            stream.greeting = Some((gate, opened));
+            self.answering.insert(peer);
+        }
     }
 
     pub(crate) fn publish(&mut self, peer: Peer, frame: Publish, now: Time) -> Result<(), Breach> {
         let Some(stream) = self.streams.get_mut(&peer) else { return Ok(()) };
         self.deciding.insert(peer);
         stream.receive(frame, now)
+    }
+
+    /// Notes a forwarder's own accounts, for the next checkpoint.
+    pub(crate) fn state(&mut self, peer: Peer, statement: Statement, commons: &mut Commons) {
+        let Some(Stream { key: Some(key), position, .. }) = self.streams.get_mut(&peer).map(|own| &mut **own)
+        else {
+            return;
+        };
+        if let Some(ledger) = &mut position.ledger {
+            ledger.state(statement);
+            position.touched = commons.now;
+            commons.stash(key.clone(), Some(position.clone()));
+        }
     }
 
     /// Ends a stream once all that it has sent is answered.
@@ -101,12 +139,13 @@ impl Intake {
         self.answering.swap_remove(&peer);
         commons.budget.waiting -= stream.waiting_bytes;
         stream.window.lift(&mut commons.budget);
+        let is_over = stream.closing == Some(stream.position.next()) && !stream.is_forwarder();
         let Some(key) = stream.key else { return };
         commons.positions.owners.remove(&key);
         if stream.opening.is_some() {
             return;
         }
-        if stream.closing == Some(stream.position.next()) && stream.position.next() > 0 {
+        if is_over && stream.position.next() > 0 {
             if durable {
                 commons.journal.append(&Record::Retired(Cow::Borrowed(&key)), &[]);
             }
@@ -131,12 +170,16 @@ impl Intake {
         let mut finished = Vec::new();
         self.answering.retain(|&peer| {
             let Some(stream) = self.streams.get_mut(&peer) else { return false };
+            if let Some((_, opened)) = stream.greeting.take_if(|(gate, _)| *gate <= commons.journal.synced())
+            {
+                commons.send(peer, opened);
+            }
             while let Some(mut receipts) = stream.answers.pop(commons.journal.synced()) {
                 receipts.window = stream.window.announced();
                 commons.send(peer, receipts);
             }
             finished.extend(stream.closing.filter(|_| stream.is_answered()).map(|_| peer));
-            !stream.answers.is_empty()
+            !stream.answers.is_empty() || stream.greeting.is_some()
         });
         for peer in finished {
             self.remove(peer, durable, commons);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use mq_log::Position;
-use mq_protocol::frame::{Envelope, OpenStream, OutcomeRun, Publish, Receipts};
+use mq_protocol::frame::{Envelope, OpenStream, OutcomeRun, Publish, Receipts, StreamOpened};
 use mq_protocol::{MAX_BATCH, Outcome, Receipt};
 
 use super::window::Window;
@@ -56,7 +56,9 @@ pub(crate) struct Stream {
     /// Absent if the sender wants no position kept.
     pub(crate) key: Option<Arc<StreamKey>>,
     /// The request, until the position has been looked up.
-    pub(super) opening: Option<Box<OpenStream>>,
+    pub(crate) opening: Option<Box<OpenStream>>,
+    /// The answer to that, while it waits for a sync.
+    pub(super) greeting: Option<(Position, StreamOpened)>,
     pub(super) position: StreamPosition,
     pub(super) position_changed: bool,
     /// The number that the next frame must begin with.
@@ -70,6 +72,8 @@ pub(crate) struct Stream {
     pub(super) waiting_bytes: u64,
     pub(super) window: Window,
     pub(super) admitted_at: Time,
+    /// When a forwarder was last told that it must wait.
+    pub(super) reassured_at: Time,
     /// The queue that last held it up, if its destination has several.
     pub(super) stalled_at: Option<usize>,
     pub(super) answers: Answers,
@@ -84,6 +88,7 @@ impl Stream {
             ordinal: 0,
             key,
             opening: Some(Box::new(request)),
+            greeting: None,
             position: StreamPosition::default(),
             position_changed: false,
             expected: 0,
@@ -93,6 +98,7 @@ impl Stream {
             waiting_bytes: 0,
             window: Window::default(),
             admitted_at: Time::default(),
+            reassured_at: Time::default(),
             stalled_at: None,
             answers: Answers::default(),
             closing: None,
@@ -110,6 +116,11 @@ impl Stream {
         self.ordinal.rotate_right(24) ^ self.position.next()
     }
 
+    /// Whether its sender keeps what is not answered, and so would rather wait than be refused.
+    pub(super) fn is_forwarder(&self) -> bool {
+        self.position.ledger.is_some()
+    }
+
     pub(super) fn is_idle(&self) -> bool {
         self.waiting.is_empty() && self.answers.frames.is_empty()
     }
@@ -121,7 +132,7 @@ impl Stream {
 
     /// Takes in a frame. Messages that were decided before get their original answers.
     pub(super) fn receive(&mut self, frame: Publish, now: Time) -> Result<(), Breach> {
-        if self.opening.is_some() {
+        if self.opening.is_some() || self.greeting.is_some() {
             return Err(Breach("came before StreamOpened; wait for that first".to_owned()));
         }
         if frame.confirmed > self.answers.next && self.is_idle() {
@@ -243,6 +254,11 @@ impl Answers {
 
     pub(super) fn is_empty(&self) -> bool {
         self.frames.is_empty()
+    }
+
+    /// A frame that answers nothing, unless others wait to go.
+    pub(super) fn blank(&self, peer: Peer, detail: String, window: Option<u32>) -> Option<Receipts> {
+        self.is_empty().then(|| Receipts::new(peer.handle, self.next, Vec::new(), detail, window))
     }
 
     pub(super) fn push(&mut self, peer: Peer, count: u32, outcome: Outcome, detail: impl FnOnce() -> String) {

@@ -129,7 +129,7 @@ impl Queue {
             role,
             name,
             contents: Contents::default(),
-            intake: Intake::default(),
+            intake: Intake::new(settings.catch_up_rate),
             meter: None,
             shedder: settings.shed.clone().map(|shed| Box::new(Shedder::new(shed))),
             draws: Draws::default(),

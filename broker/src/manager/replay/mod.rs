@@ -39,7 +39,7 @@ pub(crate) struct Replay {
 
 impl Replay {
     pub(crate) fn new(mut manager: Manager, meta: &Meta, source: Arc<dyn Source>) -> Self {
-        (manager.store_id, manager.wall_offset) = (meta.store_id, meta.wall_offset);
+        (manager.commons.store_id, manager.wall_offset) = (meta.store_id, meta.wall_offset);
         (manager.commons.now, manager.commons.next_sequence) = (meta.time, meta.next_sequence);
         manager.checkpoints.number = meta.number;
         Self {
@@ -140,6 +140,9 @@ impl Replay {
             Record::Shed { queue, drops } => {
                 let slot = self.touch(queue)?;
                 drops.iter().for_each(|dropped| self.manager.queues[slot].contents.accept_and_shed(dropped));
+            }
+            Record::Marked((key, position)) => {
+                self.manager.commons.stash(Arc::new(key.into_owned()), Some(position.into_owned()));
             }
             Record::Retired(key) => self.manager.commons.stash(Arc::new(key.into_owned()), None),
             Record::Changed { .. } => {}

@@ -1,0 +1,79 @@
+//! Compares what a sender says of its stream with what the manager remembers, and finds the gaps.
+
+use mq_protocol::frame::{Continuity, OpenStream};
+
+use crate::format::{Gap, GapCause, Ledger, StreamPosition};
+use crate::manager::io::Lookup;
+use crate::time::Time;
+
+/// How a stream goes on.
+pub(super) struct Resumption {
+    pub(super) position: StreamPosition,
+    pub(super) continuity: Continuity,
+    /// The number of the next message to come.
+    pub(super) start: u64,
+    /// One that was found now. The position's ledger has it too.
+    pub(super) gap: Option<Gap>,
+}
+
+pub(super) fn resume(request: &OpenStream, found: Lookup, queue: &str, store: u64, now: Time) -> Resumption {
+    let continuity = continuity(request, &found, store);
+    let progress = request.progress;
+    let start = progress.confirmed.max(if continuity == Continuity::Lapsed { progress.sent } else { 0 });
+    let gap = request.forwarder.and_then(|_| gap(request, &found, continuity, start, now));
+    let mut position = found.position.unwrap_or_default();
+    position.touched = now;
+    if let Some(forwarder) = request.forwarder {
+        let mut ledger = position.ledger.take().unwrap_or_else(|| Ledger::new(queue, forwarder, now).into());
+        if ledger.epoch != request.epoch {
+            position.restart(start);
+        }
+        (ledger.origin, ledger.epoch) = (request.origin.clone(), request.epoch);
+        gap.into_iter().for_each(|gap| ledger.note(gap));
+        position.ledger = Some(ledger);
+    }
+    Resumption { position, continuity, start, gap }
+}
+
+/// Whether the position is that of another epoch, in which the forwarder came further than it now says. A
+/// forwarder ends an epoch before it begins the next, so its store was put back in time.
+fn went_back(request: &OpenStream, position: &StreamPosition) -> bool {
+    position.ledger.as_ref().is_some_and(|ledger| ledger.epoch != request.epoch)
+        && position.next() > request.progress.confirmed
+}
+
+fn continuity(request: &OpenStream, found: &Lookup, store: u64) -> Continuity {
+    let progress = request.progress;
+    match (&found.position, request.ticket.filter(|_| request.epoch != 0)) {
+        (Some(position), _) if went_back(request, position) && progress.sent > progress.confirmed => {
+            Continuity::Lapsed
+        }
+        (_, Some(ticket)) if ticket.store != store => Continuity::OtherStore,
+        (Some(position), _) if position.next() < progress.stored => Continuity::Gap,
+        (Some(_), _) => Continuity::Known,
+        (None, Some(ticket)) if found.horizon.is_some_and(|horizon| ticket.time <= horizon.0) => {
+            Continuity::Lapsed
+        }
+        (None, Some(_)) if progress.stored > 0 => Continuity::Gap,
+        (None, _) => Continuity::New,
+    }
+}
+
+fn gap(request: &OpenStream, found: &Lookup, continuity: Continuity, start: u64, now: Time) -> Option<Gap> {
+    let next = found.position.as_ref().map_or(0, StreamPosition::next);
+    let between =
+        |cause, first, end: u64| (first < end).then(|| Gap { cause, first, count: end - first, found: now });
+    match (&found.position, continuity) {
+        (Some(position), _) if went_back(request, position) => between(GapCause::SenderRestored, start, next),
+        (_, Continuity::OtherStore) => between(GapCause::OtherStore, next, start),
+        (_, Continuity::Gap) => between(GapCause::ReceiverRestored, next, start),
+        (None, Continuity::New) if request.ticket.is_none() => {
+            let earlier = found.namesake.as_ref()?;
+            let count = earlier.ledger.as_ref()?.statement().held;
+            Some(Gap { cause: GapCause::SenderReplaced, first: earlier.next(), count, found: now })
+        }
+        (_, Continuity::Lapsed) => None,
+        _ if request.ticket.is_none() => between(GapCause::OtherStore, next, start),
+        _ => between(GapCause::ReceiverCrashed, next, start),
+    }
+}
