@@ -1,4 +1,4 @@
-//! Starts and stops the managers and listeners of one process.
+//! Starts and stops the managers, listeners and links of one process.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::listener::{Hub, native};
 use crate::runtime::{self, Access, DataDir, Ending};
-use crate::{Config, Error};
+use crate::{Config, Error, link};
 
 /// A running broker. Dropping it starts a clean stop that nobody waits for.
 #[derive(Debug)]
@@ -65,10 +65,12 @@ impl Broker {
         if let Some(address) = native_addr {
             tracing::info!("listening on {address}");
         }
+        let links = link::start(&hub, &stopping);
         // Connections outlive the managers, so that the last receipts reach their senders.
         let supervisor = tokio::spawn(async move {
             let outcome = join(tasks).await;
             hang_up.cancel();
+            links.join_all().await;
             if let Some(listening) = listening {
                 drop(listening.await);
             }

@@ -17,9 +17,11 @@
 //! `docs/architecture.md` is a map of the parts.
 
 mod broker;
+mod compression;
 mod config;
 mod error;
 mod format;
+mod link;
 mod listener;
 mod manager;
 pub mod offline;

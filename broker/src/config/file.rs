@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::routes::Topic;
 use super::values::{Any, Limit, Positive, Size};
-use super::{ConfigError, WhenFull, pools, shed, sizing};
+use super::{ConfigError, WhenFull, channels, pools, shed, sizing};
 use crate::format::Overflow;
 
 #[derive(Debug, Default, Deserialize)]
@@ -42,6 +42,7 @@ pub(super) struct Manager {
     pub(super) sessions: Sessions,
     pub(super) queues: IndexMap<String, Queue>,
     pub(super) pools: IndexMap<String, pools::Table>,
+    pub(super) channels: IndexMap<String, channels::Table>,
 }
 
 #[derive(Debug, Default, Deserialize)]

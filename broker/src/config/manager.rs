@@ -8,7 +8,7 @@ use mq_sizing::units::{format_bytes, format_count};
 use mq_sizing::{QueueShape, Storage};
 
 use super::settings::{ManagerSettings, MemoryShares, Resends, Reservation, SPARE_SEGMENTS};
-use super::{ConfigError, QueueSettings, file, pools, queue, routes, sessions};
+use super::{ConfigError, QueueSettings, channels, file, pools, queue, routes, sessions};
 
 const DEFAULT_MEMORY: u64 = 256 << 20;
 const MIN_MEMORY: u64 = 4 << 20;
@@ -53,6 +53,7 @@ pub(super) fn resolve(
         ));
     }
     let mut queues = queues(table, segment_bytes)?;
+    let channels = channels::resolve(&table.channels, name)?;
     let settings = ManagerSettings {
         name: name.to_owned(),
         memory,
@@ -66,7 +67,8 @@ pub(super) fn resolve(
             per_user: table.resends.per_user.map_or(Some(DEFAULT_POSITIONS_PER_USER), |limit| limit.0),
         },
         strict,
-        pools: pools::resolve(&table.pools, &mut queues)?,
+        pools: pools::resolve(&table.pools, &mut queues, &channels)?,
+        channels,
         queues,
         routes: routes::resolve(table)?.into(),
         sessions: sessions::resolve(&table.sessions, memory).map_err(|error| error.within("sessions"))?,

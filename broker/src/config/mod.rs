@@ -1,5 +1,6 @@
 //! Reads a configuration, and refuses one that the broker could not honour.
 
+mod channels;
 mod error;
 mod file;
 mod manager;
@@ -19,6 +20,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub(crate) use channels::{ChannelSettings, End};
 pub use error::ConfigError;
 use mq_protocol::DEFAULT_SERVER;
 pub(crate) use pools::PoolSettings;
@@ -137,13 +139,15 @@ impl Config {
             );
             settings.map_err(|error| error.within(&format!("managers.{name}")))
         });
+        let managers = managers.collect::<Result<Vec<_>, _>>()?;
+        channels::check(&managers)?;
         Ok(Self {
             data_dir,
             native: file.listen.native.as_deref().map(|text| address("listen.native", text)).transpose()?,
             max_message_bytes,
             max_connections: file.max_connections.map_or(Some(DEFAULT_MAX_CONNECTIONS), |limit| limit.0),
             heartbeat,
-            managers: managers.collect::<Result<_, _>>()?,
+            managers,
         })
     }
 }

@@ -5,11 +5,12 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use mq_protocol::check_name;
 use mq_sizing::shed::Objective;
-use mq_sizing::units::{format_duration, format_number};
+use mq_sizing::units::{format_bytes, format_duration, format_number};
 use serde::Deserialize;
 
-use super::values::Positive;
-use super::{ConfigError, QueueSettings, ShedSettings};
+use super::channels::planned_traffic;
+use super::values::{Bandwidth, Positive};
+use super::{ChannelSettings, ConfigError, QueueSettings, ShedSettings};
 
 const MAX_SERVERS: u64 = 4096;
 /// A pool is planned up to a hundred times a second.
@@ -23,6 +24,7 @@ pub(super) struct Table {
     objective: Option<String>,
     headroom: Option<f64>,
     servers: Option<Positive<u64>>,
+    bandwidth: Option<Positive<Bandwidth>>,
     window: Option<Positive<Duration>>,
 }
 
@@ -36,6 +38,8 @@ pub(crate) struct PoolSettings {
     pub(crate) headroom: f64,
     /// How many messages it works on at once. One that was not declared has as many as its queue has consumers.
     pub(crate) servers: Option<u64>,
+    /// If it is a link, the bytes a second that its queues' channels share.
+    pub(crate) bandwidth: Option<u64>,
     /// The span of the sums whose accuracy counts.
     pub(crate) window: Duration,
 }
@@ -44,11 +48,12 @@ pub(crate) struct PoolSettings {
 pub(super) fn resolve(
     tables: &IndexMap<String, Table>,
     queues: &mut IndexMap<String, QueueSettings>,
+    channels: &[ChannelSettings],
 ) -> Result<Vec<PoolSettings>, ConfigError> {
     let mut pools = Vec::new();
     for (name, table) in tables {
-        let pool =
-            declared(name, table, &pools, queues).map_err(|error| error.within(&format!("pools.{name}")))?;
+        let pool = declared(name, table, &pools, queues, channels)
+            .map_err(|error| error.within(&format!("pools.{name}")))?;
         pools.push(pool);
     }
     for (slot, (name, queue)) in queues.iter_mut().enumerate() {
@@ -63,6 +68,7 @@ pub(super) fn resolve(
                 objective: Objective::Utility,
                 headroom: 1.0,
                 servers: None,
+                bandwidth: None,
                 window: DEFAULT_WINDOW,
             });
         }
@@ -75,6 +81,7 @@ fn declared(
     table: &Table,
     earlier: &[PoolSettings],
     queues: &mut IndexMap<String, QueueSettings>,
+    channels: &[ChannelSettings],
 ) -> Result<PoolSettings, ConfigError> {
     check_name(name).map_err(|error| ConfigError::at("", error))?;
     let refuse = |key: &str, cause: &str| Err(ConfigError::at(key, cause));
@@ -85,6 +92,7 @@ fn declared(
         objective: objective.map_err(|error| ConfigError::at("objective", error))?,
         headroom: table.headroom.unwrap_or(1.0),
         servers: Some(table.servers.map_or(1, |servers| servers.0)),
+        bandwidth: table.bandwidth.map(|bandwidth| bandwidth.0.0),
         window: table.window.map_or(DEFAULT_WINDOW, |window| window.0),
     };
     let dry_runs: Vec<_> =
@@ -97,9 +105,41 @@ fn declared(
         refuse("window", "this is for objective = \"accuracy\"; remove it, or use that")
     } else if dry_runs.contains(&true) && dry_runs.contains(&false) {
         refuse("queues", "one plan covers all of these, so it cannot be a dry run for only some")
+    } else if table.servers.is_some() && table.bandwidth.is_some() {
+        refuse("servers", "a pool with a bandwidth is a link, and has no servers; remove one of the two")
+    } else if let Some(bandwidth) = pool.bandwidth {
+        check_link(&pool, bandwidth, queues, channels).map(|()| pool)
     } else {
         check_load(&pool, queues).map(|()| pool)
     }
+}
+
+/// A link's queues all need channels, and the lossless ones must fit. What compression saves cannot be known yet.
+fn check_link(
+    pool: &PoolSettings,
+    bandwidth: u64,
+    queues: &IndexMap<String, QueueSettings>,
+    channels: &[ChannelSettings],
+) -> Result<(), ConfigError> {
+    let mut lossless = 0.0;
+    for (index, (name, queue)) in pool.queues.iter().filter_map(|&slot| queues.get_index(slot)).enumerate() {
+        let Some(channel) = channels.iter().find(|own| own.from.server.is_none() && own.from.queue() == name)
+        else {
+            let cause =
+                format!("no channel forwards {name:?}, so it uses no bandwidth; add one, or leave it out");
+            return Err(ConfigError::at(format!("queues[{index}]"), cause));
+        };
+        lossless +=
+            planned_traffic(queue).filter(|_| !channel.terms.compress).map_or(0.0, |(_, bytes)| bytes);
+    }
+    if lossless < bandwidth as f64 * pool.headroom {
+        return Ok(());
+    }
+    let planned = format_bytes(lossless as u64);
+    let cause = format!(
+        "its lossless queues are sized for {planned}/s, and could never catch up; give more than that"
+    );
+    Err(ConfigError::at("bandwidth", cause))
 }
 
 /// Each plan may hold alone, and all of them together still ask for more than the servers can do.

@@ -7,7 +7,7 @@ use mq_sizing::Storage;
 use mq_sizing::units::{format_bytes, format_count, format_duration};
 use serde::Serialize;
 
-use super::{Config, ManagerSettings, PoolSettings, QueueSettings, ShedSettings};
+use super::{ChannelSettings, Config, ManagerSettings, PoolSettings, QueueSettings, ShedSettings};
 
 /// What a configuration reserves and enforces. Display it for people, or serialize it for programs.
 #[derive(Clone, Debug, Serialize)]
@@ -31,6 +31,17 @@ struct ManagerReport {
     max_message_bytes: usize,
     auto_create: bool,
     pools: Vec<PoolReport>,
+    channels: Vec<ChannelReport>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct ChannelReport {
+    name: String,
+    from: String,
+    to: String,
+    max_rate: Option<u64>,
+    bandwidth_bytes: Option<u64>,
+    compress: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -39,6 +50,7 @@ struct PoolReport {
     queues: Vec<String>,
     objective: String,
     servers: u64,
+    bandwidth_bytes: Option<u64>,
     headroom: f64,
 }
 
@@ -88,6 +100,7 @@ impl ManagerReport {
             max_message_bytes: manager.max_message_bytes,
             auto_create: manager.auto_create,
             pools: manager.pools.iter().filter_map(|pool| PoolReport::of(manager, pool)).collect(),
+            channels: manager.channels.iter().map(ChannelReport::of).collect(),
         }
     }
 }
@@ -100,8 +113,34 @@ impl PoolReport {
             queues: pool.queues.iter().map(|&slot| manager.queues.keys()[slot].clone()).collect(),
             objective: pool.objective.to_string(),
             servers: pool.servers?,
+            bandwidth_bytes: pool.bandwidth,
             headroom: pool.headroom,
         })
+    }
+}
+
+impl ChannelReport {
+    fn of(ChannelSettings { name, from, to, terms, .. }: &ChannelSettings) -> Self {
+        Self {
+            name: name.clone(),
+            from: from.to_string(),
+            to: to.to_string(),
+            max_rate: terms.max_rate,
+            bandwidth_bytes: terms.bandwidth,
+            compress: terms.compress,
+        }
+    }
+}
+
+impl fmt::Display for ChannelReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "  channel {}: from {} to {}", self.name, self.from, self.to)?;
+        let terms = [
+            self.compress.then(|| "compressed".to_owned()),
+            self.max_rate.map(|rate| format!("at most {} messages/s", format_count(rate))),
+            self.bandwidth_bytes.map(|bytes| format!("at most {}/s", format_bytes(bytes))),
+        ];
+        terms.into_iter().flatten().try_for_each(|term| write!(f, ", {term}"))
     }
 }
 
@@ -176,13 +215,13 @@ impl fmt::Display for ManagerReport {
             format_bytes(self.segment_bytes.into())
         )?;
         write!(f, "\n  messages of up to {}", format_bytes(self.max_message_bytes as u64))?;
-        for PoolReport { name, queues, objective, servers, headroom } in &self.pools {
+        for PoolReport { name, queues, objective, servers, bandwidth_bytes, headroom } in &self.pools {
             let (queues, usable) = (queues.join(", "), 100.0 * headroom);
-            write!(
-                f,
-                "\n  pool {name}: {queues} share {usable:.0}% of {servers} server(s), for {objective}"
-            )?;
+            let capacity = bandwidth_bytes
+                .map_or(format!("{servers} server(s)"), |bytes| format!("{}/s", format_bytes(bytes)));
+            write!(f, "\n  pool {name}: {queues} share {usable:.0}% of {capacity}, for {objective}")?;
         }
+        self.channels.iter().try_for_each(|channel| write!(f, "\n{channel}"))?;
         if self.auto_create {
             write!(f, "\n  other queues are created on first use")?;
         }

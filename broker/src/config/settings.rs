@@ -9,7 +9,7 @@ use mq_routing::Index;
 use mq_sizing::{BufferSize, Plan, QueueShape, Storage};
 use serde::Deserialize;
 
-use super::{AutoSizing, PoolSettings, SessionSettings, ShedSettings};
+use super::{AutoSizing, ChannelSettings, PoolSettings, SessionSettings, ShedSettings};
 
 const MIB: u64 = 1 << 20;
 
@@ -33,6 +33,7 @@ pub(crate) struct ManagerSettings {
     /// Each leads to a queue's place among those.
     pub(crate) routes: Arc<Index<usize>>,
     pub(crate) pools: Vec<PoolSettings>,
+    pub(crate) channels: Vec<ChannelSettings>,
     pub(crate) sessions: SessionSettings,
 }
 

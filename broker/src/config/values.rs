@@ -28,6 +28,10 @@ pub(super) struct Limit<T>(pub(super) Option<T>);
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Size(pub(super) u64);
 
+/// Bytes a second.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Bandwidth(pub(super) u64);
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Percentile(pub(super) f64);
 
@@ -77,6 +81,26 @@ impl Quantity for u64 {
 impl Quantity for Size {
     fn read(value: &Value) -> Result<Self, String> {
         units::parse_bytes(&text(value, "\"256MiB\"")?).map(Self).map_err(|error| error.to_string())
+    }
+
+    fn is_zero(&self) -> bool {
+        self.0 == 0
+    }
+}
+
+impl Quantity for Bandwidth {
+    fn read(value: &Value) -> Result<Self, String> {
+        const FORM: &str = "\"64KiB/s\" or \"2Mbit/s\"";
+        let text = text(value, FORM)?;
+        // "2Mb/s" is meant as bits as often as not.
+        let size = text.trim().strip_suffix("/s").filter(|size| !size.ends_with('b'));
+        let read = |size: &str| match size.strip_suffix("bit") {
+            Some(bits) => units::parse_bytes(&format!("{bits}B")).map(|bits| bits / 8).ok(),
+            None => units::parse_bytes(size).ok(),
+        };
+        size.and_then(read)
+            .map(Self)
+            .ok_or_else(|| format!("{text:?} is not a bandwidth; write one such as {FORM}"))
     }
 
     fn is_zero(&self) -> bool {

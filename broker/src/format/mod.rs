@@ -11,6 +11,7 @@ mod ledger;
 mod record;
 mod saved;
 mod session;
+mod stamps;
 mod stream;
 
 pub(crate) use drops::{DropCount, Drops, Reason};
@@ -25,6 +26,7 @@ pub(crate) use session::{
     ListedPage, Overflow, SavedSession, SavedSubscription, SessionChange, SessionChanges, SessionTotals,
     Terms, is_temporary, session_key, session_name, shares_records,
 };
+pub(crate) use stamps::{Bookmark, Stamps};
 pub(crate) use stream::{StreamKey, StreamMark, StreamPosition};
 
 /// The version of these formats, which the store states. A release that raises it must save a checkpoint before
@@ -62,6 +64,13 @@ mod weight {
         let bits = u32::deserialize(input)? ^ Weight::ONE.to_bits();
         Weight::from_bits(bits).ok_or_else(|| D::Error::custom("this is no weight"))
     }
+}
+
+/// A short stand-in for a value, which is the same in every release.
+pub(crate) fn digest(value: &impl serde::Serialize) -> [u8; 16] {
+    let mut encoded = Vec::new();
+    encode_into(value, &mut encoded);
+    siphasher::sip128::SipHasher24::new().hash(&encoded).as_bytes()
 }
 
 /// Appends a value's encoding.

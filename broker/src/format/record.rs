@@ -6,7 +6,7 @@ use mq_protocol::Weight;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{Change, Drops, EntryId, Extensions, SessionChange, StreamKey, StreamMark};
+use super::{Bookmark, Change, Drops, EntryId, Extensions, SessionChange, StreamKey, StreamMark};
 use crate::time::Time;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -51,6 +51,14 @@ pub(crate) enum Record<'a> {
     },
     /// A stream's position has changed with no message.
     Marked(StreamMark<'a>),
+    /// A queue's channel has come this far, and takes these messages under the numbers from `first` on.
+    Forwarding {
+        queue: &'a str,
+        bookmark: Bookmark,
+        first: u64,
+        ids: Vec<IdRun>,
+        extensions: Extensions,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -81,7 +89,15 @@ pub(crate) struct IdRun {
 }
 
 impl IdRun {
-    pub(crate) fn ids(self) -> impl Iterator<Item = EntryId> {
+    /// Adds an id to some runs.
+    pub(crate) fn extend(runs: &mut Vec<Self>, id: EntryId) {
+        match runs.last_mut() {
+            Some(last) if last.first.0 + u64::from(last.count) == id.0 => last.count += 1,
+            _ => runs.push(Self { first: id, count: 1 }),
+        }
+    }
+
+    pub(crate) fn ids(self) -> impl Iterator<Item = EntryId> + Clone {
         (self.first.0..self.first.0.saturating_add(self.count.into())).map(EntryId)
     }
 }

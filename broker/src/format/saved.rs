@@ -8,7 +8,8 @@ use mq_protocol::status::Books;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BANDS, Drops, EntryId, Extensions, Row, SessionChanges, SessionTotals, State, StreamKey, StreamPosition,
+    BANDS, Drops, EntryId, Extensions, Row, SessionChanges, SessionTotals, Stamps, State, StreamKey,
+    StreamPosition,
 };
 use crate::time::Time;
 
@@ -66,6 +67,8 @@ pub(crate) struct SavedQueue {
     pub(crate) unlogged: u64,
     pub(crate) held: Vec<SavedHeld>,
     pub(crate) traffic: Option<Box<Traffic>>,
+    /// If it has ever had a channel.
+    pub(crate) stamps: Option<Box<Stamps>>,
     pub(crate) extensions: Extensions,
 }
 

@@ -5,9 +5,8 @@ use std::collections::VecDeque;
 
 use mq_protocol::{ErrorCode, Outcome};
 use serde::{Deserialize, Serialize};
-use siphasher::sip128::SipHasher24;
 
-use super::{Extensions, Ledger, encode_into};
+use super::{Extensions, Ledger, digest};
 use crate::time::Time;
 
 /// A stream, and how far it has come.
@@ -23,9 +22,7 @@ pub(crate) struct StreamKey {
 
 impl StreamKey {
     pub(crate) fn new(user: &str, origin: &str, epoch: u64, destination: &str) -> Self {
-        let mut named = Vec::new();
-        encode_into(&(origin, epoch, destination), &mut named);
-        Self { user: user.to_owned(), digest: SipHasher24::new().hash(&named).as_bytes() }
+        Self { user: user.to_owned(), digest: digest(&(origin, epoch, destination)) }
     }
 
     /// A forwarder has one position for all its epochs, whatever it calls itself. No other origin is empty.

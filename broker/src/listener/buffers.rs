@@ -7,6 +7,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::Config;
 
+/// A frame that is longer than this needs a share of the RAM for large ones.
+pub(super) const LARGE_BYTES: usize = 128 << 10;
 /// So many connections at a time may have a full read buffer.
 const TURNS: usize = 16;
 /// Turns are held while a manager is congested, and one that stays so must not hold up the others' clients.

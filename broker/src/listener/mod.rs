@@ -2,6 +2,7 @@
 
 mod buffers;
 pub(crate) mod native;
+mod router;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -11,7 +12,9 @@ use mq_protocol::status::{self, ArrivalsQuery, OriginsQuery, SessionsQuery, Stat
 use mq_protocol::{Address, ErrorCode, Fault, MAX_DESCRIPTOR_BYTES, MAX_FRAME_BYTES};
 
 use self::buffers::Buffers;
+pub(crate) use self::router::Router;
 use crate::Config;
+use crate::link::Board;
 use crate::manager::io::ConnectionId;
 use crate::runtime::ManagerHandle;
 
@@ -20,8 +23,9 @@ use crate::runtime::ManagerHandle;
 pub(crate) struct Hub {
     /// The first is the default.
     managers: Vec<ManagerHandle>,
-    heartbeat: Duration,
-    max_frame_bytes: u32,
+    pub(crate) heartbeat: Duration,
+    pub(crate) max_frame_bytes: u32,
+    pub(crate) board: Board,
     buffers: Buffers,
     max_connections: Option<u64>,
     connections: AtomicU64,
@@ -50,6 +54,7 @@ impl Hub {
             managers,
             heartbeat: config.heartbeat,
             max_frame_bytes: max_frame_bytes as u32,
+            board: Board::new(&config.managers),
             buffers: Buffers::new(config, max_frame_bytes),
             max_connections: config.max_connections,
             connections: AtomicU64::new(0),
@@ -58,9 +63,13 @@ impl Hub {
         }
     }
 
+    pub(crate) fn new_connection(&self) -> ConnectionId {
+        self.next_connection.fetch_add(1, Ordering::Relaxed)
+    }
+
     fn seat(self: &Arc<Self>) -> Result<Seat, Fault> {
         let before = self.connections.fetch_add(1, Ordering::Relaxed);
-        let seat = Seat { hub: self.clone(), id: self.next_connection.fetch_add(1, Ordering::Relaxed) };
+        let seat = Seat { hub: self.clone(), id: self.new_connection() };
         match self.max_connections {
             Some(max) if before >= max => {
                 let text =
@@ -137,7 +146,8 @@ impl Hub {
         status.uptime_seconds = self.started.elapsed().as_secs();
         status.connections = self.connections.load(Ordering::Relaxed);
         for manager in &self.managers {
-            if let Some((manager, queues)) = manager.status().await {
+            if let Some((mut manager, queues)) = manager.status().await {
+                self.board.annotate(&mut manager);
                 status.managers.push(manager);
                 status.queues.extend(queues);
             }

@@ -1,24 +1,23 @@
-//! Opens and ends streams and consumers, and leads their frames to their queues.
+//! Opens and ends streams, consumers and channels, and leads their frames to their queues.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use mq_protocol::frame::{
-    ClientFrame, Close, ConsumerOpened, EndSession, Handle, OpenConsumer, OpenSession, OpenStream, Publish,
-    Settle, Subscribe,
+    ClientFrame, Close, Closed, ConsumerOpened, EndSession, Handle, OpenChannel, OpenConsumer, OpenSession,
+    OpenStream, Publish, Receipts, Resend, Settle, StreamOpened, Subscribe,
 };
 use mq_protocol::{Address, ErrorCode, Fault, TOPICS};
 use mq_sizing::Storage;
 
 use super::Manager;
-use super::intake::Stream;
+use super::intake::{MAX_ORIGIN_BYTES, Stream};
 use super::io::{ConnectionId, DiskFault, Input, Lookup, Peer, ReadJob};
 use super::queue::{Failure, Needs, Queue, Role};
 use super::shedding::Meter;
 use crate::config::{AutoSizing, QueueSettings, TEMPORARY_GRACE};
 use crate::format::{StreamKey, is_temporary};
 
-const MAX_ORIGIN_BYTES: usize = 128;
 /// A manager takes one stream, consumer or queue for so many bytes of its memory budget.
 const BUDGET_PER_HANDLE: u64 = 4096;
 /// Past so many messages that wait to be offered to sessions, publishers wait too.
@@ -85,6 +84,15 @@ impl Manager {
             ClientFrame::Settle(settle) => {
                 let Some(slot) = self.wake(peer(settle.handle)) else { return };
                 return self.queues[slot].settle(peer(settle.handle), &settle, &mut self.commons);
+            }
+            ClientFrame::OpenChannel(open) => (peer(open.handle), self.open_channel(peer(open.handle), open)),
+            ClientFrame::StreamOpened(StreamOpened { handle, .. })
+            | ClientFrame::Receipts(Receipts { handle, .. })
+            | ClientFrame::Resend(Resend { handle, .. })
+            | ClientFrame::Closed(Closed { handle, .. }) => {
+                let Some(slot) = self.wake(peer(handle)) else { return };
+                self.queues[slot].hear(peer(handle), frame, &mut self.commons);
+                return self.forget_departed();
             }
             ClientFrame::Statement(statement) => {
                 let Some(&slot) = self.peers.get(&peer(statement.handle)) else { return };
@@ -180,6 +188,35 @@ impl Manager {
         self.agenda.activate(slot);
         self.commons.send(peer, ConsumerOpened::new(peer.handle));
         Ok(())
+    }
+
+    fn open_channel(&mut self, peer: Peer, request: OpenChannel) -> Result<(), Fault> {
+        for (what, name) in [("name", &request.name), ("destination", &request.destination)] {
+            let bad_name = |error| Fault::new(ErrorCode::BadName, format!("a channel's {what}: {error}"));
+            Address::parse(name).map_err(bad_name)?;
+        }
+        if Address::parse(&request.queue).is_ok_and(|address| address.is_temporary()) {
+            return Err(Fault::new(ErrorCode::BadName, "a temporary queue cannot be forwarded".to_owned()));
+        }
+        let slot = self.find_queue(&request.queue, true)?;
+        self.queues[slot].admits_channel(peer, &request.name, &self.commons)?;
+        if let Some(older) = self.queues[slot].link_peer() {
+            self.dismiss(
+                older,
+                Fault::new(ErrorCode::TakenOver, "a newer connection has this channel".to_owned()),
+            );
+        }
+        self.peers.insert(peer, slot);
+        self.queues[slot].open_channel(peer, request, &mut self.commons);
+        self.agenda.activate(slot);
+        Ok(())
+    }
+
+    /// Forgets the handles that their queues have ended.
+    pub(super) fn forget_departed(&mut self) {
+        for peer in self.commons.departed.drain(..) {
+            self.peers.remove(&peer);
+        }
     }
 
     /// The queue at an address, which is created if that is allowed.

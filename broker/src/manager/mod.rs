@@ -109,6 +109,10 @@ impl Manager {
         }
         manager.dead_letter = manager.host(DEAD_LETTER);
         manager.topics.slot = manager.host(TOPICS);
+        for channel in settings.channels.iter().filter(|channel| channel.from.server.is_none()) {
+            let slot = manager.host(channel.from.queue());
+            manager.queues[slot].declare_channel(&channel.name, channel.to.to_string());
+        }
         manager
     }
 
@@ -243,9 +247,7 @@ impl Manager {
         self.agenda.plan(slot, needs, self.commons.now);
         self.note_change(slot);
         self.parking.extend(self.queues[slot].has_parked().then_some(slot));
-        for peer in self.commons.departed.drain(..) {
-            self.peers.remove(&peer);
-        }
+        self.forget_departed();
         // It may have made the room that a topic's publisher waits for.
         if self.queues[slot].settings.routes > 0 && self.queues[self.topics.slot].intake.has_undecided() {
             self.agenda.activate(self.topics.slot);

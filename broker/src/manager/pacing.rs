@@ -7,6 +7,9 @@ use crate::time::Time;
 /// How much unused time may be made up for, so that late timers cost nothing.
 const CREDIT: Duration = Duration::from_millis(50);
 
+/// Many small things pass together this often, rather than each with a wake-up of its own.
+pub(crate) const TICK: Duration = Duration::from_millis(10);
+
 /// Anything may pass once all that passed before is paid for, however large it is.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Pacer {

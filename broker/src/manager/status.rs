@@ -31,6 +31,7 @@ impl Manager {
         status.disk_budget_bytes = settings.disk;
         status.disk_bytes = commons.segments.disk_bytes();
         (status.alarms, status.pools) = (self.alarms(), self.pools_status());
+        status.channels = self.queues.iter().filter_map(|(_, queue)| queue.channel_status(commons)).collect();
         (status, queues)
     }
 

@@ -43,6 +43,8 @@ impl Outlet {
                 BrokerFrame::Deliver(frame) => {
                     frame.deliveries.iter().map(|one| one.envelope.message.len()).sum()
                 }
+                BrokerFrame::Publish(frame) => frame.messages.iter().map(|one| one.message.len()).sum(),
+                BrokerFrame::Compressed(frame) => frame.deflated.len(),
                 BrokerFrame::Receipts(frame) => size_of_val(&*frame.runs),
                 BrokerFrame::Answer(frame) => frame.json.len(),
                 BrokerFrame::SessionOpened(frame) => {

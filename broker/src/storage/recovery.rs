@@ -82,7 +82,7 @@ impl Recovered {
         }
         let replayed = meta.position..log.appender.end();
         let manager = Manager::new(settings.clone(), log.appender, &log.segments, log.writer.last_segment());
-        let replay = Replay::new(manager, &meta, store.clone());
+        let replay = Replay::new(manager, &meta, random.u64(1..), store.clone());
         let (writer, reader, torn_bytes) = (log.writer, log.reader, log.torn_bytes);
         let mut recovered = Self { replay, writer, reader, store, replayed, torn_bytes, rebuilt: false };
 

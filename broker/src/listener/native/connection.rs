@@ -12,9 +12,8 @@ use tokio_util::sync::CancellationToken;
 use super::End;
 use super::inbound::Inbound;
 use super::outbound::Outbound;
-use super::router::Router;
 use crate::config::{MAX_HEARTBEAT, MIN_HEARTBEAT};
-use crate::listener::{Hub, Seat};
+use crate::listener::{Hub, Router, Seat};
 use crate::runtime::outlet;
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
@@ -86,7 +85,7 @@ async fn handshake(
 
 async fn listen(inbound: &mut Inbound<'_, impl AsyncRead + Unpin>, router: &Router<'_>) -> Result<(), End> {
     loop {
-        router.route(inbound.next().await?).await?;
+        router.route(inbound.next().await?).await.map_err(End::Goodbye)?;
         if router.outlet().is_full() {
             inbound.rest();
             router.outlet().has_room().await;

@@ -13,18 +13,16 @@ use tokio::time::{Instant, timeout};
 use tokio_util::codec::Decoder;
 
 use super::End;
-use crate::listener::buffers::Buffers;
+use crate::listener::buffers::{Buffers, LARGE_BYTES};
+use crate::listener::router::Received;
 
 /// A connection waits with a small buffer, and gets a full one only while there is more to read at once.
 const SMALL_BYTES: usize = 2 << 10;
-const FULL_BYTES: usize = 128 << 10;
+const FULL_BYTES: usize = LARGE_BYTES;
 /// While other large frames wait for RAM, one gets this long, and a second more for each so many bytes that come.
 const LARGE_GRACE: Duration = Duration::from_secs(3);
 const LARGE_BYTES_PER_SECOND: usize = 64 << 10;
 const LARGE_CHECK: Duration = Duration::from_secs(1);
-
-/// A frame, its length, and its share of the RAM for large frames if it needed one.
-pub(super) type Received = (ClientFrame, usize, Option<OwnedSemaphorePermit>);
 
 pub(super) struct Inbound<'a, R> {
     socket: R,

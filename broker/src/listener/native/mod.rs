@@ -3,7 +3,6 @@
 mod connection;
 mod inbound;
 mod outbound;
-mod router;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -8,7 +8,7 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::time::timeout;
 
 use super::End;
-use super::router::Router;
+use crate::listener::Router;
 use crate::manager::io::delivery_cost;
 use crate::runtime::Outflow;
 

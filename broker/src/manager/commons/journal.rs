@@ -107,10 +107,7 @@ impl Journal {
         let alike = |note: &&mut Note| Arc::ptr_eq(&note.queue, queue) && note.change == *change;
         let run = IdRun { first: id, count: 1 };
         match self.notes.last_mut().filter(alike).filter(|note| note.ids.len() < MAX_NOTE_RUNS) {
-            Some(note) => match note.ids.last_mut() {
-                Some(last) if last.first.0 + u64::from(last.count) == id.0 => last.count += 1,
-                _ => note.ids.push(run),
-            },
+            Some(note) => IdRun::extend(&mut note.ids, id),
             None => self.notes.push(Note { queue: queue.clone(), change: change.clone(), ids: vec![run] }),
         }
     }

@@ -20,6 +20,7 @@ pub(crate) use positions::Positions;
 pub(crate) use segments::{Pressure, Room, Segments};
 
 use super::io::{DiskFault, Effects, Job, Peer, ReadJob, WriteJob};
+use super::pacing::Pacer;
 use super::shedding::Servers;
 use crate::config::ManagerSettings;
 use crate::format::{Row, Share, StreamKey, StreamPosition, session_name};
@@ -40,6 +41,8 @@ pub(crate) enum Obstacle {
 pub(crate) struct Commons {
     pub(crate) settings: Arc<ManagerSettings>,
     pub(crate) store_id: u64,
+    /// Drawn at random for this start, for what its channels stamp.
+    pub(crate) epoch: u64,
     pub(crate) now: Time,
     pub(crate) next_sequence: u64,
     pub(crate) journal: Journal,
@@ -50,6 +53,8 @@ pub(crate) struct Commons {
     shares: BTreeMap<Position, Share>,
     /// Those of each declared pool.
     pub(crate) servers: Vec<Option<Servers>>,
+    /// The bandwidth of each that is a link.
+    pub(crate) lines: Vec<Option<Pacer>>,
     pub(crate) effects: Effects,
     /// Consumers that have closed, and hear so once their verdicts are durable.
     pub(crate) farewells: VecDeque<(Position, Peer)>,
@@ -75,8 +80,10 @@ impl Commons {
         Self {
             budget: Budget::new(&settings),
             servers: settings.pools.iter().map(|pool| pool.servers.map(Servers::new)).collect(),
+            lines: settings.pools.iter().map(|pool| pool.bandwidth.map(Pacer::new)).collect(),
             settings,
             store_id: 0,
+            epoch: 0,
             now: Time::default(),
             next_sequence: 0,
             journal,

@@ -11,14 +11,13 @@ use super::Intake;
 use super::stream::{Content, Stream, Waiting, window_bytes};
 use crate::format::{StreamMark, StreamPosition};
 use crate::manager::commons::{Commons, Obstacle};
+use crate::manager::pacing::TICK;
 use crate::manager::queue::{Need, Needs};
 use crate::manager::shedding::Lot;
 use crate::time::Time;
 
 /// The most that the records which follow a group's messages take, apart from a stream's outcomes.
 const TRAILER_BYTES: usize = 1280;
-/// Under a catch-up rate, a forwarder's turn is worth this much of it.
-const CATCH_UP_TURN: Duration = Duration::from_millis(10);
 /// So often, a forwarder that must wait hears that the link still works.
 const REASSURE_EVERY: Duration = Duration::from_millis(500);
 
@@ -108,7 +107,7 @@ impl Intake {
             let Some(stream) = self.streams.get_mut(&peer) else { continue };
             let pacer = self.catch_up.as_deref_mut().filter(|_| stream.is_forwarder());
             let allowed = pacer.as_ref().map_or(u64::MAX, |pacer| match pacer.ready_at() <= commons.now {
-                true => pacer.amount_in(CATCH_UP_TURN),
+                true => pacer.amount_in(TICK),
                 false => 0,
             });
             let mut round = Round { stream, destination, commons, allowed, decided: 0, logged: false };

@@ -23,6 +23,8 @@ use super::pacing::Pacer;
 use crate::format::{GapCause, Record, StreamPosition};
 use crate::time::Time;
 
+pub(crate) const MAX_ORIGIN_BYTES: usize = 128;
+
 #[derive(Debug, Default)]
 pub(crate) struct Intake {
     streams: BTreeMap<Peer, Box<Stream>>,

@@ -9,7 +9,7 @@ use super::backlog::{Backlog, Entry, Keep};
 use super::holding::{Held, Holding, Sums};
 use crate::format::{
     Change, Counters, DropCount, Drops, EntryId, Fate, ListedPage, Row, SavedHeld, SavedPage, SavedQueue,
-    State, Traffic,
+    Stamps, State, Traffic,
 };
 use crate::time::Time;
 
@@ -89,6 +89,7 @@ pub(crate) struct Contents {
     counters: Counters,
     drops: Drops,
     traffic: Option<Box<Traffic>>,
+    stamps: Option<Box<Stamps>>,
     peak_depth: u64,
     /// No message that waits expires before this.
     next_expiry: Option<Time>,
@@ -123,6 +124,20 @@ impl Contents {
     pub(crate) fn remember(&mut self, traffic: Traffic) {
         self.changed |= self.traffic() != Some(&traffic);
         self.traffic = Some(Box::new(traffic));
+    }
+
+    pub(crate) fn stamps(&self) -> Option<&Stamps> {
+        self.stamps.as_deref()
+    }
+
+    pub(crate) fn stamps_mut(&mut self) -> &mut Stamps {
+        self.changed = true;
+        self.stamps.get_or_insert_default()
+    }
+
+    /// Whether a message is with a consumer or a channel.
+    pub(crate) fn is_out(&self, id: EntryId) -> bool {
+        self.holding.get(id).is_some_and(|held| held.state == State::Out)
     }
 
     pub(crate) fn peak_depth(&self) -> u64 {
@@ -336,6 +351,7 @@ impl Contents {
                 unlogged,
                 held: self.saved_held(),
                 traffic: self.traffic.clone(),
+                stamps: self.stamps.clone(),
                 extensions: Vec::new(),
             },
             self.backlog.save(min_rows),
@@ -350,7 +366,7 @@ impl Contents {
     /// Takes up a checkpoint. What was in RAM alone then is lost now.
     pub(crate) fn restore(&mut self, saved: SavedQueue, pages: Vec<(EntryId, ListedPage)>) {
         self.counters = Counters { lost: saved.counters.lost + saved.unlogged, ..saved.counters };
-        (self.drops, self.traffic) = (saved.drops, saved.traffic);
+        (self.drops, self.traffic, self.stamps) = (saved.drops, saved.traffic, saved.stamps);
         for SavedHeld { row, state, attempts, abandoned, .. } in saved.held {
             let entry = Entry { row, body: None };
             self.tally.add(&entry);

@@ -10,7 +10,7 @@ use super::Queue;
 use super::consumer::{Consumer, Source, Staged, Unsettled, WINDOW_BYTES};
 use super::holding::{HELD_BYTES, Held};
 use super::turns::Turns;
-use crate::format::{Change, EntryId, Fate, Row, State};
+use crate::format::{Change, EntryId, Fate, Row};
 use crate::manager::commons::Commons;
 use crate::manager::io::{Body, DiskFault, Peer, ReadJob, delivery_cost};
 
@@ -74,32 +74,35 @@ impl Queue {
 
     /// Takes the next message that this consumer may have.
     fn take(&mut self, consumer: &mut Consumer, commons: &mut Commons) -> Option<Staged> {
+        let (row, turns) = self.next_in_line(commons)?;
+        let (id, holding) = (row.id, self.contents.holding());
+        let present = consumer.suspect.filter(|&(id, _)| self.contents.is_out(id));
+        let new = holding.get(id).and_then(|held| self.company(held)).map(|limit| (id, limit));
+        let suspect = [new, present].into_iter().flatten().min_by_key(|&(_, limit)| limit);
+        if suspect.is_some_and(|(_, limit)| consumer.holds() >= limit) {
+            return None;
+        }
+        (consumer.suspect, self.turns) = (suspect, turns);
+        let in_ram = self.contents.entry(id).is_some_and(|entry| entry.body.is_some());
+        self.change(id, &Change::Taken, commons);
+        self.meter.iter_mut().for_each(|meter| meter.taken(row.accepted, commons.now));
+        let source = if in_ram { Source::Queue } else { Source::Log(row.position) };
+        let cost = delivery_cost(row.bytes as usize);
+        Some(Staged { id, cost, gate: row.position, source, since: commons.now })
+    }
+
+    /// As [`Self::choose`], but past what has expired, and only if the message's page is in RAM.
+    pub(super) fn next_in_line(&mut self, commons: &mut Commons) -> Option<(Row, Turns)> {
         loop {
             let (id, turns) = self.choose(commons)?;
-            let Some(entry) = self.contents.entry(id) else {
+            let Some(row) = self.contents.entry(id).map(|entry| entry.row) else {
                 self.reach(id, commons);
                 return None;
             };
-            let (row, in_ram) = (entry.row, entry.body.is_some());
-            if row.expires <= commons.now {
-                self.change(id, &Change::Settled(Fate::Expired), commons);
-                continue;
+            if commons.now < row.expires {
+                return Some((row, turns));
             }
-            let holding = self.contents.holding();
-            let present = consumer
-                .suspect
-                .filter(|&(id, _)| holding.get(id).is_some_and(|held| held.state == State::Out));
-            let new = holding.get(id).and_then(|held| self.company(held)).map(|limit| (id, limit));
-            let suspect = [new, present].into_iter().flatten().min_by_key(|&(_, limit)| limit);
-            if suspect.is_some_and(|(_, limit)| consumer.holds() >= limit) {
-                return None;
-            }
-            (consumer.suspect, self.turns) = (suspect, turns);
-            self.change(id, &Change::Taken, commons);
-            self.meter.iter_mut().for_each(|meter| meter.taken(row.accepted, commons.now));
-            let source = if in_ram { Source::Queue } else { Source::Log(row.position) };
-            let cost = delivery_cost(row.bytes as usize);
-            return Some(Staged { id, cost, gate: row.position, source, since: commons.now });
+            self.change(id, &Change::Settled(Fate::Expired), commons);
         }
     }
 
@@ -190,7 +193,9 @@ impl Queue {
 
     /// Takes in the bodies that were read for a consumer, in the order in which they were asked for.
     pub(crate) fn fetched(&mut self, peer: Peer, bodies: Vec<Body>, commons: &mut Commons) {
-        let Some(consumer) = self.consumers.get_mut(&peer) else { return };
+        let Some(consumer) = self.consumers.get_mut(&peer) else {
+            return self.fetched_for_channel(peer, bodies, commons);
+        };
         consumer.reading = false;
         let (mut bodies, mut failed) = (bodies.into_iter().peekable(), Vec::new());
         consumer.cleared.retain_mut(|staged| {

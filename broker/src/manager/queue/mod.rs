@@ -11,6 +11,7 @@
 
 mod admission;
 mod backlog;
+mod channel;
 mod consumer;
 mod contents;
 mod dead_letter;
@@ -39,6 +40,7 @@ use mq_sizing::Storage;
 pub(crate) use session::{Dormant, EXTEND_ROWS, MIN_PAGE_ROWS};
 pub(crate) use verdicts::Failure;
 
+use self::channel::Channel;
 use self::consumer::Consumer;
 use self::eviction::Draws;
 use self::holding::HELD_BYTES;
@@ -101,6 +103,7 @@ pub(crate) struct Queue {
     /// The persistent messages that were shed as they came, and that the log has yet to hear of.
     unrecorded: Drops,
     consumers: IndexMap<Peer, Consumer>,
+    channel: Option<Box<Channel>>,
     last_served: usize,
     turns: Turns,
     loading: Option<EntryId>,
@@ -135,6 +138,7 @@ impl Queue {
             draws: Draws::default(),
             unrecorded: Drops::default(),
             consumers: IndexMap::new(),
+            channel: None,
             last_served: 0,
             turns: Turns::default(),
             loading: None,
@@ -163,6 +167,7 @@ impl Queue {
             self.needs.merge(needs);
             let depth = self.contents.tally().depth;
             self.thin(commons);
+            self.forward(commons);
             self.deliver(commons);
             // Shedding makes room, and so does delivery when it skips expired messages.
             if !intake.has_undecided() || self.contents.tally().depth == depth {
@@ -324,26 +329,45 @@ impl Queue {
     }
 
     pub(crate) fn has_consumer(&self, peer: Peer) -> bool {
-        self.consumers.contains_key(&peer)
+        self.consumers.contains_key(&peer) || self.link_peer() == Some(peer)
     }
 
     pub(crate) fn has_consumers(&self) -> bool {
-        !self.consumers.is_empty()
+        self.takers() > 0
+    }
+
+    /// Its consumers, and its channel while that is one.
+    fn takers(&self) -> u64 {
+        self.consumers.len() as u64 + u64::from(self.is_forwarding())
+    }
+
+    /// Tells the meter if an outage has begun or ended.
+    fn attend(&mut self, had_consumers: bool, now: Time) {
+        let (has_consumers, depth) = (self.has_consumers(), self.contents.tally().depth);
+        match self.meter.as_mut().filter(|_| has_consumers != had_consumers) {
+            Some(meter) if has_consumers => meter.attendance.resume(now, depth),
+            Some(meter) => meter.attendance.pause(now, depth),
+            None => {}
+        }
     }
 
     pub(crate) fn peers(&self) -> Vec<Peer> {
-        self.intake.peers().chain(self.consumers.keys().copied()).collect()
+        self.intake.peers().chain(self.consumers.keys().copied()).chain(self.link_peer()).collect()
     }
 
-    /// Ends a stream or a consumer now. This is how the consumer's unsettled deliveries failed.
+    /// Ends a stream, a consumer or a link now. This is how the consumer's unsettled deliveries failed.
     pub(crate) fn remove(&mut self, peer: Peer, failure: Failure, commons: &mut Commons) {
         self.intake.remove(peer, self.is_durable(), commons);
         self.remove_consumer(peer, failure, commons);
+        if self.link_peer() == Some(peer) {
+            self.drop_link(commons);
+        }
     }
 
     /// Lets the consumers go, and decides no more messages.
     pub(crate) fn interrupt(&mut self, commons: &mut Commons) {
         self.intake.interrupt();
+        self.drop_link(commons);
         while let Some((&peer, _)) = self.consumers.last() {
             self.remove_consumer(peer, Failure::Interrupted, commons);
         }

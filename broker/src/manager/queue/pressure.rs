@@ -51,7 +51,7 @@ impl Queue {
     /// How many of its messages can be worked on at once.
     pub(crate) fn servers(&self, commons: &Commons) -> u64 {
         let declared = self.settings.pool.and_then(|pool| commons.settings.pools[pool].servers);
-        declared.unwrap_or(self.consumers.len() as u64)
+        declared.unwrap_or(self.takers())
     }
 
     /// How many verdicts its consumers give in this time.
@@ -84,7 +84,10 @@ impl Queue {
     pub(super) fn in_flight_cap(&self, commons: &Commons) -> u64 {
         let rationed =
             |rationing: Rationing| self.consumers.values().map(|consumer| rationing.cap(consumer)).sum();
-        self.rationing(commons).map_or(u64::MAX, rationed).min(self.settings.in_flight)
+        self.rationing(commons)
+            .filter(|_| !self.is_forwarding())
+            .map_or(u64::MAX, rationed)
+            .min(self.settings.in_flight)
     }
 
     /// How long a message may wait here, and still be worked on within `max_delay`.
@@ -105,7 +108,7 @@ impl Queue {
     fn fill_of_delay(&self) -> Option<f64> {
         let in_prefetch = (self.contents.holding().out() as f64 - self.done_within(self.transit())?).max(0.0);
         let burst = self.done_within(self.longest_wait()?.mul_f64(START_AT))?;
-        Some((self.contents.waiting() as f64 + in_prefetch) / burst.max(2.0 * self.consumers.len() as f64))
+        Some((self.contents.waiting() as f64 + in_prefetch) / burst.max(2.0 * self.takers() as f64))
     }
 
     pub(crate) fn demand(&self, commons: &Commons) -> Demand {
@@ -147,10 +150,9 @@ impl Queue {
         let is_bounded =
             settings.limit_messages.or(settings.limit_bytes).is_some() || self.max_delay().is_some();
         let burst = match settings.shed {
-            None => self
-                .done_within(LOSSLESS_BURST)
-                .map_or(u64::MAX, |count| count as u64)
-                .max(self.consumers.len() as u64),
+            None => {
+                self.done_within(LOSSLESS_BURST).map_or(u64::MAX, |count| count as u64).max(self.takers())
+            }
             Some(_) if is_bounded || settings.storage == Storage::Memory => u64::MAX,
             Some(_) => settings.ram_messages.max(MIN_BURST),
         };

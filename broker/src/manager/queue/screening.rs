@@ -42,9 +42,10 @@ impl Queue {
         now: Time,
     ) -> Option<Standing> {
         let (weight, buffer) = (envelope.weight, self.sized_buffer().unwrap_or(u64::MAX));
+        let has_consumers = self.has_consumers();
         if let Some(meter) = &mut self.meter {
             let depth = self.contents.tally().depth;
-            let is_normal = !self.consumers.is_empty() && meter.attendance.outage_backlog == 0;
+            let is_normal = has_consumers && meter.attendance.outage_backlog == 0;
             meter.accepted(
                 (envelope.message.len(), summary.payload_bytes),
                 depth,

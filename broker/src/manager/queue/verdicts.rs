@@ -31,12 +31,11 @@ pub(crate) enum Failure {
 
 impl Queue {
     pub(crate) fn add_consumer(&mut self, peer: Peer, credit: u32, now: Time) {
-        if let Some(meter) = self.meter.as_mut().filter(|_| self.consumers.is_empty()) {
-            meter.attendance.resume(now, self.contents.tally().depth);
-        }
+        let had_consumers = self.has_consumers();
         // A session has one consumer at most, and there may be many sessions.
         self.consumers.reserve_exact(1);
         self.consumers.insert(peer, Consumer { credit: credit.into(), ..Consumer::default() });
+        self.attend(had_consumers, now);
     }
 
     pub(crate) fn settle(&mut self, peer: Peer, frame: &Settle, commons: &mut Commons) {
@@ -132,10 +131,8 @@ impl Queue {
         let Some(mut consumer) = self.consumers.swap_remove(&peer) else { return };
         if self.consumers.is_empty() {
             self.consumers = Default::default();
-            self.meter
-                .iter_mut()
-                .for_each(|meter| meter.attendance.pause(commons.now, self.contents.tally().depth));
         }
+        self.attend(true, commons.now);
         self.unstage(&mut consumer, commons);
         commons.budget.deliveries -= consumer.under_way;
         commons.freed = true;
@@ -172,15 +169,20 @@ impl Queue {
         }
     }
 
-    /// Takes back what was with consumers when the broker went down.
+    /// Takes back what was with consumers when the broker went down. What its channel has stamped stays.
     pub(crate) fn recall(&mut self, commons: &mut Commons) {
+        let stamped = self.recall_stamps();
         let out = self.contents.holding().iter().filter(|held| held.state == State::Out);
-        for id in out.map(|held| held.entry.row.id).collect::<Vec<_>>() {
+        for id in out.map(|held| held.entry.row.id).filter(|id| !stamped.contains(id)).collect::<Vec<_>>() {
             self.fail(id, Failure::Crashed("the broker went down"), false, commons);
         }
     }
 }
 
 fn rejection(reason: &str) -> Arc<str> {
-    format!("rejected: {}", &reason[..reason.floor_char_boundary(MAX_REASON_BYTES)]).into()
+    format!("rejected: {}", clipped(reason)).into()
+}
+
+pub(super) fn clipped(reason: &str) -> &str {
+    &reason[..reason.floor_char_boundary(MAX_REASON_BYTES)]
 }

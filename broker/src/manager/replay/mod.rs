@@ -38,7 +38,8 @@ pub(crate) struct Replay {
 }
 
 impl Replay {
-    pub(crate) fn new(mut manager: Manager, meta: &Meta, source: Arc<dyn Source>) -> Self {
+    pub(crate) fn new(mut manager: Manager, meta: &Meta, epoch: u64, source: Arc<dyn Source>) -> Self {
+        manager.commons.epoch = epoch;
         (manager.commons.store_id, manager.wall_offset) = (meta.store_id, meta.wall_offset);
         (manager.commons.now, manager.commons.next_sequence) = (meta.time, meta.next_sequence);
         manager.checkpoints.number = meta.number;
@@ -140,6 +141,16 @@ impl Replay {
             Record::Shed { queue, drops } => {
                 let slot = self.touch(queue)?;
                 drops.iter().for_each(|dropped| self.manager.queues[slot].contents.accept_and_shed(dropped));
+            }
+            Record::Forwarding { queue, bookmark, first, ids, .. } => {
+                self.changed(queue, &Change::Taken, &ids)?;
+                let (slot, ids) = (self.touch(queue)?, ids.iter().flat_map(|run| run.ids()));
+                // A transient message's id must not go to another while its stamp stands.
+                let Manager { queues, commons, .. } = &mut self.manager;
+                commons.next_sequence =
+                    ids.clone().map(|id| id.sequence() + 1).fold(commons.next_sequence, u64::max);
+                commons.now = commons.now.max(bookmark.confirmed_at.unwrap_or_default());
+                queues[slot].contents.stamps_mut().advance(bookmark, first, ids);
             }
             Record::Marked((key, position)) => {
                 self.manager.commons.stash(Arc::new(key.into_owned()), Some(position.into_owned()));

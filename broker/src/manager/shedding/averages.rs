@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::time::Time;
 
 /// What is left of an observation after a while, if it fades by 1/e in each `memory`.
-pub(super) fn fading(age: Duration, memory: Duration) -> f64 {
+pub(crate) fn fading(age: Duration, memory: Duration) -> f64 {
     (-age.div_duration_f64(memory)).exp()
 }
 

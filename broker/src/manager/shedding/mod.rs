@@ -21,6 +21,7 @@ mod value;
 
 use std::time::Duration;
 
+pub(crate) use self::averages::fading;
 use self::controller::{Controller, Load, TARGET_FILL};
 pub(crate) use self::meter::{Attendance, Meter};
 pub(crate) use self::service::{Pace, Servers, Service};

@@ -58,7 +58,7 @@ impl Manager {
             (status.load, status.lossless_load) = (load.offered / load.servers, load.lossless / load.servers);
             status.shedding =
                 queues.filter_map(|queue| queue.shedder.as_ref()).any(|shedder| shedder.kept < 1.0);
-            status.relative_error = pool.relative_error;
+            (status.relative_error, status.bandwidth_bytes) = (pool.relative_error, settings.bandwidth);
             Some(status)
         };
         pools.filter_map(status).collect()

@@ -42,6 +42,11 @@ impl Service {
         Self { now, count: 0, work: Duration::ZERO, first_taken: now, last_taken: Time::default() }
     }
 
+    /// So many messages took this much work, and the first and the last were to be had at these times.
+    pub(crate) fn of(count: u64, work: Duration, (first_taken, last_taken): (Time, Time), now: Time) -> Self {
+        Self { now, count, work, first_taken, last_taken }
+    }
+
     /// Adds a message that left the backlog at `taken`, and on which work could begin at `started`.
     pub(crate) fn add(&mut self, taken: Time, started: Time) {
         self.count += 1;

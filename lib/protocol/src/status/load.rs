@@ -100,6 +100,8 @@ pub struct PoolStatus {
     pub objective: String,
     /// How many messages it works on at once.
     pub servers: u64,
+    /// If it is a link, the bytes a second that its queues' channels share.
+    pub bandwidth_bytes: Option<u64>,
     /// The share of its capacity that may be used.
     pub headroom: f64,
     /// The work that is offered, as a share of its capacity.

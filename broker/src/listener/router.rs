@@ -3,13 +3,16 @@
 use std::collections::{BTreeSet, HashMap};
 
 use bytes::Bytes;
-use mq_protocol::frame::{Answer, ClientFrame, Closed, Handle, Query};
+use mq_protocol::frame::{
+    Answer, ClientFrame, Closed, Compressed, Handle, Query, Receipts, Resend, StreamOpened,
+};
 use mq_protocol::{ErrorCode, Fault};
 use parking_lot::Mutex;
+use tokio::sync::OwnedSemaphorePermit;
 
-use super::End;
-use super::inbound::Received;
-use crate::listener::Hub;
+use super::Hub;
+use super::buffers::LARGE_BYTES;
+use crate::compression::unpack;
 use crate::manager::io::{ConnectionId, Input, Peer};
 use crate::runtime::Outlet;
 
@@ -19,6 +22,9 @@ const ANSWER_BYTES: usize = 64 << 10;
 const FRAME_OVERHEAD: usize = 256;
 const ITEM_OVERHEAD: usize = 48;
 
+/// A frame, its length, and its share of the RAM for large frames if it needed one.
+pub(crate) type Received = (ClientFrame, usize, Option<OwnedSemaphorePermit>);
+
 #[derive(Default)]
 struct Routes {
     handles: HashMap<Handle, usize>,
@@ -26,7 +32,7 @@ struct Routes {
 }
 
 /// Tells the managers that the connection is gone when it is dropped.
-pub(super) struct Router<'a> {
+pub(crate) struct Router<'a> {
     hub: &'a Hub,
     connection: ConnectionId,
     outlet: Outlet,
@@ -34,11 +40,20 @@ pub(super) struct Router<'a> {
 }
 
 impl<'a> Router<'a> {
-    pub(super) fn new(hub: &'a Hub, connection: ConnectionId, outlet: Outlet) -> Self {
+    pub(crate) fn new(hub: &'a Hub, connection: ConnectionId, outlet: Outlet) -> Self {
         Self { hub, connection, outlet, routes: Mutex::default() }
     }
 
-    pub(super) async fn route(&self, (frame, bytes, permit): Received) -> Result<(), End> {
+    /// Fails if the connection must end.
+    pub(crate) async fn route(&self, received: Received) -> Result<(), Fault> {
+        let (frame, bytes, permit) = match received {
+            (ClientFrame::Compressed(frame), _, permit) => {
+                // To hold one share while waiting for another could leave all holders waiting.
+                drop(permit);
+                self.unpack(&frame).await?
+            }
+            plain => plain,
+        };
         let (manager, items) = match &frame {
             ClientFrame::Heartbeat(_) => return Ok(()),
             ClientFrame::OpenStream(open) => (self.open(open.handle, &open.destination)?, 0),
@@ -53,9 +68,14 @@ impl<'a> Router<'a> {
             ClientFrame::Publish(publish) => (self.manager_of(publish.handle), publish.messages.len()),
             ClientFrame::Settle(settle) => (self.manager_of(settle.handle), settle.runs.len()),
             ClientFrame::Statement(statement) => (self.manager_of(statement.handle), 0),
+            ClientFrame::OpenChannel(open) => (self.open(open.handle, &open.queue)?, 0),
+            ClientFrame::StreamOpened(StreamOpened { handle, .. })
+            | ClientFrame::Receipts(Receipts { handle, .. })
+            | ClientFrame::Resend(Resend { handle, .. })
+            | ClientFrame::Closed(Closed { handle, .. }) => (self.manager_of(*handle), 0),
             ClientFrame::Close(close) => (self.manager_of(close.handle), 0),
             ClientFrame::Query(query) => (self.answer(query).await.map(|()| None)?, 0),
-            _ => return Err(End::because(ErrorCode::BadFrame, "Hello came twice; send it once, first")),
+            _ => return Err(breach("Hello came twice; send it once, first".to_owned())),
         };
         if let Some(manager) = manager {
             let bytes = bytes + FRAME_OVERHEAD + items * ITEM_OVERHEAD;
@@ -64,7 +84,19 @@ impl<'a> Router<'a> {
         Ok(())
     }
 
-    pub(super) fn outlet(&self) -> &Outlet {
+    async fn unpack(&self, frame: &Compressed) -> Result<Received, Fault> {
+        let (bytes, limit) = (frame.bytes as usize, self.hub.max_frame_bytes);
+        if frame.bytes > limit {
+            let text =
+                format!("Compressed holds {bytes} bytes; keep to the limit of {limit} that Welcome states");
+            return Err(Fault::new(ErrorCode::FrameTooLarge, text));
+        }
+        let permit = if bytes > LARGE_BYTES { self.hub.buffers.large_frame(bytes).await } else { None };
+        let publish = unpack(frame).map_err(|cause| breach(format!("Compressed is malformed: {cause}")))?;
+        Ok((publish.into(), bytes, permit))
+    }
+
+    pub(crate) fn outlet(&self) -> &Outlet {
         &self.outlet
     }
 
@@ -72,17 +104,14 @@ impl<'a> Router<'a> {
         self.routes.lock().handles.get(&handle).copied()
     }
 
-    fn check_free(&self, handle: Handle) -> Result<(), End> {
+    fn check_free(&self, handle: Handle) -> Result<(), Fault> {
         self.manager_of(handle).map_or(Ok(()), |_| {
-            Err(End::because(
-                ErrorCode::BadFrame,
-                format!("handle {handle} is in use; wait for its Closed, or take another"),
-            ))
+            Err(breach(format!("handle {handle} is in use; wait for its Closed, or take another")))
         })
     }
 
     /// Gives a handle to the manager at an address, or closes it with the reason.
-    fn open(&self, handle: Handle, address: &str) -> Result<Option<usize>, End> {
+    fn open(&self, handle: Handle, address: &str) -> Result<Option<usize>, Fault> {
         self.check_free(handle)?;
         let mut routes = self.routes.lock();
         let manager = match routes.handles.len() {
@@ -104,7 +133,7 @@ impl<'a> Router<'a> {
         Ok(Some(manager))
     }
 
-    async fn answer(&self, query: &Query) -> Result<(), End> {
+    async fn answer(&self, query: &Query) -> Result<(), Fault> {
         self.check_free(query.handle)?;
         let mut json = match self.hub.answer(&query.name, &query.arguments).await {
             Ok(json) => Bytes::from(json),
@@ -121,7 +150,7 @@ impl<'a> Router<'a> {
     }
 
     /// Deliveries of this cost have been written.
-    pub(super) fn flushed(&self, handle: Handle, cost: u64) {
+    pub(crate) fn flushed(&self, handle: Handle, cost: u64) {
         if let Some(manager) = self.manager_of(handle) {
             self.hub.managers[manager]
                 .tell(Input::Flushed(Peer { connection: self.connection, handle }, cost));
@@ -129,7 +158,7 @@ impl<'a> Router<'a> {
     }
 
     /// A handle's last frame is on its way.
-    pub(super) fn release(&self, handle: Handle) {
+    pub(crate) fn release(&self, handle: Handle) {
         self.routes.lock().handles.remove(&handle);
     }
 }
@@ -140,4 +169,8 @@ impl Drop for Router<'_> {
             self.hub.managers[manager].tell(Input::Disconnected(self.connection));
         }
     }
+}
+
+fn breach(text: String) -> Fault {
+    Fault::new(ErrorCode::BadFrame, text)
 }

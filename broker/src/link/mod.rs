@@ -1,0 +1,45 @@
+//! Carries the frames of the declared channels between their two ends.
+//!
+//! ```text
+//! source manager <-- OpenChannel, answers --- link --- stream, messages --> destination manager
+//! ```
+//!
+//! A link is a client of both. It keeps no message and makes no decision, so it may fail at any moment. One end is in
+//! this process, and the other is too or is behind a connection that this broker dials. Which of the two is the source
+//! makes no difference, and that is how commands reach a station behind NAT.
+
+mod backoff;
+mod board;
+mod carrier;
+mod dial;
+mod switchboard;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+pub(crate) use self::board::Board;
+#[cfg(test)]
+pub(crate) use self::switchboard::{Line, Side, Switchboard};
+use crate::listener::Hub;
+
+/// Starts one link for each broker that channels lead to or from, and one for those within this broker.
+pub(crate) fn start(hub: &Arc<Hub>, stop: &CancellationToken) -> JoinSet<()> {
+    let mut by_server = BTreeMap::<_, Vec<_>>::new();
+    for line in hub.board.lines() {
+        by_server.entry(line.settings.server().map(str::to_owned)).or_default().push(line);
+    }
+    let mut links = JoinSet::new();
+    for (server, lines) in by_server {
+        let (hub, stop) = (hub.clone(), stop.clone());
+        let span = tracing::info_span!("link", to = server.as_deref().unwrap_or("this broker"));
+        let life = async move {
+            stop.run_until_cancelled(carrier::run(&hub, server.as_deref(), &lines)).await;
+        };
+        links.spawn(life.instrument(span));
+    }
+    links
+}

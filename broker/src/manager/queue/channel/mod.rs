@@ -1,0 +1,194 @@
+//! A queue's channel: the sender's half of store-and-forward. `docs/forwarding.md` has the rules.
+//!
+//! ```text
+//! backlog -> stamped -> synced -> read -> sent -> answered -> settled -> synced -> confirmed to the far end
+//!            `------ stamping ------'   sending   `----------- answers -----------'
+//! ```
+//!
+//! The stamps are all that lasts. Everything else belongs to a [`Link`], which lives for as long as one handle and
+//! starts again from them. The manager cannot tell whether that handle's other end is in this process or far away.
+
+mod answers;
+mod flow;
+mod health;
+mod link;
+mod sending;
+mod stamping;
+
+use std::collections::BTreeSet;
+
+use mq_protocol::frame::OpenChannel;
+use mq_protocol::{Address, ErrorCode, Fault};
+
+use self::health::Health;
+use self::link::{Link, Phase};
+use super::Queue;
+use crate::format::{Bookmark, EntryId, IdRun, Record, digest};
+use crate::manager::commons::Commons;
+use crate::manager::io::Peer;
+
+#[derive(Debug)]
+pub(crate) struct Channel {
+    name: String,
+    to: String,
+    is_declared: bool,
+    link: Option<Link>,
+    health: Health,
+}
+
+/// A link's end, with the fault unless it is only to be opened again.
+type HangUp = Option<Fault>;
+
+impl Queue {
+    /// Gives it a channel of the configuration's, which shows as down until it has a link.
+    pub(crate) fn declare_channel(&mut self, name: &str, to: String) {
+        let (name, health) = (name.to_owned(), Health::default());
+        self.channel = Some(Box::new(Channel { name, to, is_declared: true, link: None, health }));
+    }
+
+    /// The handle of its channel's link.
+    pub(crate) fn link_peer(&self) -> Option<Peer> {
+        self.link().map(|link| link.peer)
+    }
+
+    /// Whether its channel is taking messages.
+    pub(super) fn is_forwarding(&self) -> bool {
+        self.link().is_some_and(|link| link.phase == Phase::Open)
+    }
+
+    fn link(&self) -> Option<&Link> {
+        self.channel.as_ref()?.link.as_ref()
+    }
+
+    /// Whether a channel may have the queue, in the place of any link that it has now.
+    pub(crate) fn admits_channel(&self, peer: Peer, name: &str, commons: &Commons) -> Result<(), Fault> {
+        let refuse = |code, cause: &str| Err(Fault::new(code, format!("{}: {cause}", self.address(commons))));
+        match self.channel.as_deref() {
+            Some(own) if own.name != name && (own.is_declared || own.link.is_some()) => refuse(
+                ErrorCode::LimitReached,
+                &format!("channel {:?} forwards it already; route its topics to a second queue", own.name),
+            ),
+            _ if self.link_peer().is_some_and(|own| own.connection > peer.connection) => {
+                refuse(ErrorCode::TakenOver, "a newer connection has this channel")
+            }
+            _ => commons.failure.as_ref().map_or(Ok(()), |why| refuse(ErrorCode::StorageFailed, why)),
+        }
+    }
+
+    pub(crate) fn open_channel(&mut self, peer: Peer, request: OpenChannel, commons: &mut Commons) {
+        let mut channel = self.channel.take().filter(|own| own.name == request.name).unwrap_or_else(|| {
+            let (name, to) = (request.name.clone(), request.destination.clone());
+            Box::new(Channel { name, to, is_declared: false, link: None, health: Health::default() })
+        });
+        let stamps = self.contents.stamps_mut();
+        let mut bookmark = Bookmark { is_declared: channel.is_declared, ..stamps.bookmark };
+        // A store that was put back in time would otherwise give new messages the stamps of older ones.
+        if stamps.ids.is_empty() {
+            bookmark.epoch = commons.epoch;
+        }
+        let destination = short(&Address::parse(&request.destination).map_or("", |address| address.queue));
+        if std::mem::replace(&mut bookmark.destination, destination) != destination {
+            (bookmark.ticket, bookmark.stored) = (None, 0);
+        }
+        self.bookmark(bookmark, Vec::new(), commons);
+        let (mark, address) = (self.mark(commons), self.address(commons));
+        let gate = commons.journal.gate();
+        channel.link = Some(Link::new(peer, request, (mark, address), self.contents.stamps_mut(), gate));
+        self.channel = Some(channel);
+    }
+
+    /// Tells this queue from every other, to the far end and in the hops of a message.
+    fn mark(&self, commons: &Commons) -> u64 {
+        short(&(commons.store_id, &*self.name))
+    }
+
+    fn current_bookmark(&self) -> Bookmark {
+        self.contents.stamps().map(|stamps| stamps.bookmark).unwrap_or_default()
+    }
+
+    /// Moves the bookmark, and gives the next numbers to messages that have just been taken.
+    fn bookmark(&mut self, bookmark: Bookmark, ids: Vec<IdRun>, commons: &mut Commons) {
+        let stamps = self.contents.stamps_mut();
+        if bookmark == stamps.bookmark && ids.is_empty() {
+            return;
+        }
+        let first = stamps.end();
+        stamps.advance(bookmark, first, ids.iter().flat_map(|run| run.ids()));
+        // A crash may keep a message's fate without the bookmark that passes it, but never the reverse.
+        commons.journal.flush_notes();
+        let record = Record::Forwarding { queue: &self.name, bookmark, first, ids, extensions: Vec::new() };
+        commons.journal.append(&record, &[]);
+    }
+
+    /// Does all that the channel can do now.
+    pub(super) fn forward(&mut self, commons: &mut Commons) {
+        self.with_link(commons, |queue, link, health, commons| {
+            if let Some(failure) = &commons.failure {
+                return Err(Some(Fault::new(ErrorCode::StorageFailed, failure.clone())));
+            }
+            match link.phase.clone() {
+                Phase::Syncing if link.gate > commons.journal.synced() => queue.needs.sync = true,
+                Phase::Syncing => link.open(commons),
+                Phase::Opening => {}
+                Phase::Open => {
+                    queue.stamp(link, commons)?;
+                    queue.load(link, commons);
+                    queue.send_frames(link, health, commons);
+                    // What has left has made room for more.
+                    queue.stamp(link, commons)?;
+                    queue.load(link, commons);
+                    queue.state_accounts(link, commons);
+                }
+                Phase::Refused { until, fault } => queue.turn_away(&fault, until, commons)?,
+            }
+            queue.watch(link, health, commons)
+        });
+        self.take_bearings(commons);
+    }
+
+    /// Lends out the link, if there is one, and ends it if the borrower says so.
+    fn with_link(
+        &mut self,
+        commons: &mut Commons,
+        act: impl FnOnce(&mut Self, &mut Link, &mut Health, &mut Commons) -> Result<(), HangUp>,
+    ) {
+        let Some(mut channel) = self.channel.take_if(|channel| channel.link.is_some()) else { return };
+        let was_served =
+            !self.consumers.is_empty() || channel.link.as_ref().is_some_and(|link| link.phase == Phase::Open);
+        let Channel { link, health, .. } = &mut *channel;
+        let ended = link.as_mut().and_then(|link| Some((link.peer, act(self, link, health, commons).err()?)));
+        self.channel = Some(channel);
+        self.attend(was_served, commons.now);
+        if let Some((peer, fault)) = ended {
+            self.drop_link(commons);
+            commons.close(peer, fault);
+            commons.departed.push(peer);
+        }
+    }
+
+    /// The stamped messages stay where they are, for the next link.
+    pub(super) fn drop_link(&mut self, commons: &mut Commons) {
+        let was_served = self.has_consumers();
+        let Some(link) = self.channel.as_mut().and_then(|channel| channel.link.take()) else { return };
+        commons.budget.deliveries -= link.flow.held_bytes();
+        commons.freed = true;
+        self.attend(was_served, commons.now);
+    }
+
+    /// After a start, gives the stamped messages that are still the channel's, and leaves the other numbers to voids.
+    /// A channel that has left the configuration keeps none.
+    pub(super) fn recall_stamps(&mut self) -> BTreeSet<EntryId> {
+        let Some(stamps) = self.contents.stamps().filter(|stamps| !stamps.ids.is_empty()) else {
+            return BTreeSet::new();
+        };
+        let lives_on = self.channel.is_some() || !stamps.bookmark.is_declared;
+        let kept: BTreeSet<_> =
+            stamps.ids.iter().flatten().copied().filter(|&id| lives_on && self.contents.is_out(id)).collect();
+        self.contents.stamps_mut().ids.iter_mut().for_each(|id| *id = id.filter(|id| kept.contains(id)));
+        kept
+    }
+}
+
+fn short(value: &impl serde::Serialize) -> u64 {
+    u128::from_le_bytes(digest(value)) as u64
+}
