@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use mq_protocol::status::{self, Arrivals, ArrivalsQuery, SessionPage, SessionsQuery, Status};
+use mq_protocol::status::{
+    self, Arrivals, ArrivalsQuery, OriginPage, OriginsQuery, SessionPage, SessionsQuery, Status,
+};
 use mq_protocol::{Address, TOPICS};
 
 use crate::builder::Settings;
@@ -117,6 +119,16 @@ impl Client {
         let arguments = serde_json::to_vec(query).expect("every key is text, and a Vec takes all bytes");
         let json = self.ask(status::SESSIONS_QUERY, arguments.into()).await?;
         serde_json::from_slice(&json).map_err(|error| unreadable("list of sessions", &error))
+    }
+
+    /// One page of the spools and channels that forward to a manager, with their accounts and gaps.
+    pub async fn origins(&self, query: &OriginsQuery) -> Result<OriginPage> {
+        if query.manager.as_ref().is_some_and(|name| name.len() > MAX_QUERY_NAME_BYTES) {
+            return Err(Error::Invalid("the query holds a text that is too long for a name".into()));
+        }
+        let arguments = serde_json::to_vec(query).expect("every key is text, and a Vec takes all bytes");
+        let json = self.ask(status::ORIGINS_QUERY, arguments.into()).await?;
+        serde_json::from_slice(&json).map_err(|error| unreadable("list of origins", &error))
     }
 
     /// The times and sizes of the messages that a queue was offered since the last answer. Ask again within ten

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::runtime::Runtime;
 use super::{ConsumerBuilder, Publisher, Requester, SessionBuilder};
-use crate::status::{Arrivals, ArrivalsQuery, SessionPage, SessionsQuery, Status};
+use crate::status::{Arrivals, ArrivalsQuery, OriginPage, OriginsQuery, SessionPage, SessionsQuery, Status};
 use crate::{ClientBuilder, Message, Receipt, Result, Subscription};
 
 /// A blocking [`Client`](crate::Client).
@@ -75,6 +75,11 @@ impl Client {
     /// See [`crate::Client::sessions`].
     pub fn sessions(&self, query: &SessionsQuery) -> Result<SessionPage> {
         self.runtime.block_on(self.inner.sessions(query))
+    }
+
+    /// See [`crate::Client::origins`].
+    pub fn origins(&self, query: &OriginsQuery) -> Result<OriginPage> {
+        self.runtime.block_on(self.inner.origins(query))
     }
 
     /// See [`crate::Client::requester`].

@@ -6,6 +6,7 @@ mod flags;
 mod get;
 mod output;
 mod put;
+mod reconcile;
 mod server;
 mod sessions;
 mod status;
@@ -50,6 +51,8 @@ enum Command {
     Sessions(sessions::Flags),
     /// Show the broker's queues and their books
     Status,
+    /// Show what each spool and channel has accepted, forwarded, held and dropped, and any gaps
+    Reconcile(reconcile::Flags),
     /// Record when a queue's messages arrive, for `mq-size buffer --trace`
     Trace(trace::Flags),
     /// Measure throughput and latency from a publisher to an acknowledging consumer
@@ -78,6 +81,7 @@ fn run(Cli { command, server, json }: Cli) -> Result<(), Failure> {
             Command::Sessions(flags) => sessions::run(&flags, &server, format).await,
             Command::Get(flags) => get::run(&flags, &server, format).await,
             Command::Status => status::run(&server, format).await,
+            Command::Reconcile(flags) => reconcile::run(&flags, &server, format).await,
             Command::Trace(flags) => trace::run(&flags, &server, format).await,
             Command::Bench(flags) => bench::run(&flags, &server, format).await,
         }

@@ -3,9 +3,10 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::ops::Range;
+use std::time::Duration;
 
 use comfy_table::{CellAlignment, Table, presets};
-use mq_sizing::units::format_count;
+use mq_sizing::units::{format_count, format_duration};
 use serde::Serialize;
 
 use crate::failure::Failure;
@@ -37,6 +38,11 @@ pub(crate) fn write_out(bytes: &[u8]) -> Result<(), Failure> {
 /// Text from the broker or its users, which must not steer the terminal or break a line.
 pub(crate) fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
+}
+
+/// A span that a broker has stated, to the second.
+pub(crate) fn age(seconds: f64) -> String {
+    format_duration(Duration::from_secs(seconds.round() as u64))
 }
 
 /// Lays out a table without borders. The columns in `numbers` are aligned to the right.

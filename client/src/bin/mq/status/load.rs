@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mq_client::status::{BandStatus, PoolStatus, QueueStatus, SheddingStatus};
-use mq_sizing::units::{format_count, format_duration, format_measured, format_number};
+use mq_sizing::units::{format_bytes, format_count, format_duration, format_measured, format_number};
 
 use crate::output::{self, printable};
 
@@ -15,6 +15,9 @@ pub(super) fn pool_line(pool: &PoolStatus) -> String {
         percent(pool.load),
         percent(pool.lossless_load),
     );
+    if let Some(bytes) = pool.bandwidth_bytes {
+        line += &format!(", on a link of {}/s", format_bytes(bytes));
+    }
     if pool.headroom < 1.0 {
         line += &format!(", {} usable", percent(pool.headroom));
     }

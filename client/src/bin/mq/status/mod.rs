@@ -1,5 +1,6 @@
-//! `mq status`: the broker's managers, with their queues, load, topics and sessions.
+//! `mq status`: the broker's managers, with their queues, channels, load, topics and sessions.
 
+mod channels;
 mod load;
 mod plan;
 
@@ -63,6 +64,9 @@ impl fmt::Display for Report {
                 write!(f, "\nALARM the books of {} do not balance", printable(&queue.name))?;
             }
             write!(f, "\n{}", table(&queues))?;
+            if !manager.channels.is_empty() {
+                write!(f, "\n{}", channels::table(&manager.channels))?;
+            }
             let pools = manager.pools.iter().map(load::pool_line);
             let of_queue = |queue| load::queue_lines(queue).into_iter().chain(plan::line(queue));
             for line in pools.chain(queues.iter().copied().flat_map(of_queue)) {
