@@ -4,6 +4,7 @@
 //! `docs/testing.md` says how to run it.
 
 mod consumer;
+mod forwarding;
 mod injury;
 mod model;
 mod network;
@@ -23,12 +24,25 @@ use std::{env, thread};
 use mq_log::disk::Lie;
 use parking_lot::Mutex;
 
+use self::forwarding::Chain;
 use self::node::Sabotage;
 use self::tally::{EVENTS, Tally};
 use self::world::World;
 
+/// Every fourth seed is for a chain of brokers, and the others for one broker with many clients.
+fn simulate(seed: u64, sabotage: Option<Sabotage>) -> Tally {
+    let mut tally =
+        if is_chain(seed) { Chain::new(seed, sabotage).run() } else { World::new(seed, sabotage).run() };
+    tally.note("seeds");
+    tally
+}
+
+fn is_chain(seed: u64) -> bool {
+    seed % 4 == 3
+}
+
 fn run(seed: u64, sabotage: Option<Sabotage>) -> Result<Tally, String> {
-    catch_unwind(|| World::new(seed, sabotage).run()).map_err(|panic| {
+    catch_unwind(|| simulate(seed, sabotage)).map_err(|panic| {
         let text =
             panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         text.unwrap_or("a panic").to_owned()
@@ -84,11 +98,37 @@ fn it_catches_each_missing_safeguard() {
         [Sabotage::Disk(Lie::FileSyncs(".log")), Sabotage::Disk(Lie::NameSyncs), Sabotage::EarlyCheckpoint]
     {
         let is_loss = |why: &String| why.starts_with("stored messages are lost");
-        let caught =
-            (0..300).find_map(|seed| run(seed, Some(sabotage)).err().filter(is_loss).map(|why| (seed, why)));
+        let caught = (0..300)
+            .filter(|&seed| !is_chain(seed))
+            .find_map(|seed| run(seed, Some(sabotage)).err().filter(is_loss).map(|why| (seed, why)));
         let (seed, why) = caught.unwrap_or_else(|| panic!("{sabotage:?} lost no message"));
         println!("{sabotage:?} is caught by seed {seed}: {why}");
     }
+}
+
+#[test]
+fn it_catches_a_channel_whose_log_is_not_synced() {
+    let sabotage = Some(Sabotage::Disk(Lie::FileSyncs(".log")));
+    let is_breach = |why: &String| why.contains("lost on their way") || why.contains("is doubled");
+    assert!(
+        (0..300)
+            .filter(|&seed| is_chain(seed))
+            .any(|seed| run(seed, sabotage).is_err_and(|why| is_breach(&why)))
+    );
+}
+
+#[test]
+#[ignore]
+fn chains() {
+    let n: u64 = env::var("N").unwrap().parse().unwrap();
+    let mut t = Tally::default();
+    for seed in (0..n).map(|n| 4 * n + 3) {
+        match run(seed, None) {
+            Ok(x) => t.add(&x),
+            Err(why) => println!("FAIL {seed}: {}", &why[..why.len().min(200)]),
+        }
+    }
+    println!("{t}");
 }
 
 /// What `tests/simulate` runs.
@@ -107,7 +147,7 @@ fn soak() {
             .without_time()
             .with_target(false)
             .init();
-        return println!("{}", World::new(seed, None).run());
+        return println!("{}", simulate(seed, None));
     }
     let first = seed.unwrap_or_else(|| fastrand::u64(..1 << 48));
     let span = span.unwrap_or(if crashes.is_some() { Duration::MAX } else { Duration::from_secs(60) });

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 /// What every batch of runs must have met.
-pub(super) const EVENTS: [&str; 34] = [
+pub(super) const EVENTS: [&str; 45] = [
     "power cuts",
     "kills",
     "crashes during recovery",
@@ -39,6 +39,17 @@ pub(super) const EVENTS: [&str; 34] = [
     "lives that shed for delay",
     "lives that shed for disk",
     "crashes in a stop that sessions wait for",
+    "crashes among channels",
+    "messages forwarded",
+    "epochs finished",
+    "voids",
+    "compressed frames",
+    "blocked channels",
+    "stalled channels",
+    "resends asked of channels",
+    "dead letters of channels",
+    "stores put back in time",
+    "gaps reported",
 ];
 
 /// How often each thing happened.

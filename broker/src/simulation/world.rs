@@ -84,7 +84,6 @@ impl World {
         self.set_disk_full(false);
         let mut node = self.start();
         self.drain(&mut node);
-        self.model.tally.note("seeds");
         self.model.tally
     }
 
