@@ -90,17 +90,8 @@ impl Quantity for Size {
 
 impl Quantity for Bandwidth {
     fn read(value: &Value) -> Result<Self, String> {
-        const FORM: &str = "\"64KiB/s\" or \"2Mbit/s\"";
-        let text = text(value, FORM)?;
-        // "2Mb/s" is meant as bits as often as not.
-        let size = text.trim().strip_suffix("/s").filter(|size| !size.ends_with('b'));
-        let read = |size: &str| match size.strip_suffix("bit") {
-            Some(bits) => units::parse_bytes(&format!("{bits}B")).map(|bits| bits / 8).ok(),
-            None => units::parse_bytes(size).ok(),
-        };
-        size.and_then(read)
-            .map(Self)
-            .ok_or_else(|| format!("{text:?} is not a bandwidth; write one such as {FORM}"))
+        let bytes = units::parse_bandwidth(&text(value, "\"2Mbit/s\"")?);
+        bytes.map(|bytes| Self(bytes as u64)).map_err(|error| error.to_string())
     }
 
     fn is_zero(&self) -> bool {

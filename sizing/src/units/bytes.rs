@@ -23,6 +23,24 @@ pub fn parse_bytes(text: &str) -> Result<u64, UnitError> {
     u64::try_from(SIZE.parse_one(text)?).map_err(|_| SIZE.out_of_range(text))
 }
 
+/// Reads a bandwidth such as `2Mbit/s`, `2Mbps` or `250kB/s`, as bytes a second.
+pub fn parse_bandwidth(text: &str) -> Result<f64, UnitError> {
+    let expected = "a bandwidth; write bits a second, such as \"2Mbit/s\" or \"2Mbps\", or bytes a second, such as \
+                    \"250kB/s\"";
+    let malformed = || UnitError::Malformed { text: text.to_owned(), expected };
+    let amount = text.trim().strip_suffix("/s").or(text.trim().strip_suffix("ps")).ok_or_else(malformed)?;
+    // Here, unlike in a size, the case of the b matters: links are sold in bits.
+    let bits = ["bits", "bit", "Bit", "b"].into_iter().find_map(|unit| amount.strip_suffix(unit));
+    let bytes = match bits {
+        Some(number) => parse_bytes(&format!("{number}B")).map(|bits| bits as f64 / 8.0),
+        None => parse_bytes(amount).map(|bytes| bytes as f64),
+    };
+    bytes.map_err(|error| match error {
+        UnitError::Comma { .. } => UnitError::Comma { text: text.to_owned() },
+        _ => malformed(),
+    })
+}
+
 /// Writes a size in binary units to one decimal: `512 B`, `4.2 MiB`, `64 MiB`.
 pub fn format_bytes(bytes: u64) -> String {
     let (mut value, mut power) = (bytes as f64, 0);

@@ -9,7 +9,7 @@ mod number;
 mod percentile;
 mod quantity;
 
-pub use bytes::{format_bytes, parse_bytes};
+pub use bytes::{format_bytes, parse_bandwidth, parse_bytes};
 pub use duration::{format_duration, parse_duration};
 pub use error::UnitError;
 pub use number::{format_count, format_measured, format_number};

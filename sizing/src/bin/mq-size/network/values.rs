@@ -1,6 +1,6 @@
 //! The values that only a network of managers has.
 
-use mq_sizing::units::{UnitError, parse_bytes, parse_percentile};
+use mq_sizing::units::{parse_bandwidth, parse_bytes, parse_percentile};
 use serde::Deserialize;
 use toml::Value;
 
@@ -48,24 +48,8 @@ impl TryFrom<Value> for Bandwidth {
     type Error = String;
 
     fn try_from(value: Value) -> Result<Self, String> {
-        let text = quantity(value, "bandwidth", "2Mbit/s")?;
-        let unusable = || {
-            format!(
-                "{text:?} is not a bandwidth; write bits a second, such as \"2Mbit/s\" or \"2Mbps\", or bytes \
-                 a second, such as \"250kB/s\""
-            )
-        };
-        let amount =
-            text.trim().strip_suffix("/s").or(text.trim().strip_suffix("ps")).ok_or_else(unusable)?;
-        // Here, unlike in a size, the case of the b matters: links are sold in bits.
-        let bits = ["bits", "bit", "Bit", "b"].into_iter().find_map(|unit| amount.strip_suffix(unit));
-        let bytes = match bits {
-            Some(number) => parse_bytes(&format!("{number}B")).map(|bits| bits as f64 / 8.0),
-            None => parse_bytes(amount).map(|bytes| bytes as f64),
-        };
-        bytes.map(Self).map_err(|error| match error {
-            UnitError::Comma { .. } => UnitError::Comma { text: text.clone() }.to_string(),
-            _ => unusable(),
-        })
+        parse_bandwidth(&quantity(value, "bandwidth", "2Mbit/s")?)
+            .map(Self)
+            .map_err(|error| error.to_string())
     }
 }
