@@ -6,6 +6,7 @@ mod numbered;
 mod programs;
 mod relay;
 mod site;
+mod uplink;
 mod wire;
 
 pub use fleet::{announce, enrol, orders, vehicle};
@@ -14,4 +15,5 @@ pub use numbered::{drain, fill, number_of, numbered, take};
 pub use programs::program;
 pub use relay::Relay;
 pub use site::{Site, soon};
+pub use uplink::Uplink;
 pub use wire::Wire;

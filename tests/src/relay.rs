@@ -17,7 +17,8 @@ const PIECES_IN_FLIGHT: usize = 4096;
 
 #[derive(Clone, Copy)]
 struct Route {
-    target: SocketAddr,
+    /// With none, connections end at once.
+    target: Option<SocketAddr>,
     /// A connection ends when this changes.
     generation: u64,
     swallow_requests: bool,
@@ -42,7 +43,7 @@ impl Relay {
         let listener = TcpListener::bind("127.0.0.1:0").await.expect("a free port");
         let address = listener.local_addr().expect("an address");
         let (route, routes) = watch::channel(Route {
-            target,
+            target: Some(target),
             generation: 0,
             swallow_requests: false,
             swallow_replies: false,
@@ -64,7 +65,7 @@ impl Relay {
         self.address
     }
 
-    /// The bytes that clients have sent.
+    /// The bytes that it has passed from clients to the broker.
     pub fn sent_bytes(&self) -> u64 {
         self.sent.load(Ordering::Relaxed)
     }
@@ -91,6 +92,15 @@ impl Relay {
 
     /// Cuts every connection. New ones go to this target.
     pub fn cut(&self, target: SocketAddr) {
+        self.reroute(Some(target));
+    }
+
+    /// Cuts every connection, and lets none through until the next cut.
+    pub fn sever(&self) {
+        self.reroute(None);
+    }
+
+    fn reroute(&self, target: Option<SocketAddr>) {
         self.route.send_modify(|route| {
             (route.target, route.generation) = (target, route.generation + 1);
             (route.swallow_requests, route.swallow_replies) = (false, false);
@@ -109,7 +119,7 @@ async fn carry(
     mut routes: watch::Receiver<Route>,
     sent: Arc<AtomicU64>,
 ) -> std::io::Result<()> {
-    let Route { target, generation, .. } = *routes.borrow();
+    let Route { target: Some(target), generation, .. } = *routes.borrow() else { return Ok(()) };
     let mut broker = TcpStream::connect(target).await?;
     client.set_nodelay(true)?;
     broker.set_nodelay(true)?;
@@ -137,7 +147,6 @@ async fn pass(
             let piece = routes.borrow().bandwidth.map_or(buffer.len(), |rate| (rate as usize / 100).max(1));
             let piece = piece.min(buffer.len());
             let Ok(read @ 1..) = from.read(&mut buffer[..piece]).await else { break };
-            count.fetch_add(read as u64, Ordering::Relaxed);
             let route = *routes.borrow();
             let crossing = route.bandwidth.map_or(0.0, |rate| read as f64 / rate as f64);
             free_at = free_at.max(Instant::now()) + Duration::from_secs_f64(crossing);
@@ -157,6 +166,7 @@ async fn pass(
                 sleep_until(due).await;
             }
             to.write_all(&bytes).await?;
+            count.fetch_add(bytes.len() as u64, Ordering::Relaxed);
         }
         Ok(())
     };

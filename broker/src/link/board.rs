@@ -46,6 +46,10 @@ impl Board {
         }
     }
 
+    pub(super) fn last_confirmation(&self, lines: &[Line]) -> Option<Instant> {
+        lines.iter().filter_map(|line| self.0[line.place].1.lock().confirmed_at).max()
+    }
+
     pub(super) fn post(&self, place: usize, news: News) {
         let (line, mut sighting) = (&self.0[place].0, self.0[place].1.lock());
         match news {

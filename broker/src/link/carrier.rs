@@ -15,8 +15,8 @@ use crate::listener::{Hub, Router};
 use crate::runtime::outlet;
 use crate::time::Time;
 
-/// A connection that has lasted so long was no failed attempt.
-const SETTLED: Duration = Duration::from_secs(1);
+/// A connection that has lasted so long was no failed attempt, and neither was one that carried a confirmation.
+const SETTLED: Duration = Duration::from_secs(5);
 
 /// Carries these channels, to the broker at `server` or within this one.
 pub(super) async fn run(hub: &Hub, server: Option<&str>, lines: &[Line]) {
@@ -34,7 +34,9 @@ pub(super) async fn run(hub: &Hub, server: Option<&str>, lines: &[Line]) {
                 hub.board.link_is(lines, None);
                 let started = Instant::now();
                 let Err(cause) = carry(hub, far, lines, random.fork()).await;
-                if started.elapsed() >= SETTLED {
+                if started.elapsed() >= SETTLED
+                    || hub.board.last_confirmation(lines) >= Some(started.into_std())
+                {
                     backoff = Backoff::default();
                 }
                 last_cause.clear();

@@ -7,6 +7,7 @@ mod damage;
 mod delivery;
 mod eviction;
 mod expiry;
+mod forwarding;
 mod full_disk;
 mod limits;
 mod neighbours;

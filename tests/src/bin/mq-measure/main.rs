@@ -1,6 +1,7 @@
 //! The benchmarks behind `docs/performance.md`. Each starts its own servers on loopback.
 
 mod backlog;
+mod catch_up;
 mod gauges;
 mod jetstream;
 mod overload;
@@ -39,6 +40,8 @@ enum Command {
     Shedder(shedder::Flags),
     /// The depths of running queues against their plans, and automatic sizing under a tripling
     Plan,
+    /// Backlogs over a link with a long round trip, against its bandwidth and against mq-size
+    CatchUp,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -52,6 +55,7 @@ async fn main() -> ExitCode {
         Command::Selectors(flags) => selectors::run(&flags).await,
         Command::Overload(flags) => overload::run(&flags).await,
         Command::Shedder(flags) => shedder::run(&flags).await,
+        Command::CatchUp => catch_up::run().await,
         Command::Plan => plan::run().await,
     };
     match met {
