@@ -6,6 +6,7 @@ mod gauges;
 mod jetstream;
 mod overload;
 mod plan;
+mod road;
 mod selectors;
 mod sessions;
 mod shedder;
@@ -42,6 +43,8 @@ enum Command {
     Plan,
     /// Backlogs over a link with a long round trip, against its bandwidth and against mq-size
     CatchUp,
+    /// Lanes, ten stations and a centre under kills and cuts: every record once, and in order
+    Road(road::Flags),
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -56,6 +59,7 @@ async fn main() -> ExitCode {
         Command::Overload(flags) => overload::run(&flags).await,
         Command::Shedder(flags) => shedder::run(&flags).await,
         Command::CatchUp => catch_up::run().await,
+        Command::Road(flags) => road::run(&flags).await,
         Command::Plan => plan::run().await,
     };
     match met {

@@ -4,6 +4,7 @@ mod gaps;
 mod links;
 mod rates;
 mod refusals;
+mod road;
 mod routes;
 
 use mq_protocol::status::Status;
