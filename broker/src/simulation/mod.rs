@@ -117,20 +117,6 @@ fn it_catches_a_channel_whose_log_is_not_synced() {
     );
 }
 
-#[test]
-#[ignore]
-fn chains() {
-    let n: u64 = env::var("N").unwrap().parse().unwrap();
-    let mut t = Tally::default();
-    for seed in (0..n).map(|n| 4 * n + 3) {
-        match run(seed, None) {
-            Ok(x) => t.add(&x),
-            Err(why) => println!("FAIL {seed}: {}", &why[..why.len().min(200)]),
-        }
-    }
-    println!("{t}");
-}
-
 /// What `tests/simulate` runs.
 #[test]
 #[ignore = "it runs for as long as it is told to"]
