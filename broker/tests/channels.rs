@@ -42,6 +42,7 @@ fn a_bad_channel_is_refused_with_its_place_and_cause() {
         (format!("queues.r = {{}}\n{}", channel("to = 'r'")), "c.from", "declares no queue"),
         ("channels.c = { from = 'mq://a/q', to = 'mq://b/q' }".to_owned(), "c.to", "both ends"),
         ("channels.c = { from = '$topics', to = 'q' }".to_owned(), "c.from", "route them to a queue"),
+        ("channels.c = { from = 'dead-letter', to = 'q' }".to_owned(), "c.from", "nowhere to go"),
         (far("bandwidth = '2MiB'"), "c.bandwidth", "not a bandwidth"),
         (far("max_rate = 0"), "c.max_rate", "unlimited"),
         (far("stall_after = '10ms'"), "c.stall_after", "1s to 24h"),

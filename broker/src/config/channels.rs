@@ -54,7 +54,16 @@ pub(crate) struct End {
     pub(crate) address: String,
 }
 
+/// What a large message adds to `stall_after`: a second for each KiB beyond a usual frame, as a slow line takes.
+pub(crate) fn crossing_allowance(bytes: u64) -> Duration {
+    Duration::from_secs(bytes.saturating_sub(64 << 10) >> 10)
+}
+
 impl ChannelSettings {
+    pub(crate) fn stall_after(&self) -> Duration {
+        Duration::from_millis(self.terms.stall_after_ms.into())
+    }
+
     /// The broker that this one dials for it.
     pub(crate) fn server(&self) -> Option<&str> {
         self.from.server.as_deref().or(self.to.server.as_deref())
@@ -141,6 +150,12 @@ fn channel(name: &str, table: &Table, manager: &str) -> Result<ChannelSettings, 
     }
     if from.queue() == mq_protocol::TOPICS {
         return refuse("from", "topics hold no messages; route them to a queue with `topics`, and name that");
+    }
+    if from.queue() == mq_protocol::DEAD_LETTER {
+        return refuse(
+            "from",
+            "a dead letter that is refused again has nowhere to go; replay them with `mq get`",
+        );
     }
     if !(STALL_AFTER.0..=STALL_AFTER.1).contains(&stall_after) {
         return refuse("stall_after", "this is out of range; give 1s to 24h");

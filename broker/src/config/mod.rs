@@ -20,7 +20,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub(crate) use channels::{ChannelSettings, End};
+pub(crate) use channels::{ChannelSettings, End, crossing_allowance};
 pub use error::ConfigError;
 use mq_protocol::DEFAULT_SERVER;
 pub(crate) use pools::PoolSettings;

@@ -4,6 +4,7 @@ use mq_protocol::frame::Statement;
 use mq_protocol::{ErrorCode, Outcome, Receipt};
 use serde::{Deserialize, Serialize};
 
+use super::Extensions;
 use crate::time::Time;
 
 const MAX_GAPS: usize = 8;
@@ -15,6 +16,8 @@ pub(crate) struct Ledger {
     pub(crate) forwarder: u64,
     /// That of the outcomes in the position.
     pub(crate) epoch: u64,
+    /// One that a forwarder which was put back in time has begun, and of which nothing has come yet.
+    pub(crate) next_epoch: Option<u64>,
     pub(crate) since: Time,
     /// Forwarded, held, dropped and diverted, as the forwarder last stated them.
     stated: [u64; 4],
@@ -23,6 +26,7 @@ pub(crate) struct Ledger {
     pub(crate) refused: u64,
     pub(crate) missing: u64,
     pub(crate) gaps: Vec<Gap>,
+    extensions: Extensions,
 }
 
 /// A break in a forwarder's numbers.

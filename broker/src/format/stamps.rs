@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use mq_protocol::frame::{Progress, Ticket};
 use serde::{Deserialize, Serialize};
 
-use super::EntryId;
+use super::{EntryId, Extensions};
 use crate::time::Time;
 
 /// No queue has more messages in flight, so a longer hole is not one that damage to the log has left.
@@ -23,8 +23,8 @@ pub(crate) struct Bookmark {
     pub(crate) ticket: Option<(u64, u64)>,
     /// A digest of the name of the queue that the ticket is for.
     pub(crate) destination: u64,
-    /// Whether the channel is in this manager's configuration. If not, another broker asks for it.
-    pub(crate) is_declared: bool,
+    /// A digest of the channel's name, if it is one that another broker asks for.
+    pub(crate) asker: Option<u64>,
     pub(crate) forwarded: u64,
     pub(crate) confirmed_at: Option<Time>,
 }
@@ -44,6 +44,7 @@ pub(crate) struct Stamps {
     pub(crate) bookmark: Bookmark,
     /// The unanswered messages, numbered from `bookmark.confirmed` on. One that is gone leaves its number to a void.
     pub(crate) ids: VecDeque<Option<EntryId>>,
+    extensions: Extensions,
 }
 
 impl Stamps {

@@ -10,6 +10,9 @@ use parking_lot::Mutex;
 use super::switchboard::{Line, News};
 use crate::config::ManagerSettings;
 
+/// A centre may have a channel for each of thousands of stations.
+const MAX_ALARMS: usize = 32;
+
 #[derive(Debug)]
 pub(crate) struct Board(Vec<(Line, Mutex<Sighting>)>);
 
@@ -53,8 +56,14 @@ impl Board {
     pub(super) fn post(&self, place: usize, news: News) {
         let (line, mut sighting) = (&self.0[place].0, self.0[place].1.lock());
         match news {
-            News::Opened => (sighting.is_open, sighting.trouble) = (true, None),
-            News::Stated(statement) => sighting.accounts = statement.into(),
+            News::Opened => {
+                sighting.is_open = true;
+                sighting.trouble.take_if(|(state, _)| *state != "stalled");
+            }
+            News::Stated(statement) => {
+                sighting.accounts = statement.into();
+                sighting.trouble.take_if(|_| statement.held == 0);
+            }
             News::Confirmed => (sighting.confirmed_at, sighting.trouble) = (Some(Instant::now()), None),
             News::Blocked(why) => sighting.trouble = Some(("blocked", why)),
             News::Failed(fault) => {
@@ -92,8 +101,8 @@ impl Board {
                 }
                 _ => {}
             }
-            manager.alarms.extend(alarm(status));
         }
+        manager.alarms.extend(manager.channels.iter().filter_map(alarm).take(MAX_ALARMS));
     }
 }
 

@@ -8,7 +8,7 @@ use mq_protocol::{ErrorCode, Fault};
 use mq_sizing::units::format_duration;
 
 use super::backoff::Backoff;
-use crate::config::{ChannelSettings, End};
+use crate::config::{ChannelSettings, End, crossing_allowance};
 use crate::time::Time;
 
 /// The pause before a handle that ended in good order is opened again.
@@ -72,6 +72,8 @@ pub(crate) struct Switchboard {
     /// The longest frames that this broker and the other take.
     max_frame_bytes: (u32, u32),
     next_handle: Handle,
+    /// Until then a channel that stalls may only be waiting behind the others, on a line that works.
+    busy_until: Time,
     random: Rng,
     /// For the driver to send, and to put on the board.
     pub(crate) frames: Vec<(Side, ClientFrame)>,
@@ -89,7 +91,15 @@ impl Switchboard {
             Circuit { line: line.clone(), handle: 0, state, backoff: Backoff::default() }
         };
         let circuits = lines.iter().map(circuit).collect();
-        Self { circuits, max_frame_bytes, next_handle: 0, random, frames: Vec::new(), news: Vec::new() }
+        Self {
+            circuits,
+            max_frame_bytes,
+            next_handle: 0,
+            busy_until: Time::default(),
+            random,
+            frames: Vec::new(),
+            news: Vec::new(),
+        }
     }
 
     pub(crate) fn wake_at(&self) -> Option<Time> {
@@ -104,9 +114,13 @@ impl Switchboard {
     pub(crate) fn advance(&mut self, now: Time) -> Result<(), Fault> {
         for Circuit { line, handle, state, .. } in &mut self.circuits {
             let ChannelSettings { name, from, to, origin, terms } = &line.settings;
-            let patience = Duration::from_millis(terms.stall_after_ms.into());
+            let patience = line.settings.stall_after();
             match *state {
                 State::Resting { until } if until <= now => {}
+                State::Asked { deadline } if deadline <= now && now < self.busy_until => {
+                    *state = State::Asked { deadline: self.busy_until };
+                    continue;
+                }
                 State::Asked { deadline } if deadline <= now => {
                     let text = format!("{from} has not answered for {}", format_duration(patience));
                     return Err(Fault::new(ErrorCode::TimedOut, text));
@@ -138,7 +152,7 @@ impl Switchboard {
         };
         match self.circuits.iter().position(is_its_own) {
             Some(index) if is_source => return self.hear_source(index, frame, now),
-            Some(index) => self.hear_destination(index, frame),
+            Some(index) => self.hear_destination(index, frame, now),
             None => {}
         }
         Ok(())
@@ -147,6 +161,15 @@ impl Switchboard {
     fn hear_source(&mut self, index: usize, frame: BrokerFrame, now: Time) -> Result<(), Fault> {
         let Circuit { line, handle, state, backoff } = &mut self.circuits[index];
         let (to, has_stream) = (&line.settings.to, matches!(state, State::Joined { has_stream: true }));
+        let bytes = match &frame {
+            BrokerFrame::Publish(publish) => publish.messages.iter().map(|one| one.message.len()).sum(),
+            BrokerFrame::Compressed(compressed) => compressed.deflated.len(),
+            _ => 0,
+        };
+        if !crossing_allowance(bytes as u64).is_zero() {
+            self.busy_until =
+                self.busy_until.max(now + line.settings.stall_after() + crossing_allowance(bytes as u64));
+        }
         let frame = match frame {
             BrokerFrame::OpenStream(mut open) if matches!(state, State::Asked { .. }) => {
                 // Only this broker's configuration says where the messages go.
@@ -166,7 +189,8 @@ impl Switchboard {
                 self.frames.extend(has_stream.then(|| (side(to), Close::new(*handle + 1, 0).into())));
                 self.news.extend(closed.fault.clone().map(|fault| (line.place, News::Failed(fault))));
                 // A new connection may well find a way, or a broker, that works.
-                return closed.fault.filter(|fault| fault.code == ErrorCode::TimedOut).map_or(Ok(()), Err);
+                let is_stuck = |fault: &Fault| fault.code == ErrorCode::TimedOut && self.busy_until <= now;
+                return closed.fault.filter(is_stuck).map_or(Ok(()), Err);
             }
             _ => return Ok(()),
         };
@@ -174,7 +198,7 @@ impl Switchboard {
         Ok(())
     }
 
-    fn hear_destination(&mut self, index: usize, frame: BrokerFrame) {
+    fn hear_destination(&mut self, index: usize, frame: BrokerFrame, now: Time) {
         let Circuit { line, state, backoff, .. } = &mut self.circuits[index];
         let State::Joined { has_stream } = state else { return };
         let (frame, news) = match frame {
@@ -185,6 +209,7 @@ impl Switchboard {
             }
             BrokerFrame::Receipts(receipts) => {
                 *backoff = Backoff::default();
+                self.busy_until = self.busy_until.max(now + line.settings.stall_after());
                 (receipts.into(), Some(News::Confirmed))
             }
             BrokerFrame::Resend(resend) => (resend.into(), None),

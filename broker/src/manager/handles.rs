@@ -7,7 +7,7 @@ use mq_protocol::frame::{
     ClientFrame, Close, Closed, ConsumerOpened, EndSession, Handle, OpenChannel, OpenConsumer, OpenSession,
     OpenStream, Publish, Receipts, Resend, Settle, StreamOpened, Subscribe,
 };
-use mq_protocol::{Address, ErrorCode, Fault, TOPICS};
+use mq_protocol::{Address, DEAD_LETTER, ErrorCode, Fault, TOPICS};
 use mq_sizing::Storage;
 
 use super::Manager;
@@ -18,6 +18,7 @@ use super::shedding::Meter;
 use crate::config::{AutoSizing, QueueSettings, TEMPORARY_GRACE};
 use crate::format::{StreamKey, is_temporary};
 
+const MIN_CHANNEL_FRAME_BYTES: u32 = 1024;
 /// A manager takes one stream, consumer or queue for so many bytes of its memory budget.
 const BUDGET_PER_HANDLE: u64 = 4096;
 /// Past so many messages that wait to be offered to sessions, publishers wait too.
@@ -184,6 +185,7 @@ impl Manager {
         let slot = self.find_queue(&request.queue, true)?;
         self.peers.insert(peer, slot);
         self.doomed.remove(&slot);
+        self.queues[slot].give_up_stamps(&mut self.commons);
         self.queues[slot].add_consumer(peer, request.credit, self.commons.now);
         self.agenda.activate(slot);
         self.commons.send(peer, ConsumerOpened::new(peer.handle));
@@ -195,8 +197,13 @@ impl Manager {
             let bad_name = |error| Fault::new(ErrorCode::BadName, format!("a channel's {what}: {error}"));
             Address::parse(name).map_err(bad_name)?;
         }
-        if Address::parse(&request.queue).is_ok_and(|address| address.is_temporary()) {
-            return Err(Fault::new(ErrorCode::BadName, "a temporary queue cannot be forwarded".to_owned()));
+        if Address::parse(&request.queue).is_ok_and(|own| own.is_temporary() || own.queue == DEAD_LETTER) {
+            let text = "neither a temporary queue nor dead letters can be forwarded".to_owned();
+            return Err(Fault::new(ErrorCode::BadName, text));
+        }
+        if request.max_frame_bytes < MIN_CHANNEL_FRAME_BYTES {
+            let text = format!("the destination takes no frame of even {MIN_CHANNEL_FRAME_BYTES} bytes");
+            return Err(Fault::new(ErrorCode::BadFrame, text));
         }
         let slot = self.find_queue(&request.queue, true)?;
         self.queues[slot].admits_channel(peer, &request.name, &self.commons)?;

@@ -112,7 +112,9 @@ pub(super) fn describe(gap: &Gap) -> String {
             format!("{range} were confirmed and are not here: this store was restored from an older copy")
         }
         GapCause::OtherStore => {
-            format!("{range} were confirmed by another store: this one was wiped, or the sender failed over")
+            format!(
+                "{range} were confirmed by another store: this one was wiped, or they were sent elsewhere"
+            )
         }
         GapCause::SenderRestored => format!(
             "the sender was restored from an older copy and has forgotten {range}: some may come again, and \
@@ -120,7 +122,7 @@ pub(super) fn describe(gap: &Gap) -> String {
         ),
         GapCause::SenderReplaced => format!(
             "another store had this origin's name, and last held {count} message(s): it was wiped with those and \
-             any later ones, or two senders need names of their own"
+             any later ones, or was rebuilt, or two senders need names of their own"
         ),
     }
 }

@@ -43,8 +43,6 @@ impl Outlet {
                 BrokerFrame::Deliver(frame) => {
                     frame.deliveries.iter().map(|one| one.envelope.message.len()).sum()
                 }
-                BrokerFrame::Publish(frame) => frame.messages.iter().map(|one| one.message.len()).sum(),
-                BrokerFrame::Compressed(frame) => frame.deflated.len(),
                 BrokerFrame::Receipts(frame) => size_of_val(&*frame.runs),
                 BrokerFrame::Answer(frame) => frame.json.len(),
                 BrokerFrame::SessionOpened(frame) => {
@@ -52,6 +50,9 @@ impl Outlet {
                 }
                 _ => 0,
             };
+        // A channel's window bounds these, and only reading its receipts makes room for more.
+        let bytes =
+            if matches!(frame, BrokerFrame::Publish(_) | BrokerFrame::Compressed(_)) { 0 } else { bytes };
         self.level.bytes.fetch_add(bytes, Ordering::Relaxed);
         drop(self.frames.send((frame, bytes)));
     }

@@ -183,10 +183,12 @@ impl<T> Outbox<T> {
         }
         // A crash can set the broker's clock back, and an old ticket would then look newer than its position.
         let afresh = lapsed || frame.continuity == Continuity::New;
-        if afresh || self.ticket.is_none_or(|held| held.store != frame.ticket.store) {
+        let is_replaced = afresh || self.ticket.is_none_or(|held| held.store != frame.ticket.store);
+        if is_replaced {
             self.ticket = Some(frame.ticket);
-            self.progress.stored = 0;
-        } else if frame.continuity == Continuity::Gap {
+        }
+        // A broker saves a forwarder's gap before it answers, so the count can stand, and show a second loss too.
+        if (is_replaced || frame.continuity == Continuity::Gap) && self.forwarding.is_none() {
             self.progress.stored = 0;
         }
         let (handle, cursor) = (frame.handle, self.progress.confirmed);

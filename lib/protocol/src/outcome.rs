@@ -103,6 +103,8 @@ error_codes! {
     BadSelector = 24, "bad-selector";
     /// A forwarder sent a void in the message's place.
     Void = 25, "void";
+    /// No route wants a forwarder's persistent message.
+    NoRoute = 26, "no-route";
     /// The manager has no such queue.
     NoSuchQueue = 32, "no-such-queue";
     /// The broker has no such manager.

@@ -63,6 +63,9 @@ pub(crate) trait Destination {
     /// Whether the unit last planned goes to this queue.
     fn reaches(&self, queue: usize) -> bool;
 
+    /// Why it would go nowhere, if it has a persistent message and that is so.
+    fn dead_end(&self, commons: &Commons) -> Option<String>;
+
     /// Whether it is worth asking again for a unit that was let go, after a stall at this queue.
     fn has_room_for(&self, need: &Need, queue: Option<usize>, commons: &Commons) -> Result<(), Stall>;
 
@@ -248,6 +251,13 @@ impl<D: Destination> Round<'_, D> {
                 continue;
             }
             match self.destination.plan(messages.range(..count), self.stream.lot(), self.commons) {
+                // A slip in the routes must not make a forwarder delete its backlog.
+                Ok(_)
+                    if self.stream.is_forwarder()
+                        && let Some(why) = self.destination.dead_end(self.commons) =>
+                {
+                    self.refuse(count as u32, ErrorCode::NoRoute, Some(why), None);
+                }
                 Ok((plan, log_bytes)) => self.admit(messages.range(..count), plan, log_bytes),
                 Err(Hitch::Never(code, detail)) => self.refuse(count as u32, code, Some(detail), None),
                 Err(Hitch::NotNow(stall)) => {

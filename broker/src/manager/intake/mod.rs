@@ -9,14 +9,13 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use indexmap::IndexSet;
-use mq_log::Position;
 use mq_protocol::frame::{Continuity, Publish, Statement, StreamOpened, Ticket};
 
 pub(crate) use self::deciding::{Destination, Hitch, Stall, Unit, max_trailer_bytes};
 use self::resuming::Resumption;
 use self::stream::Breach;
 pub(crate) use self::stream::Stream;
-use super::commons::{Commons, Obstacle};
+use super::commons::Commons;
 use super::io::{Lookup, Peer};
 use super::origins::describe;
 use super::pacing::Pacer;
@@ -73,24 +72,15 @@ impl Intake {
     pub(crate) fn found(&mut self, peer: Peer, found: Lookup, queue: &str, commons: &mut Commons) {
         let Some(stream) = self.streams.get_mut(&peer) else { return };
         let Some(request) = stream.opening.take() else { return };
-        let Resumption { position, continuity, start, gap } =
+        let Resumption { position, continuity, start, gap, finding } =
             resuming::resume(&request, found, queue, commons.store_id, commons.now);
         stream.position = position;
         stream.start_at(start);
-        let (origin, mut gate) = (&request.origin, Position::ZERO);
-        match gap.zip(stream.key.as_ref()).filter(|(gap, _)| gap.cause != GapCause::ReceiverCrashed) {
-            Some((gap, key)) => {
+        let origin = &request.origin;
+        match gap.filter(|gap| gap.cause != GapCause::ReceiverCrashed) {
+            Some(gap) => {
                 let manager = &commons.settings.name;
                 commons.report_gap(format!("{origin:?} to {queue}@{manager}: {}", describe(&gap)));
-                // Once it has its answer, the sender forgets what shows the gap. A position that is set back waits
-                // for the sender's next frame, in case the request was a stale one from an earlier life.
-                let can_log = !matches!(commons.can_log(0, true), Err(Obstacle::Full(_)));
-                if gap.cause != GapCause::SenderRestored && can_log {
-                    let mark = (Cow::Borrowed(&**key), Cow::Borrowed(&stream.position));
-                    commons.journal.append(&Record::Marked(mark), &[]);
-                    commons.stash(key.clone(), Some(stream.position.clone()));
-                    gate = commons.journal.gate();
-                }
             }
             None if continuity == Continuity::Gap => {
                 tracing::warn!(?origin, queue, "a sender holds receipts for messages that this store lacks");
@@ -98,12 +88,14 @@ impl Intake {
             None => {}
         }
         let opened = StreamOpened::new(peer.handle, Ticket::new(commons.store_id, commons.now.0), continuity);
-        if gate == Position::ZERO {
-            commons.send(peer, opened);
-        } else {
-            stream.greeting = Some((gate, opened));
-            self.answering.insert(peer);
-        }
+        let Some((key, finding)) = stream.key.clone().zip(finding).filter(|_| commons.failure.is_none())
+        else {
+            return commons.send(peer, opened);
+        };
+        commons.journal.append(&Record::Marked((Cow::Borrowed(&key), Cow::Borrowed(&finding))), &[]);
+        commons.stash(key, Some(finding));
+        stream.greeting = Some((commons.journal.gate(), opened));
+        self.answering.insert(peer);
     }
 
     pub(crate) fn publish(&mut self, peer: Peer, frame: Publish, now: Time) -> Result<(), Breach> {

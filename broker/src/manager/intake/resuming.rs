@@ -14,6 +14,8 @@ pub(super) struct Resumption {
     pub(super) start: u64,
     /// One that was found now. The position's ledger has it too.
     pub(super) gap: Option<Gap>,
+    /// What must be durable before the sender is answered, since it then forgets what has shown that.
+    pub(super) finding: Option<StreamPosition>,
 }
 
 pub(super) fn resume(request: &OpenStream, found: Lookup, queue: &str, store: u64, now: Time) -> Resumption {
@@ -21,18 +23,36 @@ pub(super) fn resume(request: &OpenStream, found: Lookup, queue: &str, store: u6
     let progress = request.progress;
     let start = progress.confirmed.max(if continuity == Continuity::Lapsed { progress.sent } else { 0 });
     let gap = request.forwarder.and_then(|_| gap(request, &found, continuity, start, now));
+    let (is_new, mut finding) = (found.position.is_none(), None);
     let mut position = found.position.unwrap_or_default();
     position.touched = now;
+    if went_back(request, &position) && continuity != Continuity::Lapsed {
+        // The request may be a stale one from an earlier life. So the position on disk is set back only by the
+        // sender's next frame, and until then says that this epoch has stored nothing.
+        let mut kept = position.clone();
+        if let Some(ledger) = &mut kept.ledger {
+            ledger.next_epoch = Some(request.epoch);
+            gap.into_iter().for_each(|gap| ledger.note(gap));
+        }
+        finding = Some(kept);
+    }
     if let Some(forwarder) = request.forwarder {
         let mut ledger = position.ledger.take().unwrap_or_else(|| Ledger::new(queue, forwarder, now).into());
         if ledger.epoch != request.epoch {
             position.restart(start);
+            ledger.next_epoch = None;
         }
         (ledger.origin, ledger.epoch) = (request.origin.clone(), request.epoch);
         gap.into_iter().for_each(|gap| ledger.note(gap));
         position.ledger = Some(ledger);
+        position.confirm(start);
+        let is_lasting =
+            |gap: Gap| !matches!(gap.cause, GapCause::ReceiverCrashed | GapCause::SenderRestored);
+        if gap.is_some_and(is_lasting) || (is_new && start > 0) {
+            finding = Some(position.clone());
+        }
     }
-    Resumption { position, continuity, start, gap }
+    Resumption { position, continuity, start, gap, finding }
 }
 
 /// Whether the position is that of another epoch, in which the forwarder came further than it now says. A
@@ -42,10 +62,18 @@ fn went_back(request: &OpenStream, position: &StreamPosition) -> bool {
         && position.next() > request.progress.confirmed
 }
 
+fn was_announced(request: &OpenStream, position: &StreamPosition) -> bool {
+    position.ledger.as_ref().is_some_and(|ledger| ledger.next_epoch == Some(request.epoch))
+}
+
 fn continuity(request: &OpenStream, found: &Lookup, store: u64) -> Continuity {
     let progress = request.progress;
     match (&found.position, request.ticket.filter(|_| request.epoch != 0)) {
-        (Some(position), _) if went_back(request, position) && progress.sent > progress.confirmed => {
+        (Some(position), _)
+            if went_back(request, position)
+                && !was_announced(request, position)
+                && progress.sent > progress.confirmed =>
+        {
             Continuity::Lapsed
         }
         (_, Some(ticket)) if ticket.store != store => Continuity::OtherStore,
@@ -64,6 +92,7 @@ fn gap(request: &OpenStream, found: &Lookup, continuity: Continuity, start: u64,
     let between =
         |cause, first, end: u64| (first < end).then(|| Gap { cause, first, count: end - first, found: now });
     match (&found.position, continuity) {
+        (Some(position), _) if was_announced(request, position) => None,
         (Some(position), _) if went_back(request, position) => between(GapCause::SenderRestored, start, next),
         (_, Continuity::OtherStore) => between(GapCause::OtherStore, next, start),
         (_, Continuity::Gap) => between(GapCause::ReceiverRestored, next, start),

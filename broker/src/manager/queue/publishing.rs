@@ -78,6 +78,10 @@ impl Destination for Queue {
         true
     }
 
+    fn dead_end(&self, _: &Commons) -> Option<String> {
+        None
+    }
+
     fn has_room_for(&self, need: &Need, _: Option<usize>, commons: &Commons) -> Result<(), Stall> {
         match self.has_room(need, commons) {
             Err(obstacle) if self.rules_out(need, commons).is_none() => Err(self.stall(obstacle)),

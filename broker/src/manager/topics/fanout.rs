@@ -271,6 +271,16 @@ impl Destination for Fanout<'_> {
         self.routing.legs.iter().any(|leg| leg.slot == queue)
     }
 
+    fn dead_end(&self, commons: &Commons) -> Option<String> {
+        let Routing { legs, messages, .. } = &*self.routing;
+        (legs.is_empty() && messages.iter().any(|(summary, _)| !summary.transient)).then(|| {
+            format!(
+                "{}: no queue or session wants this topic; add a route",
+                self.queues[self.own].address(commons)
+            )
+        })
+    }
+
     fn has_room_for(&self, need: &Need, queue: Option<usize>, commons: &Commons) -> Result<(), Stall> {
         let slot = queue.unwrap_or(self.own);
         self.queues[slot].has_room_for(need, None, commons).map_err(|stall| self.stall(slot, stall.obstacle))

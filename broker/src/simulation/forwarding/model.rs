@@ -78,10 +78,9 @@ impl Model {
             let Some(Value::Text(reason)) = message.attributes.get("dead-letter.reason") else {
                 panic!("no reason")
             };
-            let is_in_doubt = self.excused.is_some() && reason.starts_with("unknown");
             let is_unfit =
                 fact.queue == "tolls" && fact.bytes > MAX_PAYLOAD && reason.starts_with("too-large");
-            assert!(is_in_doubt || is_unfit, "message {number} is a dead letter: {reason}");
+            assert!(is_unfit, "message {number} is a dead letter: {reason}");
             return self.tally.note("dead letters of channels");
         }
         assert_eq!(queue, fact.queue, "message {number} has gone astray");

@@ -3,7 +3,7 @@
 use futures_util::{SinkExt, StreamExt};
 use mq_protocol::Codec;
 use mq_protocol::frame::{BrokerFrame, ClientFrame, Continuity, Heartbeat, StreamOpened, Ticket, Welcome};
-use mq_tests::{Uplink, drain, fill};
+use mq_tests::{Uplink, drain, fill, numbered};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::codec::Framed;
 
@@ -132,4 +132,29 @@ async fn a_centre_that_confirms_nothing_shows_as_stalled_until_it_is_replaced() 
     link.station.forwarded("up").await;
     assert_eq!(alarm(&link.station.status_when(|_| true).await, "channel"), None);
     assert_numbers(&drain(&link.centre.client().await, "tolls", 50).await, 0..50);
+}
+
+#[tokio::test]
+async fn a_large_message_crosses_a_slow_line_although_its_neighbour_stalls_behind_it() {
+    let photos = "[managers.station.channels.photos]\nfrom = 'photos'\nto = 'mq://CENTRE/photos'";
+    let link = Uplink::start(&format!("{STATION}stall_after = '1s'\n{photos}"), "").await;
+    link.relay.throttle(100_000);
+    let client = link.station.client().await;
+    fill(&client, "photos", 0..1, |number| numbered(number, 300_000)).await;
+    link.station.channel_when("photos", |photos| photos.sent_bytes > 0).await;
+    fill(&client, "tolls", 0..10, small).await;
+    link.station.forwarded("up").await;
+    assert!(link.station.forwarded("photos").await.sent_bytes < 400_000, "it was sent again");
+    assert_eq!(link.centre.queue("tolls").await.books.accepted, 10);
+}
+
+#[tokio::test]
+async fn a_start_without_the_channel_doubles_nothing() {
+    let mut link = Uplink::start(&STATION.replace("200ms", "1m"), "").await;
+    lose_a_confirmation(&mut link).await;
+    link.station.configure("[managers.station]");
+    link.station.restart().await;
+    link.station.stop().await;
+    link.station.configure(&STATION.replace("CENTRE", &link.relay.address().to_string()));
+    assert_stored_once(link).await;
 }

@@ -71,3 +71,15 @@ async fn a_queue_that_the_centre_once_had_is_waited_for() {
     }
     assert_eq!(link.centre.queue("tolls").await.books.accepted, 20);
 }
+
+#[tokio::test]
+async fn a_topic_that_no_route_wants_is_not_deleted_and_full_dead_letters_show() {
+    let queues = "[managers.station.queues]\ntolls.in_flight = 5\ndead-letter.max_messages = 5";
+    let link = Uplink::start(&format!("{}{queues}", STATION.replace("/tolls", "/$topics")), "").await;
+    let client = link.station.client().await;
+    fill(&client, "tolls", 0..30, |number| small(number).with_topic("toll/17")).await;
+    let blocked =
+        link.station.channel_when("up", |up| up.state == "blocked" && up.accounts.diverted == 5).await;
+    assert!(blocked.reason.unwrap().contains("dead letters have no room"));
+    assert_numbers(&drain(&client, "dead-letter", 30).await, 0..30);
+}

@@ -83,6 +83,7 @@ async fn a_channel_that_leaves_the_configuration_gives_its_messages_back() {
     link.station.forwarded("up").await;
     link.relay.swallow();
     fill(&link.station.client().await, "tolls", 0..10, small).await;
+    link.station.channel_when("up", |up| up.sent_bytes > 0 || up.state == "down").await;
     link.station.configure("[managers.station]");
     link.station.bounce(true).await;
     assert_numbers(&drain(&link.station.client().await, "tolls", 10).await, 0..10);

@@ -131,8 +131,8 @@ impl Queue {
         self.meter.iter_mut().for_each(|meter| meter.served(&service));
     }
 
-    /// A destination that has never taken this channel can never take its messages. One that did is only amiss for
-    /// now, as after a slip in its configuration, and they wait for it.
+    /// A channel that has never had a destination can never deliver its messages. One that had is only amiss for now,
+    /// as after a slip in a configuration, and they wait.
     fn closed(
         &self,
         link: &mut Link,
@@ -145,7 +145,9 @@ impl Queue {
         health.trouble = Some(Trouble::Refused(clipped(&fault.to_string()).to_owned()));
         let is_final =
             matches!(fault.code, ErrorCode::NoSuchQueue | ErrorCode::NoSuchManager | ErrorCode::BadName);
-        if !(is_final && link.phase == Phase::Opening && self.current_bookmark().ticket().is_none()) {
+        let bookmark = self.current_bookmark();
+        let has_worked = bookmark.ticket.is_some() || bookmark.forwarded > 0;
+        if !is_final || link.phase != Phase::Opening || has_worked {
             return Err(Some(fault));
         }
         link.phase = Phase::Refused { until: now + REFUSAL_STANDS, fault };

@@ -90,7 +90,7 @@ impl Flow {
     /// The cost of what its own bandwidth, and one that it shares, let pass in this time.
     fn allowed_in(&self, span: Duration, shared: Option<Pacer>) -> Option<u64> {
         let bytes = [self.bytes, shared].into_iter().flatten().map(|pacer| pacer.amount_in(span)).min()?;
-        Some((bytes as f64 / self.density) as u64 + 1)
+        Some(((bytes as f64 / self.density) as u64).max(1))
     }
 
     pub(super) fn frame_bytes(&self, shared: Option<Pacer>) -> usize {

@@ -9,6 +9,7 @@ use mq_sizing::units::format_duration;
 
 use super::HangUp;
 use super::link::{Link, Phase};
+use crate::config::crossing_allowance;
 use crate::manager::commons::Commons;
 use crate::manager::queue::Queue;
 use crate::time::Time;
@@ -16,8 +17,6 @@ use crate::time::Time;
 /// The backlog is sampled this often, and its trend is taken over so many samples.
 const SAMPLE_EVERY: Duration = Duration::from_secs(1);
 const SAMPLES: usize = 4;
-/// A message of more than so many bytes is given a second more for each KiB, since a slow line takes that long.
-const USUAL_BYTES: u64 = 64 << 10;
 
 #[derive(Clone, Debug)]
 pub(super) enum Trouble {
@@ -61,7 +60,7 @@ impl Queue {
             (Phase::Open, Some((sent, cost))) => (sent.max(link.heard_at), cost),
             _ => return Ok(()),
         };
-        let patience = link.stall_after + Duration::from_secs(cost.saturating_sub(USUAL_BYTES) >> 10);
+        let patience = link.stall_after + crossing_allowance(cost);
         if commons.now < since + patience {
             self.needs.wake_by(since + patience);
             return Ok(());
@@ -92,6 +91,17 @@ impl Queue {
         self.channel = Some(channel);
     }
 
+    /// What keeps it from sending, on this side of the link.
+    fn hindrance(&self, commons: &Commons) -> Option<&'static str> {
+        let is_waiting = self.link().is_some_and(|link| link.flow.len() == 0) && self.contents.waiting() > 0;
+        if commons.now < self.read_after {
+            Some("its messages cannot be read from the disk just now; see the log")
+        } else {
+            (is_waiting && self.has_parked())
+                .then_some("its dead letters have no room; drain the dead-letter queue")
+        }
+    }
+
     pub(crate) fn channel_status(&self, commons: &Commons) -> Option<ChannelStatus> {
         let (channel, mut status) = (self.channel.as_ref()?, ChannelStatus::default());
         let (health, depth) = (&channel.health, self.contents.tally().depth);
@@ -99,13 +109,14 @@ impl Queue {
         (status.name, status.to) = (channel.name.clone(), channel.to.clone());
         (status.from, status.accounts) = (self.address(commons), self.statement(0).into());
         let (state, reason) = match (&health.trouble, self.is_forwarding()) {
-            (Some(Trouble::Stalled(why)), _) => ("stalled", Some(why)),
-            (Some(Trouble::Refused(why)), _) => ("refused", Some(why)),
+            (Some(Trouble::Stalled(why)), _) => ("stalled", Some(&**why)),
+            (Some(Trouble::Refused(why)), _) => ("refused", Some(&**why)),
             (_, false) => ("down", None),
-            (Some(Trouble::Blocked(why)), true) => ("blocked", Some(why)),
+            (Some(Trouble::Blocked(why)), true) => ("blocked", Some(&**why)),
+            (None, true) if self.hindrance(commons).is_some() => ("blocked", self.hindrance(commons)),
             (None, true) => (if depth == 0 { "idle" } else { "sending" }, None),
         };
-        (status.state, status.reason) = (state.to_owned(), reason.cloned());
+        (status.state, status.reason) = (state.to_owned(), reason.map(str::to_owned));
         status.in_flight = self.contents.stamps().map_or(0, |stamps| stamps.ids.len() as u64);
         status.oldest_age_seconds = health.oldest.map(age);
         status.last_confirmation_seconds = self.current_bookmark().confirmed_at.map(age);

@@ -23,7 +23,7 @@ use mq_protocol::{Address, ErrorCode, Fault};
 use self::health::Health;
 use self::link::{Link, Phase};
 use super::Queue;
-use crate::format::{Bookmark, EntryId, IdRun, Record, digest};
+use crate::format::{Bookmark, Change, EntryId, IdRun, Record, digest};
 use crate::manager::commons::Commons;
 use crate::manager::io::Peer;
 
@@ -68,11 +68,22 @@ impl Queue {
                 ErrorCode::LimitReached,
                 &format!("channel {:?} forwards it already; route its topics to a second queue", own.name),
             ),
+            own if own.is_none_or(|own| !own.is_declared) && self.is_stamped_for_other_than(name) => refuse(
+                ErrorCode::LimitReached,
+                "another channel has unconfirmed messages here; let it return, or take them with `mq get`",
+            ),
             _ if self.link_peer().is_some_and(|own| own.connection > peer.connection) => {
                 refuse(ErrorCode::TakenOver, "a newer connection has this channel")
             }
             _ => commons.failure.as_ref().map_or(Ok(()), |why| refuse(ErrorCode::StorageFailed, why)),
         }
+    }
+
+    fn is_stamped_for_other_than(&self, name: &str) -> bool {
+        self.contents.stamps().is_some_and(|stamps| {
+            stamps.bookmark.asker.is_some_and(|asker| asker != short(&name))
+                && stamps.ids.iter().any(Option::is_some)
+        })
     }
 
     pub(crate) fn open_channel(&mut self, peer: Peer, request: OpenChannel, commons: &mut Commons) {
@@ -81,7 +92,8 @@ impl Queue {
             Box::new(Channel { name, to, is_declared: false, link: None, health: Health::default() })
         });
         let stamps = self.contents.stamps_mut();
-        let mut bookmark = Bookmark { is_declared: channel.is_declared, ..stamps.bookmark };
+        let mut bookmark =
+            Bookmark { asker: (!channel.is_declared).then(|| short(&channel.name)), ..stamps.bookmark };
         // A store that was put back in time would otherwise give new messages the stamps of older ones.
         if stamps.ids.is_empty() {
             bookmark.epoch = commons.epoch;
@@ -175,17 +187,26 @@ impl Queue {
         self.attend(was_served, commons.now);
     }
 
-    /// After a start, gives the stamped messages that are still the channel's, and leaves the other numbers to voids.
-    /// A channel that has left the configuration keeps none.
+    /// Gives the stamped messages that are still the channel's, and leaves the other numbers to voids.
     pub(super) fn recall_stamps(&mut self) -> BTreeSet<EntryId> {
         let Some(stamps) = self.contents.stamps().filter(|stamps| !stamps.ids.is_empty()) else {
             return BTreeSet::new();
         };
-        let lives_on = self.channel.is_some() || !stamps.bookmark.is_declared;
         let kept: BTreeSet<_> =
-            stamps.ids.iter().flatten().copied().filter(|&id| lives_on && self.contents.is_out(id)).collect();
+            stamps.ids.iter().flatten().copied().filter(|&id| self.contents.is_out(id)).collect();
         self.contents.stamps_mut().ids.iter_mut().for_each(|id| *id = id.filter(|id| kept.contains(id)));
         kept
+    }
+
+    /// Lets a consumer have the stamped messages of a channel that is neither declared nor here.
+    pub(crate) fn give_up_stamps(&mut self, commons: &mut Commons) {
+        if self.channel.as_ref().is_some_and(|own| own.is_declared || own.link.is_some()) {
+            return;
+        }
+        for id in self.recall_stamps() {
+            self.change(id, &Change::Released, commons);
+        }
+        self.recall_stamps();
     }
 }
 

@@ -7,6 +7,7 @@ use mq_protocol::frame::Statement;
 use super::health::Health;
 use super::link::Link;
 use crate::compression::Packed;
+use crate::config::WhenFull;
 use crate::manager::commons::Commons;
 use crate::manager::queue::Queue;
 
@@ -21,7 +22,8 @@ impl Queue {
         while let Some((_, confirmed)) = link.securing.pop_front_if(|(gate, _)| *gate <= synced) {
             link.outbox.secure(confirmed);
         }
-        let lead = if self.live_shedder().is_none() { RIGHT_OF_WAY } else { Duration::ZERO };
+        let is_lossless = self.live_shedder().is_none() && self.settings.when_full != WhenFull::DropOldest;
+        let lead = if is_lossless { RIGHT_OF_WAY } else { Duration::ZERO };
         while !link.outbox.is_empty() {
             let shared = self.shared_line(commons);
             let turns =
