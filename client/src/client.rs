@@ -145,7 +145,7 @@ impl Client {
         Requester::open(self, queue).await
     }
 
-    /// Publishes a reply to the queue that `request` names, under the request's correlation id.
+    /// Publishes a reply to the queue or topic that `request` names, under the request's correlation id.
     ///
     /// If the requester has gone, so has its queue, and the reply is refused.
     pub async fn reply(&self, request: &Message, reply: impl Into<Message>) -> Result<Receipt> {

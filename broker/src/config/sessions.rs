@@ -8,7 +8,7 @@ use mq_sizing::Storage;
 
 use super::settings::{QueueSettings, WhenFull};
 use super::{ConfigError, file, queue};
-use crate::format::{Overflow, Terms};
+use crate::format::{Manner, Overflow, Terms};
 
 const DEFAULT_IDLE: Duration = Duration::from_secs(30);
 const DEFAULT_EXPIRY: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -64,6 +64,8 @@ impl SessionSettings {
             limit_messages,
             limit_bytes,
             when_full: terms.when_full.map_or(self.queue.when_full, when_full),
+            // Its consumer cannot be given again what it still has.
+            lease: self.queue.lease.filter(|_| terms.manner != Manner::Ordered),
             ..self.queue.clone()
         };
         (queue, least(self.expiry(terms), is_temporary.then_some(TEMPORARY_GRACE)))

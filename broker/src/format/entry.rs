@@ -114,6 +114,10 @@ pub(crate) enum Change {
     Settled(Fate),
     /// It stays where it is, and now stands for more messages.
     Reweighed(#[serde(with = "super::weight")] Weight),
+    /// Its consumer has it, and will give a verdict later.
+    Received,
+    /// Back from a consumer that may have it. It no longer expires, so that their exchange is always finished.
+    Recalled,
 }
 
 /// How a message leaves a queue.

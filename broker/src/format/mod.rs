@@ -9,6 +9,7 @@ mod drops;
 mod entry;
 mod ledger;
 mod record;
+mod retained;
 mod saved;
 mod session;
 mod stamps;
@@ -18,13 +19,14 @@ pub(crate) use drops::{DropCount, Drops, Reason};
 pub(crate) use entry::{BANDS, Change, EntryId, Fate, Row, State};
 pub(crate) use ledger::{Gap, GapCause, Ledger};
 pub(crate) use record::{IdRun, MessageHeader, Record, Target};
+pub(crate) use retained::Retained;
 pub(crate) use saved::{
     Checkpoint, Counters, Meta, PageSummary, QueueChanges, SavedHeld, SavedPage, SavedQueue, SegmentUse,
     Share, Traffic,
 };
 pub(crate) use session::{
-    ListedPage, Overflow, SavedSession, SavedSubscription, SessionChange, SessionChanges, SessionTotals,
-    Terms, is_temporary, session_key, session_name, shares_records,
+    ListedPage, Manner, Overflow, SavedSession, SavedSubscription, SessionChange, SessionChanges,
+    SessionTotals, Terms, is_temporary, session_key, session_name, shares_records,
 };
 pub(crate) use stamps::{Bookmark, Stamps};
 pub(crate) use stream::{StreamKey, StreamMark, StreamPosition};

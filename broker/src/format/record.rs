@@ -59,6 +59,11 @@ pub(crate) enum Record<'a> {
         ids: Vec<IdRun>,
         extensions: Extensions,
     },
+    /// The message whose bytes follow is its topic's last word, or with no payload clears that.
+    Retained {
+        accepted: Time,
+        extensions: Extensions,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -8,8 +8,8 @@ use mq_protocol::status::Books;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BANDS, Drops, EntryId, Extensions, Row, SessionChanges, SessionTotals, Stamps, State, StreamKey,
-    StreamPosition,
+    BANDS, Drops, EntryId, Extensions, Retained, Row, SessionChanges, SessionTotals, Stamps, State,
+    StreamKey, StreamPosition,
 };
 use crate::time::Time;
 
@@ -20,6 +20,7 @@ pub(crate) struct Checkpoint {
     pub(crate) queues: Vec<QueueChanges>,
     pub(crate) segments: Vec<(u32, Option<SegmentUse>)>,
     pub(crate) positions: BTreeMap<Arc<StreamKey>, Option<StreamPosition>>,
+    pub(crate) retained: BTreeMap<Arc<str>, Option<Retained>>,
     pub(crate) sessions: Vec<SessionChanges>,
     pub(crate) session_totals: SessionTotals,
     pub(crate) shares: BTreeMap<Position, Share>,
@@ -139,13 +140,21 @@ pub(crate) struct SavedHeld {
     pub(crate) state: State,
     pub(crate) attempts: u32,
     pub(crate) abandoned: u8,
+    pub(crate) is_received: bool,
     pub(crate) extensions: Extensions,
 }
 
 impl SavedHeld {
     /// A message that was never delivered.
     pub(crate) fn new(row: Row) -> Self {
-        Self { row, state: State::Ready, attempts: 0, abandoned: 0, extensions: Vec::new() }
+        Self {
+            row,
+            state: State::Ready,
+            attempts: 0,
+            abandoned: 0,
+            is_received: false,
+            extensions: Vec::new(),
+        }
     }
 }
 

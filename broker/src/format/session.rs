@@ -45,6 +45,7 @@ pub(crate) enum SessionChange<'a> {
         filter: &'a str,
         selector: &'a str,
         since: u64,
+        options: u64,
     },
     Unsubscribed {
         filter: &'a str,
@@ -52,6 +53,8 @@ pub(crate) enum SessionChange<'a> {
     /// It takes no more messages, and those that it has are to meet this fate.
     Ending(Fate),
     Removed,
+    /// This number tells it from earlier sessions of its name.
+    Born(u64),
 }
 
 /// What a session's consumers have asked for. The manager's settings fill the gaps, and cap the rest.
@@ -61,6 +64,16 @@ pub(crate) struct Terms {
     pub(crate) max_messages: Option<u64>,
     pub(crate) max_bytes: Option<u64>,
     pub(crate) when_full: Option<Overflow>,
+    pub(crate) manner: Manner,
+}
+
+/// As [`mq_protocol::frame::Manner`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Manner {
+    #[default]
+    Plain,
+    Ordered,
+    Shared,
 }
 
 /// Which message a full session drops.
@@ -77,6 +90,7 @@ pub(crate) struct SavedSession {
     pub(crate) review: Time,
     pub(crate) subscriptions: Vec<SavedSubscription>,
     pub(crate) terms: Terms,
+    pub(crate) birth: u64,
     pub(crate) ending: Option<Fate>,
     /// It has been offered every message below this sequence number that it wants.
     pub(crate) position: u64,
@@ -115,6 +129,7 @@ pub(crate) struct SavedSubscription {
     pub(crate) filter: String,
     pub(crate) selector: String,
     pub(crate) since: u64,
+    pub(crate) options: u64,
     /// Where the store's table of routes has it.
     pub(crate) filings: Vec<Filing>,
     pub(crate) extensions: Extensions,

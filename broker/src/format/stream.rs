@@ -1,7 +1,7 @@
 //! What a manager remembers of a stream, so that a resend gets its original answer.
 
 use std::borrow::Cow;
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use mq_protocol::{ErrorCode, Outcome};
 use serde::{Deserialize, Serialize};
@@ -42,6 +42,8 @@ pub(crate) struct StreamPosition {
     pub(crate) touched: Time,
     /// A forwarder has one.
     pub(crate) ledger: Option<Box<Ledger>>,
+    /// If its resends are told by tokens, those that are in use. It then keeps no outcomes.
+    pub(crate) tokens: Option<BTreeSet<u16>>,
     extensions: Extensions,
 }
 
@@ -53,8 +55,9 @@ impl StreamPosition {
         self.next
     }
 
+    /// A token counts as one.
     pub(crate) fn runs(&self) -> usize {
-        self.outcomes.len()
+        self.outcomes.len() + self.tokens.as_ref().map_or(0, BTreeSet::len)
     }
 
     /// Decides the next messages. Past `max_runs`, the oldest outcomes are forgotten.
@@ -68,7 +71,7 @@ impl StreamPosition {
             }
             _ => self.outcomes.push_back((count, outcome.number())),
         }
-        let excess = self.outcomes.len().saturating_sub(max_runs);
+        let excess = self.outcomes.len().saturating_sub(if self.tokens.is_some() { 0 } else { max_runs });
         self.remembered -= self.outcomes.drain(..excess).map(|(run, _)| u64::from(run)).sum::<u64>();
     }
 

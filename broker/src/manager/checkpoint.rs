@@ -1,6 +1,6 @@
 //! When to take a checkpoint, what goes into it, and what it frees.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use super::Manager;
 use super::io::{DiskFault, Job, Saved, StoreJob};
 use super::queue::Keep;
 use super::sessions::Urge;
-use crate::format::{Checkpoint, Meta, StreamKey, StreamPosition};
+use crate::format::{Checkpoint, Meta, Retained, StreamKey, StreamPosition};
 use crate::time::Time;
 
 /// Recovery reads about this much of the log.
@@ -47,6 +47,15 @@ impl Checkpoints {
         self.pending.iter().flat_map(|checkpoint| checkpoint.positions.values().flatten())
     }
 
+    pub(super) fn retained(&self) -> Option<&BTreeMap<Arc<str>, Option<Retained>>> {
+        self.pending.as_ref().map(|checkpoint| &checkpoint.retained)
+    }
+
+    /// How many the store is known to have.
+    pub(super) fn saved(&self) -> u64 {
+        self.number - u64::from(self.pending.is_some())
+    }
+
     pub(super) fn wake_at(&self) -> Option<Time> {
         if self.pending.is_some() { Some(self.retry_at) } else { self.due }
     }
@@ -64,6 +73,7 @@ impl Manager {
             && changed_queues.is_empty()
             && !meta_changed
             && self.commons.positions.bytes() == 0
+            && self.commons.retention.bytes() == 0
             && self.sessions_are_saved()
     }
 
@@ -116,7 +126,7 @@ impl Manager {
             .filter_map(|slot| self.queues.get_mut(slot)?.save(&mut self.commons))
             .collect();
         self.checkpoints.meta_changed = false;
-        self.commons.budget.index.replace(self.commons.positions.bytes(), 0);
+        self.commons.budget.index.replace(self.commons.positions.bytes() + self.commons.retention.bytes(), 0);
         self.checkpoints.number += 1;
         let (sessions, session_totals, wants_sieve) = self.save_sessions();
         let meta = Meta {
@@ -133,6 +143,7 @@ impl Manager {
             queues,
             segments: self.commons.segments.save(),
             positions: self.commons.positions.save(),
+            retained: self.commons.retention.save(),
             sessions,
             session_totals,
             shares: self.commons.save_shares(),

@@ -275,6 +275,15 @@ impl Manager {
         Ok(self.host(address.queue))
     }
 
+    /// Whether a queue that is not there would be made on first use.
+    pub(super) fn may_create_queue(&self) -> bool {
+        let settings = &self.commons.settings;
+        settings.auto_create
+            && self.commons.failure.is_none()
+            && self.lacks_handles().is_none()
+            && settings.max_queues.is_none_or(|max| self.named_queues() < max)
+    }
+
     /// How many queues there are that clients can name.
     fn named_queues(&self) -> u64 {
         (self.queues.len() - self.sessions.residents.len() - 1) as u64

@@ -8,9 +8,11 @@ use mq_log::{Batch, Position};
 use mq_protocol::Fault;
 use mq_protocol::frame::{BrokerFrame, ClientFrame, Handle};
 use mq_protocol::status::{OriginKey, OriginPage, SessionPage};
-use mq_routing::{Key, Sieve};
+use mq_routing::{Filter, Key, Sieve};
 
-use crate::format::{Checkpoint, EntryId, Row, SavedSession, SegmentUse, StreamKey, StreamPosition};
+use crate::format::{
+    Checkpoint, EntryId, Retained, Row, SavedSession, SegmentUse, StreamKey, StreamPosition,
+};
 use crate::time::Time;
 
 /// A later connection has a greater number.
@@ -43,6 +45,32 @@ pub(crate) struct Effects {
     pub(crate) jobs: Vec<Job>,
     pub(crate) listings: Vec<Result<SessionPage, Fault>>,
     pub(crate) origins: Option<Result<OriginPage, Fault>>,
+    pub(crate) stride: Option<Stride>,
+}
+
+/// Asks that a session be given the retained messages that match, from after this topic. One is served at a time.
+#[derive(Clone, Debug)]
+pub(crate) struct CatchUp {
+    pub(crate) session: Arc<str>,
+    pub(crate) filter: Filter,
+    pub(crate) after: Option<Arc<str>>,
+}
+
+/// How far that has come.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Stride {
+    Done,
+    /// More may follow this topic.
+    More(Arc<str>),
+    /// The same, but there is no room for them just now.
+    Wait(Option<Arc<str>>),
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct RetainedPage {
+    pub(crate) found: Vec<(Arc<str>, Retained)>,
+    /// The last topic that was looked at, unless there are no more.
+    pub(crate) next: Option<Arc<str>>,
 }
 
 /// Disk work. Jobs of one kind are done in order, and the three kinds run side by side.
@@ -90,6 +118,11 @@ pub(crate) enum ReadJob {
     Origins {
         after: Option<OriginKey>,
         limit: usize,
+    },
+    Retained {
+        request: CatchUp,
+        /// How many checkpoints were saved when it was asked for.
+        saved: u64,
     },
     Sessions(SessionRead),
 }
@@ -148,6 +181,11 @@ pub(crate) enum Done {
         found: Result<Lookup, DiskFault>,
     },
     Origins(Result<Vec<StreamPosition>, DiskFault>),
+    Retained {
+        request: CatchUp,
+        saved: u64,
+        page: Result<RetainedPage, DiskFault>,
+    },
     Sessions(SessionNews),
     Checkpoint(Result<Saved, DiskFault>),
     /// With the segment's new size.

@@ -181,6 +181,7 @@ impl Manager {
             }
             Done::Position { stream, key, found } => self.position_found(stream, &key, found),
             Done::Origins(stored) => self.origins_read(stored),
+            Done::Retained { request, saved, page } => self.retained_read(request, saved, page),
             Done::Sessions(news) => self.sessions_read(news),
             Done::Checkpoint(result) => self.checkpoint_done(result),
             Done::Pack(_, Err(DiskFault::Fatal(why))) => self.fail(&why),
@@ -249,7 +250,7 @@ impl Manager {
         self.parking.extend(self.queues[slot].has_parked().then_some(slot));
         self.forget_departed();
         // It may have made the room that a topic's publisher waits for.
-        if self.queues[slot].settings.routes > 0 && self.queues[self.topics.slot].intake.has_undecided() {
+        if self.queues[slot].role == Role::Queue && self.queues[self.topics.slot].intake.has_undecided() {
             self.agenda.activate(self.topics.slot);
         }
         self.reap_session(slot);

@@ -4,6 +4,7 @@ use mq_protocol::{ErrorCode, Fault};
 
 use super::Manager;
 use super::commons::Obstacle;
+use super::queue::Failure;
 
 /// How far a clean stop has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +20,7 @@ impl Manager {
         if self.stopping.is_none() {
             self.stopping = Some(Stopping::Spilling);
             for (slot, queue) in &mut self.queues {
-                queue.interrupt(&mut self.commons);
+                queue.interrupt(self.sessions.failure_of(slot, Failure::Interrupted), &mut self.commons);
                 self.agenda.activate(slot);
             }
         }

@@ -18,7 +18,7 @@ pub(crate) use outlet::{Outflow, Outlet, outlet};
 pub(crate) use task::{Ending, start};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
-use crate::manager::io::{ConnectionId, Done, Input};
+use crate::manager::io::{CatchUp, ConnectionId, Done, Input, Stride};
 
 /// What connections tell a manager, in order. It waits while the manager is congested.
 #[derive(Debug)]
@@ -35,6 +35,7 @@ enum Control {
     Status(oneshot::Sender<(ManagerStatus, Vec<QueueStatus>)>),
     Sessions(SessionsQuery, oneshot::Sender<Result<SessionPage, Fault>>, OwnedSemaphorePermit),
     Origins(Option<OriginKey>, oneshot::Sender<Result<OriginPage, Fault>>, OwnedSemaphorePermit),
+    CatchUp(CatchUp, oneshot::Sender<Stride>, OwnedSemaphorePermit),
     Arrivals(ArrivalsQuery, oneshot::Sender<Result<Arrivals, Fault>>),
     /// A worker has panicked, and its job will never be done.
     WorkerLost,
@@ -87,6 +88,12 @@ impl ManagerHandle {
         let ((reply, arrivals), _turn) = (oneshot::channel(), self.listing.acquire().await.ok()?);
         self.control.send(Control::Arrivals(query, reply)).ok()?;
         arrivals.await.ok()
+    }
+
+    pub(crate) async fn catch_up(&self, request: CatchUp) -> Option<Stride> {
+        let ((reply, stride), turn) = (oneshot::channel(), self.listing.clone().acquire_owned().await.ok()?);
+        self.control.send(Control::CatchUp(request, reply, turn)).ok()?;
+        stride.await.ok()
     }
 
     pub(crate) async fn origins(&self, after: Option<OriginKey>) -> Option<Result<OriginPage, Fault>> {

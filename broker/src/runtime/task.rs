@@ -16,7 +16,7 @@ use super::{Control, DataDir, ManagerHandle, Outlet, Traffic};
 use crate::Error;
 use crate::config::ManagerSettings;
 use crate::manager::Manager;
-use crate::manager::io::{ConnectionId, Input};
+use crate::manager::io::{ConnectionId, Input, Stride};
 use crate::offline::insist_on_sound;
 use crate::storage::recover;
 use crate::time::WallTime;
@@ -99,7 +99,15 @@ fn storage_error(manager: &str, cause: &impl ToString) -> Error {
 }
 
 /// Who waits for a page of a list, with their turn.
-type Asker<Page> = Option<(oneshot::Sender<Result<Page, Fault>>, OwnedSemaphorePermit)>;
+type Asker<Answer> = Option<(oneshot::Sender<Answer>, OwnedSemaphorePermit)>;
+
+fn answer<Answer>(asker: &mut Asker<Answer>, answer: Option<Answer>) {
+    if let Some(answer) = answer
+        && let Some((reply, _turn)) = asker.take()
+    {
+        drop(reply.send(answer));
+    }
+}
 
 struct Task {
     manager: Manager,
@@ -111,8 +119,9 @@ struct Task {
     outlets: HashMap<ConnectionId, Outlet>,
     /// Held until the manager has acted on the frames that they stand for.
     permits: Vec<OwnedSemaphorePermit>,
-    listing: Asker<SessionPage>,
-    origins: Asker<OriginPage>,
+    listing: Asker<Result<SessionPage, Fault>>,
+    origins: Asker<Result<OriginPage, Fault>>,
+    catching_up: Asker<Stride>,
 }
 
 impl Task {
@@ -135,6 +144,7 @@ impl Task {
             permits: Vec::new(),
             listing: None,
             origins: None,
+            catching_up: None,
         }
     }
 
@@ -193,6 +203,10 @@ impl Task {
                     self.origins = Some((reply, turn));
                     self.manager.list_origins(after);
                 }
+                Control::CatchUp(request, reply, turn) => {
+                    self.catching_up = Some((reply, turn));
+                    self.manager.catch_up(request);
+                }
                 Control::WorkerLost => {
                     return Err("a disk thread has panicked; restart the broker".to_owned());
                 }
@@ -223,16 +237,9 @@ impl Task {
                 outlet.send(frame);
             }
         }
-        for page in effects.listings {
-            if let Some((reply, _turn)) = self.listing.take() {
-                drop(reply.send(page));
-            }
-        }
-        if let Some(page) = effects.origins
-            && let Some((reply, _turn)) = self.origins.take()
-        {
-            drop(reply.send(page));
-        }
+        effects.listings.into_iter().for_each(|page| answer(&mut self.listing, Some(page)));
+        answer(&mut self.origins, effects.origins);
+        answer(&mut self.catching_up, effects.stride);
         self.permits.clear();
     }
 }

@@ -83,6 +83,9 @@ impl ReadWorker {
                 let named = named.as_ref().map(|(origin, queue)| (&**origin, &**queue));
                 Done::Position { found: self.store.position(&key, named), stream, key }
             }
+            ReadJob::Retained { request, saved } => {
+                Done::Retained { page: self.store.retained(&request), request, saved }
+            }
             ReadJob::Origins { after, limit } => Done::Origins(self.store.origins(after.as_ref(), limit)),
         }
     }

@@ -5,6 +5,7 @@ mod inspect;
 mod jobs;
 mod positions;
 mod recovery;
+mod retained;
 mod sessions;
 mod shares;
 mod store;

@@ -19,9 +19,10 @@ use crate::time::WallTime;
 const PROGRESS_SEGMENTS: u32 = 32;
 
 /// What only the store knows, and a rebuild cannot bring back.
-pub(crate) const STATE_IN_STORE: [&str; 6] = [
+pub(crate) const STATE_IN_STORE: [&str; 7] = [
     "counters, which start again from the messages in the log",
     "attempt counts and back-offs",
+    "retained messages, apart from those that the log still has",
     "sessions, with their subscriptions and messages, apart from what the log still has of them",
     "stream positions, so a resend may be stored twice",
     "some acknowledgements, so those messages are delivered again",
@@ -104,6 +105,7 @@ impl Recovered {
         let (uses, shared) = (self.store.segments()?, self.store.shared_segments()?);
         self.replay.restore_segments(&uses, &shared, checkpointed, self.store.file_bytes());
         self.replay.restore_sessions(self.store.session_totals()?, self.store.sieve()?);
+        self.replay.restore_retained(self.store.has_retained()?);
         let needed: BTreeSet<_> = uses.iter().chain(&shared).map(|&(segment, _)| segment).collect();
         for &segment in needed.range(..checkpointed.segment()) {
             match self.reader.check(segment) {

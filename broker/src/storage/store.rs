@@ -12,14 +12,16 @@ use redb::{
 };
 
 use super::engine::{Engine, Stored, seal, unseal};
-use super::{positions, sessions, shares};
+use super::{positions, retained, sessions, shares};
 use crate::config::{ManagerSettings, Resends, SessionSettings};
 use crate::format::{
     Checkpoint, EntryId, ListedPage, Meta, Row, SavedQueue, SavedSession, SegmentUse, SessionTotals,
     StreamKey, StreamPosition, VERSION,
 };
 use crate::manager::Source;
-use crate::manager::io::{DiskFault, KeyRange, Listing, Lookup, Saved, SessionNews, SessionRead};
+use crate::manager::io::{
+    CatchUp, DiskFault, KeyRange, Listing, Lookup, RetainedPage, Saved, SessionNews, SessionRead,
+};
 
 /// Holds `version`, `meta` and `sessions`.
 const HEAD: TableDefinition<&str, &[u8]> = TableDefinition::new("head");
@@ -153,6 +155,14 @@ impl Store {
         self.engine.read(|transaction| positions::look_up(transaction, key, named))
     }
 
+    pub(super) fn has_retained(&self) -> Result<bool, DiskFault> {
+        self.engine.read(retained::count).map(|count| count > 0)
+    }
+
+    pub(super) fn retained(&self, request: &CatchUp) -> Result<RetainedPage, DiskFault> {
+        self.engine.read(|transaction| retained::page(transaction, &request.filter, request.after.as_deref()))
+    }
+
     pub(super) fn origins(
         &self,
         after: Option<&OriginKey>,
@@ -191,7 +201,8 @@ impl Store {
                 positions::save(transaction, &checkpoint.positions, self.resends, checkpoint.meta.time)?;
             let (shrunk_groups, session_rows) = sessions::save(transaction, &checkpoint.sessions)?;
             let (shared, records) = shares::save(transaction, &checkpoint.shares, is_repeat)?;
-            let items = positions * ITEM_BYTES + (session_rows + records) * ROW_BYTES;
+            let retained = retained::save(transaction, &checkpoint.retained, checkpoint.meta.time)?;
+            let items = (positions + retained) * ITEM_BYTES + (session_rows + records) * ROW_BYTES;
             Ok((
                 save_queues(transaction, checkpoint)? + items,
                 Saved { shared, shrunk_groups, ..Saved::default() },

@@ -19,8 +19,15 @@ impl ReplyPublishers {
         request: &Message,
         mut reply: Message,
     ) -> Result<Receipt> {
-        let Some(queue) = &request.reply_to else {
-            return Err(Error::Invalid("the message has no reply_to; reply only to requests".into()));
+        let queue = match (&request.reply_to, &request.reply_topic) {
+            (Some(queue), _) => queue,
+            (None, Some(topic)) => {
+                reply.topic = Some(topic.clone());
+                mq_protocol::TOPICS
+            }
+            (None, None) => {
+                return Err(Error::Invalid("the message has no reply_to; reply only to requests".into()));
+            }
         };
         reply.correlation_id.clone_from(&request.correlation_id);
         self.publisher(client, queue)?.publish(reply).await

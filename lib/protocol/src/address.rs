@@ -8,6 +8,11 @@ pub const DEAD_LETTER: &str = "dead-letter";
 /// The destination whose messages a manager routes by their topics. It has no consumers.
 pub const TOPICS: &str = "$topics";
 
+/// A topic that begins so leads to the queue that the rest of it names, and nowhere else.
+pub const QUEUE_TOPIC: &str = "$queue/";
+/// In MQTT, a filter that begins so is shared by a group. No topic may.
+pub const SHARED_FILTER: &str = "$share/";
+
 const MAX_NAME_BYTES: usize = 128;
 
 /// Why a text cannot name a queue, a session or a manager.

@@ -19,11 +19,11 @@ mod outcome;
 pub mod status;
 mod wire;
 
-pub use address::{Address, DEAD_LETTER, NameError, TOPICS, check_name};
+pub use address::{Address, DEAD_LETTER, NameError, QUEUE_TOPIC, SHARED_FILTER, TOPICS, check_name};
 pub use codec::{Codec, CodecError};
 pub use message::{
     Attributes, Descriptor, DescriptorTooLarge, HopError, Message, Priority, PriorityError, Summary, Value,
-    ValueRef, Weight, hop,
+    ValueRef, Weight, address, hop,
 };
 pub use outbox::{Outbox, OutboxError};
 pub use outcome::{ErrorCode, Fault, Outcome, Receipt};

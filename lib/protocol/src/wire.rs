@@ -194,21 +194,26 @@ impl<T: Wire> Wire for Vec<T> {
     }
 }
 
-/// Declares structs whose wire form is their fields in order.
+/// Declares structs whose wire form is their fields in order. Those after `local` never travel: a broker's listeners
+/// and managers use them among themselves, and they have their defaults in all that is decoded.
 macro_rules! wire_structs {
     ($(
         $(#[$meta:meta])*
         pub struct $name:ident { $($(#[$field_meta:meta])* pub $field:ident: $kind:ty,)* }
+        $(local { $($(#[$local_meta:meta])* pub $local:ident: $local_kind:ty,)* })?
     )*) => {$(
         $(#[$meta])*
         #[derive(Clone, Debug, PartialEq, Eq)]
         #[non_exhaustive]
-        pub struct $name { $($(#[$field_meta])* pub $field: $kind,)* }
+        pub struct $name {
+            $($(#[$field_meta])* pub $field: $kind,)*
+            $($($(#[$local_meta])* #[doc(hidden)] pub $local: $local_kind,)*)?
+        }
 
         impl $name {
             /// Takes the fields in their order on the wire.
             pub fn new($($field: $kind),*) -> Self {
-                Self { $($field),* }
+                Self { $($field,)* $($($local: Default::default(),)*)? }
             }
         }
 
@@ -221,7 +226,7 @@ macro_rules! wire_structs {
                 Ok(Self {$(
                     $field: $crate::wire::Wire::get(input)
                         .map_err(|e| e.at(concat!(stringify!($name), ".", stringify!($field))))?,
-                )*})
+                )* $($($local: Default::default(),)*)?})
             }
         }
     )*};

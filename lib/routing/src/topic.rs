@@ -95,6 +95,17 @@ impl Filter {
         found.next().is_none()
     }
 
+    /// What every topic that it covers begins with.
+    pub fn prefix(&self) -> &str {
+        let literal = self.0.split(['+', '#']).next().unwrap_or_default();
+        // `toll/#` covers `toll` too.
+        if self.0[literal.len()..].starts_with('#') {
+            literal.strip_suffix('/').unwrap_or(literal)
+        } else {
+            literal
+        }
+    }
+
     /// The filter as it was written.
     pub fn as_str(&self) -> &str {
         &self.0

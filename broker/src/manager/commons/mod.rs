@@ -4,6 +4,7 @@ mod budget;
 mod damage;
 mod journal;
 mod positions;
+mod retention;
 mod segments;
 
 use std::collections::btree_map::Entry;
@@ -17,6 +18,7 @@ use mq_log::Position;
 use mq_protocol::frame::{BrokerFrame, Closed};
 use mq_protocol::{ErrorCode, Fault};
 pub(crate) use positions::Positions;
+pub(crate) use retention::Retention;
 pub(crate) use segments::{Pressure, Room, Segments};
 
 use super::io::{DiskFault, Effects, Job, Peer, ReadJob, WriteJob};
@@ -49,6 +51,7 @@ pub(crate) struct Commons {
     pub(crate) segments: Segments,
     pub(crate) budget: Budget,
     pub(crate) positions: Positions,
+    pub(crate) retention: Retention,
     /// How the holders of shared records have changed since the last checkpoint. The store has the totals.
     shares: BTreeMap<Position, Share>,
     /// Those of each declared pool.
@@ -89,6 +92,7 @@ impl Commons {
             journal,
             segments,
             positions: Positions::default(),
+            retention: Retention::default(),
             shares: BTreeMap::new(),
             effects: Effects::default(),
             farewells: VecDeque::new(),
@@ -144,11 +148,20 @@ impl Commons {
         std::mem::take(&mut self.shares)
     }
 
-    /// Keeps a stream's position for the next checkpoint, or with `None` retires it.
+    /// Keeps a stream's position for the next checkpoint, or with `None` retires it. So it does one whose tokens
+    /// are all free.
     pub(crate) fn stash(&mut self, key: Arc<StreamKey>, position: Option<StreamPosition>) {
+        let position = position.filter(|own| own.tokens.as_ref().is_none_or(|tokens| !tokens.is_empty()));
         let before = self.positions.bytes();
         self.positions.stash(key, position);
         self.budget.index.replace(before, self.positions.bytes());
+    }
+
+    /// Makes a message its topic's last word.
+    pub(crate) fn retain(&mut self, message: &[u8], accepted: Time) {
+        let before = self.retention.bytes();
+        self.retention.set(message, accepted);
+        self.budget.index.replace(before, self.retention.bytes());
     }
 
     /// Whether the log can take records of so many bytes that hold messages. One that is only moving

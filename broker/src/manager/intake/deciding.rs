@@ -9,7 +9,7 @@ use mq_protocol::{ErrorCode, Outcome, Receipt};
 
 use super::Intake;
 use super::stream::{Content, Stream, Waiting, window_bytes};
-use crate::format::{StreamMark, StreamPosition};
+use crate::format::{Record, StreamMark, StreamPosition};
 use crate::manager::commons::{Commons, Obstacle};
 use crate::manager::pacing::TICK;
 use crate::manager::queue::{Need, Needs};
@@ -42,7 +42,7 @@ pub(crate) struct Stall {
 }
 
 impl Stall {
-    const BUSY: Self = Self { obstacle: Obstacle::Busy, patience: None, queue: None };
+    pub(crate) const BUSY: Self = Self { obstacle: Obstacle::Busy, patience: None, queue: None };
 }
 
 /// A queue, or the queues and sessions behind the topics.
@@ -113,7 +113,8 @@ impl Intake {
                 true => pacer.amount_in(TICK),
                 false => 0,
             });
-            let mut round = Round { stream, destination, commons, allowed, decided: 0, logged: false };
+            let mut round =
+                Round { stream, destination, commons, allowed, decided: 0, logged: false, has_freed: false };
             let stalled = round.decide_frame().err();
             round.close_group();
             let decided = round.decided;
@@ -187,6 +188,8 @@ struct Round<'a, D> {
     decided: u64,
     /// Whether messages were logged that no `Accepted` record follows yet.
     logged: bool,
+    /// Whether tokens were freed that the log has yet to hear of.
+    has_freed: bool,
 }
 
 impl<D: Destination> Round<'_, D> {
@@ -250,6 +253,10 @@ impl<D: Destination> Round<'_, D> {
                 );
                 continue;
             }
+            if count == 1 && self.decide_by_token(&messages[0]) {
+                messages.pop_front();
+                continue;
+            }
             match self.destination.plan(messages.range(..count), self.stream.lot(), self.commons) {
                 // A slip in the routes must not make a forwarder delete its backlog.
                 Ok(_)
@@ -275,6 +282,26 @@ impl<D: Destination> Round<'_, D> {
         Ok(())
     }
 
+    /// Answers a void that frees a token, a resend, and a token too many. Says whether it was one of those.
+    fn decide_by_token(&mut self, envelope: &Envelope) -> bool {
+        let Some((tokens, token)) = self.stream.position.tokens.as_mut().zip(envelope.token) else {
+            return false;
+        };
+        if envelope.is_void() {
+            self.has_freed |= tokens.remove(&token);
+        } else if !tokens.contains(&token) {
+            let is_over = tokens.len() >= max_outcome_runs(self.commons);
+            if is_over {
+                let detail = "too many messages await their release; finish the earlier ones".to_owned();
+                self.refuse(1, ErrorCode::LimitReached, Some(detail), None);
+            }
+            return is_over;
+        }
+        let receipt = if self.stream.key.is_some() { Receipt::Stored } else { Receipt::Buffered };
+        self.stream.answer(1, Outcome::Accepted(receipt), 0, String::new);
+        true
+    }
+
     /// The refusal for a message that has waited long enough.
     fn give_up(&self, stall: &Stall, arrived: Time) -> Option<ErrorCode> {
         let Obstacle::Full(code) = stall.obstacle else { return None };
@@ -298,6 +325,7 @@ impl<D: Destination> Round<'_, D> {
         }
         for envelope in unit {
             let receipt = self.destination.admit(envelope, &mut plan, self.commons);
+            self.stream.position.tokens.iter_mut().for_each(|tokens| tokens.extend(envelope.token));
             self.stream.answer(1, Outcome::Accepted(receipt), max_outcome_runs(self.commons), String::new);
         }
         self.stream.position.touched = self.commons.now;
@@ -313,6 +341,11 @@ impl<D: Destination> Round<'_, D> {
             let Stream { key, position, .. } = &*self.stream;
             let mark = key.as_deref().map(|key| (Cow::Borrowed(key), Cow::Borrowed(position)));
             self.destination.close_group(mark, self.commons);
+        }
+        if let Some(key) = self.stream.key.as_ref().filter(|_| std::mem::take(&mut self.has_freed)) {
+            let position = &self.stream.position;
+            self.commons.journal.append(&Record::Marked((Cow::Borrowed(key), Cow::Borrowed(position))), &[]);
+            self.commons.stash(key.clone(), Some(position.clone()));
         }
     }
 

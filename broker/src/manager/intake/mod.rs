@@ -133,7 +133,9 @@ impl Intake {
         self.answering.swap_remove(&peer);
         commons.budget.waiting -= stream.waiting_bytes;
         stream.window.lift(&mut commons.budget);
-        let is_over = stream.closing == Some(stream.position.next()) && !stream.is_forwarder();
+        let is_over = stream.closing == Some(stream.position.next())
+            && !stream.is_forwarder()
+            && stream.position.tokens.is_none();
         let Some(key) = stream.key else { return };
         commons.positions.owners.remove(&key);
         if stream.opening.is_some() {

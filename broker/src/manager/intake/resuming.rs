@@ -19,6 +19,12 @@ pub(super) struct Resumption {
 }
 
 pub(super) fn resume(request: &OpenStream, found: Lookup, queue: &str, store: u64, now: Time) -> Resumption {
+    if request.has_tokens {
+        let mut position = found.position.unwrap_or_default();
+        position.restart(0);
+        position.tokens.get_or_insert_default();
+        return Resumption { position, continuity: Continuity::New, start: 0, gap: None, finding: None };
+    }
     let continuity = continuity(request, &found, store);
     let progress = request.progress;
     let start = progress.confirmed.max(if continuity == Continuity::Lapsed { progress.sent } else { 0 });

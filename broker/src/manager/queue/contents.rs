@@ -2,7 +2,6 @@
 
 use bytes::Bytes;
 use mq_log::Position;
-use mq_protocol::Weight;
 use mq_protocol::status::Books;
 
 use super::backlog::{Backlog, Entry, Keep};
@@ -223,8 +222,7 @@ impl Contents {
     /// Takes a message through a step, and gives its row unless it is not here. Its page must be loaded.
     pub(crate) fn apply(&mut self, id: EntryId, change: &Change) -> Option<Row> {
         if let Change::Reweighed(weight) = *change {
-            let entry =
-                self.holding.entry_mut(id).map(|(entry, _)| entry).or_else(|| self.backlog.get_mut(id))?;
+            let entry = self.holding.entry_mut(id).or_else(|| self.backlog.get_mut(id))?;
             (entry.row.weight, self.changed) = (weight, true);
             return Some(entry.row);
         }
@@ -262,20 +260,19 @@ impl Contents {
         }
     }
 
-    /// A held message's body, attempts and weight, for delivery. A body that the log has too leaves RAM with this.
-    pub(crate) fn hand_out(&mut self, id: EntryId) -> Option<(Option<Bytes>, u32, Weight)> {
-        let (entry, attempts) = self.holding.entry_mut(id)?;
-        if entry.row.is_logged() {
-            self.tally.remove_body(entry);
-            return Some((entry.body.take(), attempts, entry.row.weight));
+    /// A held message and its body, for delivery. A body that the log has too leaves RAM with this.
+    pub(crate) fn hand_out(&mut self, id: EntryId) -> Option<(Option<Bytes>, &Held)> {
+        let held = self.holding.get_mut(id)?;
+        if held.entry.row.is_logged() {
+            self.tally.remove_body(&held.entry);
+            return Some((held.entry.body.take(), held));
         }
-        Some((entry.body.clone(), attempts, entry.row.weight))
+        Some((held.entry.body.clone(), held))
     }
 
     /// Records that a message that was in RAM alone is now in the log alone.
     pub(crate) fn spilled(&mut self, id: EntryId, position: Position, record_overhead: u16) -> Option<Row> {
-        let entry =
-            self.holding.entry_mut(id).map(|(entry, _)| entry).or_else(|| self.backlog.get_mut(id))?;
+        let entry = self.holding.entry_mut(id).or_else(|| self.backlog.get_mut(id))?;
         self.tally.remove(entry);
         (entry.row.position, entry.row.record_overhead, entry.body) = (position, record_overhead, None);
         self.tally.add(entry);
@@ -330,11 +327,12 @@ impl Contents {
     /// The held messages that are in the log, in order.
     pub(crate) fn saved_held(&self) -> Vec<SavedHeld> {
         let logged = self.holding.iter().filter(|held| held.entry.row.is_logged());
-        let saved = |Held { entry, state, attempts, abandoned }: &Held| SavedHeld {
+        let saved = |Held { entry, state, attempts, abandoned, is_received }: &Held| SavedHeld {
             row: entry.row,
             state: state.clone(),
             attempts: *attempts,
             abandoned: *abandoned,
+            is_received: *is_received,
             extensions: Vec::new(),
         };
         logged.map(saved).collect()
@@ -367,11 +365,11 @@ impl Contents {
     pub(crate) fn restore(&mut self, saved: SavedQueue, pages: Vec<(EntryId, ListedPage)>) {
         self.counters = Counters { lost: saved.counters.lost + saved.unlogged, ..saved.counters };
         (self.drops, self.traffic, self.stamps) = (saved.drops, saved.traffic, saved.stamps);
-        for SavedHeld { row, state, attempts, abandoned, .. } in saved.held {
+        for SavedHeld { row, state, attempts, abandoned, is_received, .. } in saved.held {
             let entry = Entry { row, body: None };
             self.tally.add(&entry);
             self.expect_expiry(row.expires);
-            self.holding.insert(Held { entry, state, attempts, abandoned });
+            self.holding.insert(Held { entry, state, attempts, abandoned, is_received });
         }
         for (key, page) in pages {
             let Some(summary) = self.backlog.restore(key, page) else { continue };

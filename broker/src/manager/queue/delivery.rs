@@ -158,11 +158,15 @@ impl Queue {
             while deliveries.len() < MAX_BATCH
                 && bytes < FRAME_BYTES
                 && let Some(Staged { id, source, since, .. }) = consumer.cleared.pop_front_if(is_due)
-                && let Some((kept, attempt, weight)) = self.contents.hand_out(id)
+                && let Some((kept, held)) = self.contents.hand_out(id)
             {
                 let body = if let Source::Read(body) = source { body } else { kept.unwrap_or_default() };
                 bytes += body.len();
-                deliveries.push(Delivery::new(attempt, Envelope::new(body).with_weight(weight)));
+                let row = held.entry.row;
+                let mut delivery = Delivery::new(held.attempts, Envelope::new(body).with_weight(row.weight));
+                (delivery.sequence, delivery.age) = (id.sequence(), commons.now.since(row.accepted));
+                delivery.is_received = held.is_received;
+                deliveries.push(delivery);
                 consumer
                     .unsettled
                     .insert(consumer.next_tag, Unsettled { id, taken: since, sent: commons.now });

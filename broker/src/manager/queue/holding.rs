@@ -16,6 +16,7 @@ pub(crate) struct Held {
     pub(crate) attempts: u32,
     /// How many of those attempts ended with no verdict.
     pub(crate) abandoned: u8,
+    pub(crate) is_received: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -126,8 +127,13 @@ impl Holding {
         self.all.get(&id)
     }
 
-    pub(crate) fn entry_mut(&mut self, id: EntryId) -> Option<(&mut Entry, u32)> {
-        self.all.get_mut(&id).map(|held| (&mut held.entry, held.attempts))
+    pub(crate) fn entry_mut(&mut self, id: EntryId) -> Option<&mut Entry> {
+        self.get_mut(id).map(|held| &mut held.entry)
+    }
+
+    /// Its state must not be changed through this.
+    pub(super) fn get_mut(&mut self, id: EntryId) -> Option<&mut Held> {
+        self.all.get_mut(&id)
     }
 
     /// The first ready id of this rank or a later one.
@@ -159,7 +165,7 @@ impl Holding {
 
 impl Held {
     pub(crate) fn new(entry: Entry) -> Self {
-        Self { entry, state: State::Ready, attempts: 0, abandoned: 0 }
+        Self { entry, state: State::Ready, attempts: 0, abandoned: 0, is_received: false }
     }
 
     /// Takes a step. Settling is not one, since nothing is held after it, and neither is a new weight.
@@ -172,6 +178,8 @@ impl Held {
                 self.abandoned = self.abandoned.saturating_add((*abandoned).into());
             }
             Change::Parked { reason } => self.state = State::Parked(reason.clone()),
+            Change::Received => self.is_received = true,
+            Change::Recalled => (self.state, self.entry.row.expires) = (State::Ready, Time::NEVER),
             Change::Settled(_) | Change::Reweighed(_) => {}
         }
     }

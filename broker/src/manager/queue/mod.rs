@@ -332,6 +332,10 @@ impl Queue {
         self.consumers.contains_key(&peer) || self.link_peer() == Some(peer)
     }
 
+    pub(crate) fn any_consumer(&self) -> Option<Peer> {
+        self.consumers.keys().next().copied()
+    }
+
     pub(crate) fn has_consumers(&self) -> bool {
         self.takers() > 0
     }
@@ -365,11 +369,11 @@ impl Queue {
     }
 
     /// Lets the consumers go, and decides no more messages.
-    pub(crate) fn interrupt(&mut self, commons: &mut Commons) {
+    pub(crate) fn interrupt(&mut self, failure: Failure, commons: &mut Commons) {
         self.intake.interrupt();
         self.drop_link(commons);
         while let Some((&peer, _)) = self.consumers.last() {
-            self.remove_consumer(peer, Failure::Interrupted, commons);
+            self.remove_consumer(peer, failure, commons);
         }
     }
 

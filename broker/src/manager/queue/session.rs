@@ -2,12 +2,15 @@
 
 use bytes::Bytes;
 use mq_log::Position;
+use mq_protocol::Summary;
+use mq_protocol::frame::Envelope;
 
 use super::Queue;
 use super::admission::{Need, Place};
 use super::consumer::Consumer;
 use crate::format::{Change, Fate, Reason, Row};
 use crate::manager::commons::{Account, Commons, Obstacle};
+use crate::manager::intake::Destination;
 use crate::manager::io::Peer;
 
 /// A page with fewer rows is saved inside its session.
@@ -53,6 +56,30 @@ impl Queue {
         Ok(is_kept)
     }
 
+    /// Takes a message that comes from the manager itself. One that is not `durable` may stay in RAM alone.
+    pub(crate) fn take_in(
+        &mut self,
+        message: Bytes,
+        durable: bool,
+        commons: &mut Commons,
+    ) -> Result<(), Obstacle> {
+        let Ok(summary) = Summary::of(&message) else { return Ok(()) };
+        let need = Need::default().and(message.len(), summary.payload_bytes, durable && !summary.transient);
+        if self.rules_out(&need, commons).is_some() {
+            return Ok(());
+        }
+        let mut place = self.make_room(&need, commons)?;
+        if place == Place::Log {
+            commons.journal.group(self.group_bytes(&need, commons));
+        }
+        self.admit(&Envelope::new(message), &mut place, commons);
+        if place == Place::Log {
+            self.close_group(None, commons);
+        }
+        self.charge(commons);
+        Ok(())
+    }
+
     /// Settles all the messages that can be reached now, and says whether that was all of them.
     pub(crate) fn empty(&mut self, fate: Fate, commons: &mut Commons) -> bool {
         let held: Vec<_> = self.contents.holding().iter().map(|held| held.entry.row.id).collect();
@@ -78,14 +105,14 @@ impl Queue {
         self.contents.waiting() > 0 && self.consumers.values().any(Consumer::wants_more)
     }
 
-    /// Whether nothing is under way, and no time is awaited.
+    /// Whether nothing is under way, no time is awaited, and it has one consumer at most.
     pub(crate) fn is_at_rest(&self) -> bool {
         let is_resting = |consumer: &Consumer| {
             let awaits_time = self.contents.holding().wake_at().is_some()
                 || (self.settings.lease.is_some() && !consumer.unsettled.is_empty());
             !awaits_time && !consumer.has_unsent() && consumer.under_way == 0
         };
-        !self.is_reading() && self.consumers.values().all(is_resting)
+        !self.is_reading() && self.consumers.len() <= 1 && self.consumers.values().all(is_resting)
     }
 
     /// Takes out the consumer of a queue that is at rest.

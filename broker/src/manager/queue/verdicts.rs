@@ -27,6 +27,8 @@ pub(crate) enum Failure {
     Crashed(&'static str),
     /// The broker sent the consumer away, which says nothing against the message. It comes back at once.
     Interrupted,
+    /// The consumer is to come back and finish. The message stays out until then.
+    Suspended,
 }
 
 impl Queue {
@@ -43,6 +45,9 @@ impl Queue {
         let mut consumer = std::mem::take(slot);
         consumer.credit = consumer.credit.saturating_add(frame.credit.into());
         let (mut service, mut own_server) = (Service::at(commons.now), consumer.pace.last_verdict);
+        for unsettled in frame.received.iter().filter_map(|tag| consumer.unsettled.get(tag)) {
+            self.change(unsettled.id, &Change::Received, commons);
+        }
         for run in &frame.runs {
             let tags = run.first..run.first.saturating_add(run.count.into());
             if self.shedder.is_some() && run.verdict != Verdict::Release {
@@ -97,7 +102,7 @@ impl Queue {
             Failure::Retry(pause) => (pause, Some("the consumer asked for another")),
             Failure::Abandoned => (None, Some("the consumer gave no verdict")),
             Failure::Crashed(what) => (Some(Duration::ZERO), Some(what)),
-            Failure::Interrupted => (Some(Duration::ZERO), None),
+            Failure::Interrupted | Failure::Suspended => (Some(Duration::ZERO), None),
         };
         let is_last = self.settings.max_attempts.is_some_and(|max| attempts >= max);
         match fault.filter(|_| is_last && (its_own || abandoned > 0)) {
@@ -112,7 +117,9 @@ impl Queue {
     }
 
     fn fail(&mut self, id: EntryId, failure: Failure, alone: bool, commons: &mut Commons) {
-        self.change(id, &self.after(failure, id, alone, commons), commons);
+        if !matches!(failure, Failure::Suspended) {
+            self.change(id, &self.after(failure, id, alone, commons), commons);
+        }
     }
 
     /// Puts back what was meant for a consumer and never sent.
@@ -166,6 +173,15 @@ impl Queue {
         };
         if let Some(oldest) = self.consumers.values().flat_map(starts).flatten().min() {
             self.needs.wake_by(oldest + lease);
+        }
+    }
+
+    /// Makes what an earlier consumer has left out ready for the next, if there is none now.
+    pub(crate) fn resume_suspended(&mut self, commons: &mut Commons) {
+        let out =
+            self.contents.holding().iter().filter(|held| held.state == State::Out && !self.has_consumers());
+        for id in out.map(|held| held.entry.row.id).collect::<Vec<_>>() {
+            self.change(id, &Change::Recalled, commons);
         }
     }
 

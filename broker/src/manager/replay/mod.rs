@@ -76,6 +76,10 @@ impl Replay {
         self.manager.restore_sessions(totals, sieve);
     }
 
+    pub(crate) fn restore_retained(&mut self, has_any: bool) {
+        self.manager.commons.retention.is_used = has_any;
+    }
+
     /// Whether RAM must be freed by a checkpoint before more is replayed.
     pub(crate) fn wants_checkpoint(&self) -> bool {
         let Manager { commons, .. } = &self.manager;
@@ -124,6 +128,7 @@ impl Replay {
                 let slot = self.touch(key)?;
                 self.manager.apply_to_session(slot, &change);
             }
+            Record::Retained { accepted, .. } => self.manager.commons.retain(message, accepted),
             _ if self.rebuilding => {}
             Record::Accepted { queue, logged, stream } => {
                 let slot = self.touch(queue)?;

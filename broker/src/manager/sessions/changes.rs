@@ -32,8 +32,12 @@ impl Manager {
                 session.terms = terms;
                 self.apply_terms(slot);
             }
-            SessionChange::Subscribed { filter, selector, since } => {
-                self.add_subscription(slot, filter, selector, since)
+            SessionChange::Subscribed { filter, selector, since, options } => {
+                self.add_subscription(slot, (filter, selector), since, options)
+            }
+            SessionChange::Born(number) => {
+                session.birth = number;
+                self.commons.next_sequence = self.commons.next_sequence.max(number);
             }
             SessionChange::Unsubscribed { filter } => {
                 self.drop_subscriptions(slot, |own| own.filter() == filter)
@@ -77,7 +81,7 @@ impl Manager {
         }
     }
 
-    fn add_subscription(&mut self, slot: usize, filter: &str, selector: &str, since: u64) {
+    fn add_subscription(&mut self, slot: usize, (filter, selector): (&str, &str), since: u64, options: u64) {
         self.commons.next_sequence = self.commons.next_sequence.max(since);
         self.drop_subscriptions(slot, |own| own.filter() == filter);
         let (sessions, queue) = (&mut self.sessions, &self.queues[slot]);
@@ -86,7 +90,7 @@ impl Manager {
             return;
         };
         let filings = sessions.directory.enter(&queue.name, &route, queue.is_temporary());
-        let subscription = Subscription { route, since, filings };
+        let subscription = Subscription { route, since, options, filings };
         sessions.temporary_bytes += if queue.is_temporary() { subscription.bytes() } else { 0 };
         session.subscription_bytes += subscription.bytes();
         session.subscriptions.reserve_exact(1);

@@ -8,7 +8,7 @@ use mq_protocol::frame::{
 use mq_protocol::{Address, ErrorCode, Fault, MAX_UNANSWERED_SUBSCRIBES};
 
 use super::session::{Life, Subscription};
-use crate::format::{Fate, SessionChange, session_key};
+use crate::format::{Fate, Manner, SessionChange, session_key};
 use crate::manager::Manager;
 use crate::manager::io::Peer;
 use crate::manager::queue::{Failure, Needs};
@@ -135,11 +135,12 @@ impl Manager {
     }
 
     fn run(&mut self, slot: usize, errand: Errand) {
-        let attached = self.sessions.residents[&slot].peer;
+        let (own, queue) = (self.sessions.residents[&slot].peer, &self.queues[slot]);
+        let is_attached = |peer| own == Some(peer) || queue.has_consumer(peer);
         let (peer, frame, asked) = match errand {
             Errand::Frame { peer, frame, asked } => (peer, frame, asked),
-            Errand::Disconnected(peer) if attached == Some(peer) => {
-                return self.leave(slot, Failure::Abandoned);
+            Errand::Disconnected(peer) if is_attached(peer) => {
+                return self.leave(slot, peer, Failure::Abandoned);
             }
             Errand::Disconnected(_) | Errand::Visit => return,
         };
@@ -163,14 +164,14 @@ impl Manager {
                 self.change_session(slot, SessionChange::Ending(Fate::Purged));
                 self.bid_farewell(slot, peer);
             }
-            _ if attached != Some(peer) => {}
+            _ if !is_attached(peer) => {}
             ClientFrame::Settle(settle) => {
                 self.use_session(slot, asked);
                 self.queues[slot].settle(peer, &settle, &mut self.commons);
             }
             ClientFrame::Subscribe(subscribe) => self.subscribe(slot, peer, &subscribe, asked),
             ClientFrame::Close(_) => {
-                self.leave(slot, Failure::Abandoned);
+                self.leave(slot, peer, Failure::Abandoned);
                 if self.queues[slot].is_temporary() {
                     self.change_session(slot, SessionChange::Ending(Fate::Expired));
                 }
@@ -184,8 +185,11 @@ impl Manager {
         let session = &self.sessions.residents[&slot];
         let resumed = session.life == Life::Alive;
         self.check_growth(slot, &open.subscriptions, (!open.fresh).then_some(&[]))?;
-        self.unseat(slot, ErrorCode::TakenOver, "another consumer has taken it over");
-        if resumed && open.fresh {
+        if open.manner != frame::Manner::Shared || session.terms.manner != Manner::Shared {
+            self.unseat(slot, ErrorCode::TakenOver, "another consumer has taken it over");
+        }
+        let is_ending = matches!(self.sessions.residents[&slot].life, Life::Ending(_));
+        if resumed && (open.fresh || is_ending) {
             self.change_session(slot, SessionChange::Ending(Fate::Purged));
             let again = Errand::Frame { peer, frame: Box::new(open.into()), asked };
             self.sessions.errand_bytes += again.bytes();
@@ -194,10 +198,16 @@ impl Manager {
         }
         self.change_session(slot, SessionChange::Attached);
         self.use_session(slot, asked);
-        let changed = self.agree(slot, open.terms) | self.resubscribe(slot, &open.subscriptions, &[]);
-        let all = self.sessions.residents[&slot].subscriptions.iter().map(Subscription::stated).collect();
-        let opened = SessionOpened::new(peer.handle, resumed, all).into();
-        self.answer(slot, peer, (opened, Some(open.credit)), changed || !resumed);
+        if !resumed && open.manner == frame::Manner::Ordered {
+            self.change_session(slot, SessionChange::Born(self.commons.next_sequence + 1));
+        }
+        self.queues[slot].resume_suspended(&mut self.commons);
+        let changed = self.agree(slot, &open) | self.resubscribe(slot, &open.subscriptions, &[]);
+        let session = &self.sessions.residents[&slot];
+        let all = session.subscriptions.iter().map(Subscription::stated).collect();
+        let mut opened = SessionOpened::new(peer.handle, resumed, all);
+        opened.birth = session.birth;
+        self.answer(slot, peer, (opened.into(), Some(open.credit)), changed || !resumed);
         Ok(())
     }
 
@@ -213,8 +223,14 @@ impl Manager {
         let checked = self
             .check_routes(&self.queues[slot].name, add)
             .and_then(|()| self.check_growth(slot, add, Some(remove)));
+        let is_barrier = add.is_empty() && remove.is_empty();
         let changed = checked.is_ok() && self.resubscribe(slot, add, remove);
-        self.answer(slot, peer, (Subscribed::new(peer.handle, checked.err()).into(), None), changed);
+        self.answer(
+            slot,
+            peer,
+            (Subscribed::new(peer.handle, checked.err()).into(), None),
+            changed || is_barrier,
+        );
     }
 
     /// Has an answer sent once all that it vouches for is durable.
@@ -226,19 +242,27 @@ impl Manager {
         (session.peer, session.answer) = (Some(peer), Some(Box::new(answer)));
     }
 
-    /// Lets the consumer go. This is how its unsettled deliveries failed.
-    fn leave(&mut self, slot: usize, failure: Failure) {
-        let session = self.sessions.residents.get_mut(&slot);
-        let Some(peer) = session.and_then(|session| session.peer.take()) else { return };
-        self.queues[slot].remove(peer, failure, &mut self.commons);
+    /// Lets a consumer go. This is how its unsettled deliveries failed.
+    fn leave(&mut self, slot: usize, peer: Peer, failure: Failure) {
+        self.queues[slot].remove(peer, self.sessions.failure_of(slot, failure), &mut self.commons);
+        let Some(session) = self.sessions.residents.get_mut(&slot) else { return };
+        session.peer = self.queues[slot].any_consumer();
+        if session.peer.is_some() {
+            return;
+        }
+        // Besides its filter, a shared session has a subscription for each member that means to return.
+        let is_deserted = session.terms.manner == Manner::Shared && session.subscriptions.len() <= 1;
         self.change_session(slot, SessionChange::Left(self.commons.now));
+        if is_deserted {
+            self.change_session(slot, SessionChange::Ending(Fate::Expired));
+        }
     }
 
-    /// Sends the consumer away, if there is one.
+    /// Sends the consumers away.
     fn unseat(&mut self, slot: usize, code: ErrorCode, cause: &str) {
-        if let Some(peer) = self.sessions.residents[&slot].peer {
+        while let Some(peer) = self.sessions.residents[&slot].peer {
             // It may have died of a message, and been replaced before its connection was known to be dead.
-            self.leave(slot, Failure::Crashed("the consumer was replaced"));
+            self.leave(slot, peer, Failure::Crashed("the consumer was replaced"));
             self.turn_away(peer, self.session_fault(&self.queues[slot].name, code, cause));
         }
     }
@@ -261,7 +285,11 @@ impl Manager {
     pub(in crate::manager) fn fail_sessions(&mut self, fault: &Fault) {
         for (peer, key) in std::mem::take(&mut self.sessions.peers) {
             if let Some(&slot) = self.names.get(&key) {
-                self.queues[slot].remove(peer, Failure::Interrupted, &mut self.commons);
+                self.queues[slot].remove(
+                    peer,
+                    self.sessions.failure_of(slot, Failure::Interrupted),
+                    &mut self.commons,
+                );
             }
             self.commons.close(peer, Some(fault.clone()));
         }

@@ -40,9 +40,9 @@ use self::session::Session;
 use super::Manager;
 use super::commons::Account;
 use super::io::{DiskFault, Peer, SessionNews};
-use super::queue::Dormant;
+use super::queue::{Dormant, Failure};
 use crate::config::SessionSettings;
-use crate::format::SessionTotals;
+use crate::format::{Manner, SessionTotals};
 use crate::time::Time;
 
 const READ_RETRY: Duration = Duration::from_secs(1);
@@ -115,6 +115,14 @@ impl Sessions {
         let missing = total.saturating_sub(std::mem::replace(posted, total));
         (counters.accepted, counters.lost) = (counters.accepted + missing, counters.lost + missing);
         missing
+    }
+
+    /// What becomes of the unsettled deliveries of the queue in this slot, when their consumer leaves in this way.
+    pub(super) fn failure_of(&self, slot: usize, failure: Failure) -> Failure {
+        match self.residents.get(&slot).map(|session| session.terms.manner) {
+            Some(Manner::Ordered) => Failure::Suspended,
+            _ => failure,
+        }
     }
 
     pub(super) fn errand_bytes(&self) -> u64 {

@@ -10,7 +10,7 @@ use mq_sizing::units::{format_bytes, format_count};
 
 use super::saving::SESSION_DISK_BYTES;
 use super::session::Life;
-use crate::format::{Overflow, SessionChange, Terms};
+use crate::format::{Manner, Overflow, SessionChange, Terms};
 use crate::manager::Manager;
 use crate::manager::commons::Obstacle;
 
@@ -104,14 +104,28 @@ impl Manager {
     }
 
     /// Takes up the terms that a client states, and says whether they are new.
-    pub(super) fn agree(&mut self, slot: usize, asked: frame::Terms) -> bool {
+    pub(super) fn agree(
+        &mut self,
+        slot: usize,
+        OpenSession { terms: asked, manner, .. }: &OpenSession,
+    ) -> bool {
         let before = self.sessions.residents[&slot].terms;
         let overflow = |asked| match asked {
             frame::Overflow::DropNewest => Overflow::DropNewest,
             _ => Overflow::DropOldest,
         };
+        let manner = match manner {
+            frame::Manner::Ordered => Manner::Ordered,
+            frame::Manner::Shared => Manner::Shared,
+            _ => Manner::Plain,
+        };
         let terms = Terms {
-            expiry_ms: asked.expiry_ms.or(before.expiry_ms),
+            manner,
+            // One that is shared waits for its most patient member.
+            expiry_ms: match manner {
+                Manner::Shared => asked.expiry_ms.max(before.expiry_ms),
+                _ => asked.expiry_ms.or(before.expiry_ms),
+            },
             max_messages: asked.max_messages.or(before.max_messages),
             max_bytes: asked.max_bytes.or(before.max_bytes),
             when_full: asked.when_full.map(overflow).or(before.when_full),
@@ -131,15 +145,15 @@ impl Manager {
                 changed = true;
             }
         }
-        for Subscription { filter, selector, .. } in add {
+        for &Subscription { ref filter, ref selector, options, .. } in add {
             let own = self.sessions.residents[&slot].subscription(filter);
-            if own.is_none_or(|own| own.selector() != selector) {
+            if own.is_none_or(|own| own.selector() != selector || own.options != options) {
                 // A new selector also judges what was published under the old one, and is still on its way.
                 let since = own.map_or(self.commons.next_sequence, |own| own.since);
-                if own.is_some() && !self.queues[slot].is_temporary() {
+                if own.is_some_and(|own| own.selector() != selector) && !self.queues[slot].is_temporary() {
                     self.topics.reselect(&self.queues[slot].name);
                 }
-                self.change_session(slot, SessionChange::Subscribed { filter, selector, since });
+                self.change_session(slot, SessionChange::Subscribed { filter, selector, since, options });
                 changed = true;
             }
         }

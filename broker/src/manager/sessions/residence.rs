@@ -8,7 +8,7 @@ use super::dossier::Dossier;
 use super::saving::REVIEW_PAUSE;
 use super::session::{Life, Session};
 use super::{Errand, Sessions};
-use crate::format::{SavedSession, SessionChange, is_temporary};
+use crate::format::{Manner, SavedSession, SessionChange, is_temporary};
 use crate::manager::Manager;
 use crate::manager::io::DiskFault;
 use crate::manager::queue::{Contents, Needs, Queue};
@@ -135,7 +135,9 @@ impl Manager {
             session.peer = Some(peer);
             return queue.rouse(peer, consumer, &mut self.commons);
         }
-        queue.recall(&mut self.commons);
+        if session.terms.manner != Manner::Ordered {
+            queue.recall(&mut self.commons);
+        }
         if session.life == Life::Alive && session.left.is_none() {
             self.change_session(slot, SessionChange::Left(self.sessions.started));
         }

@@ -67,6 +67,7 @@ impl Manager {
                 review: session.review,
                 subscriptions: session.subscriptions.iter().map(Subscription::saved).collect(),
                 terms: session.terms,
+                birth: session.birth,
                 ending: if let Life::Ending(fate) = session.life { Some(fate) } else { None },
                 position: session.position,
                 left: session.left,

@@ -31,6 +31,7 @@ pub(super) struct Subscription {
     pub(super) route: Route,
     /// The sequence number of the first message that it may have.
     pub(super) since: u64,
+    pub(super) options: u64,
     pub(super) filings: Vec<Filing>,
 }
 
@@ -49,7 +50,9 @@ impl Subscription {
     }
 
     pub(super) fn stated(&self) -> frame::Subscription {
-        frame::Subscription::new(self.filter().to_owned(), self.selector().to_owned())
+        let mut stated = frame::Subscription::new(self.filter().to_owned(), self.selector().to_owned());
+        stated.options = self.options;
+        stated
     }
 
     pub(super) fn saved(&self) -> SavedSubscription {
@@ -57,6 +60,7 @@ impl Subscription {
             filter: self.filter().to_owned(),
             selector: self.selector().to_owned(),
             since: self.since,
+            options: self.options,
             filings: self.filings.clone(),
             extensions: Vec::new(),
         }
@@ -69,6 +73,7 @@ pub(crate) struct Session {
     pub(super) subscriptions: Vec<Subscription>,
     pub(super) subscription_bytes: u64,
     pub(super) terms: Terms,
+    pub(super) birth: u64,
     /// How long it lasts with no consumer, by its terms and the manager's.
     pub(super) expiry: Option<Duration>,
     /// It has been offered every message below this sequence number that it wants.
@@ -78,6 +83,7 @@ pub(crate) struct Session {
     pub(super) review: Time,
     /// Its part of the manager's totals.
     pub(super) counted: Counters,
+    /// Its consumer, or one of those that share it.
     pub(super) peer: Option<Peer>,
     pub(super) errands: VecDeque<Errand>,
     /// Its existence, terms and subscriptions are durable once the log is synced this far.
@@ -93,6 +99,7 @@ impl Session {
             subscriptions: Vec::new(),
             subscription_bytes: 0,
             terms: Terms::default(),
+            birth: 0,
             expiry: None,
             position: 0,
             left: None,
@@ -109,7 +116,12 @@ impl Session {
         let subscription = |saved: &SavedSubscription| {
             let route = Route::parse(&saved.filter, &saved.selector)
                 .map_err(|error| DiskFault::Fatal(format!("a saved subscription cannot be read: {error}")))?;
-            Ok(Subscription { route, since: saved.since, filings: saved.filings.clone() })
+            Ok(Subscription {
+                route,
+                since: saved.since,
+                options: saved.options,
+                filings: saved.filings.clone(),
+            })
         };
         let subscriptions: Vec<_> =
             saved.subscriptions.iter().map(subscription).collect::<Result<_, DiskFault>>()?;
@@ -118,6 +130,7 @@ impl Session {
             subscription_bytes: subscriptions.iter().map(Subscription::bytes).sum(),
             subscriptions,
             terms: saved.terms,
+            birth: saved.birth,
             position: saved.position,
             left: saved.left,
             review: saved.review,
@@ -125,8 +138,11 @@ impl Session {
         })
     }
 
-    /// Whether it is to have this message.
-    pub(crate) fn wants(&self, sequence: u64, descriptor: &Descriptor<'_>) -> bool {
+    /// Whether it is to have this message, given its own key.
+    pub(crate) fn wants(&self, key: &str, sequence: u64, descriptor: &Descriptor<'_>) -> bool {
+        if let Some(addressee) = descriptor.addressee() {
+            return addressee == key && self.life == Life::Alive && self.birth <= sequence;
+        }
         let matches = |own: &Subscription| own.since <= sequence && own.route.matches(descriptor);
         self.subscriptions.iter().any(matches)
     }

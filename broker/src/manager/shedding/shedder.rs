@@ -254,6 +254,7 @@ fn luck_of(key: Reading<'_>, seed: u64) -> Option<f64> {
 fn term_of(reading: Reading<'_>) -> f64 {
     match reading {
         Reading::Number(number) if number.abs() < 1e100 => number,
+        Reading::Text(text) => text.parse().ok().filter(|number: &f64| number.abs() < 1e100).unwrap_or(0.0),
         _ => 0.0,
     }
 }

@@ -1,10 +1,11 @@
 //! Takes a published message to all the queues that its routes lead to, or to none.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use mq_protocol::frame::Envelope;
-use mq_protocol::{Descriptor, ErrorCode, Receipt, Summary};
+use mq_protocol::{Descriptor, ErrorCode, QUEUE_TOPIC, Receipt, SHARED_FILTER, Summary, check_name};
 use mq_routing::{Key, check_topic};
 use slab::Slab;
 use smallvec::SmallVec;
@@ -13,7 +14,7 @@ use crate::format::{EntryId, Fate, MessageHeader, Reason, Record, Row, StreamMar
 use crate::manager::agenda::Agenda;
 use crate::manager::commons::{Commons, Obstacle};
 use crate::manager::intake::{Destination, Hitch, Stall, Unit, max_trailer_bytes};
-use crate::manager::queue::{Need, Place, Queue};
+use crate::manager::queue::{Need, Place, Queue, Role};
 use crate::manager::sessions::{Directory, Interest};
 use crate::manager::shedding::Lot;
 use crate::time::Time;
@@ -44,19 +45,25 @@ pub(super) struct Routing {
     legs: Vec<Leg>,
     /// Each message's legs, one message after the other.
     ways: Vec<usize>,
-    /// Each message, with the end of its part of `ways`.
-    messages: Vec<(Summary, usize)>,
+    /// Each message, with the end of its part of `ways`, and whether it is to be retained.
+    messages: Vec<(Summary, usize, bool)>,
     /// The queues that have logged messages which no `Accepted` record follows yet, and what those will take.
     unclosed: BTreeSet<usize>,
     closing_bytes: usize,
     /// The queues that have shed arrivals in this round.
     shedding: BTreeSet<usize>,
+    /// What the records of the unit's retained messages take.
+    retained_bytes: usize,
+    /// A queue that must be made before the unit can go there.
+    pub(super) wanted_queue: Option<String>,
     slots: Vec<usize>,
     probes: Vec<Key>,
 }
 
 pub(super) struct Fanout<'a> {
     pub(super) queues: &'a mut Slab<Queue>,
+    pub(super) names: &'a BTreeMap<Arc<str>, usize>,
+    pub(super) may_create: bool,
     /// The topics' own queue.
     pub(super) own: usize,
     pub(super) routing: &'a mut Routing,
@@ -76,11 +83,23 @@ impl Fanout<'_> {
         let topic = descriptor.topic().ok_or_else(|| bad_topic(&"the message has no topic; give it one"))?;
         check_topic(topic).map_err(|error| bad_topic(&error))?;
         let summary = descriptor.summary();
+        if topic.starts_with(SHARED_FILTER) || summary.is_addressed {
+            return Err(bad_topic(
+                &"only the broker addresses groups and sessions; publish to an ordinary topic",
+            ));
+        }
         own.check_payload(summary.payload_bytes, commons)?;
+        let named = topic.strip_prefix(QUEUE_TOPIC).map(|name| self.named(name, commons)).transpose()?;
 
-        let Routing { legs, ways, messages, slots, probes, .. } = &mut *self.routing;
-        commons.settings.routes.matches(&descriptor, slots);
-        let interest = self.directory.interest(&descriptor, probes);
+        let Routing { legs, ways, messages, retained_bytes, slots, probes, .. } = &mut *self.routing;
+        let interest = if let Some(slot) = named {
+            slots.splice(.., [slot]);
+            Interest::None
+        } else {
+            commons.settings.routes.matches(&descriptor, slots);
+            *retained_bytes += if summary.retain { MESSAGE_BYTES + message.len() } else { 0 };
+            self.directory.interest(&descriptor, probes)
+        };
         slots.extend((interest != Interest::None).then_some(self.own));
         let mut bytes = MESSAGE_BYTES + message.len();
         for &slot in slots.iter() {
@@ -97,8 +116,45 @@ impl Fanout<'_> {
             self.queues[slot].appraise(&descriptor, envelope);
             bytes += TARGET_BYTES + self.queues[slot].name.len();
         }
-        messages.push((summary, ways.len()));
+        messages.push((summary, ways.len(), summary.retain && named.is_none()));
         Ok(bytes)
+    }
+
+    /// The queue that a topic names.
+    fn named(&mut self, name: &str, commons: &Commons) -> Result<usize, Hitch> {
+        let settings = &commons.settings;
+        let is_open = |&slot: &usize| {
+            let queue = &self.queues[slot];
+            queue.role == Role::Queue
+                && (settings.auto_create || settings.queues.contains_key(name) || queue.is_temporary())
+        };
+        if let Some(slot) = self.names.get(name).copied().filter(is_open) {
+            return Ok(slot);
+        }
+        if self.may_create && check_name(name).is_ok() {
+            self.routing.wanted_queue = Some(name.to_owned());
+            return Err(Hitch::NotNow(Stall::BUSY));
+        }
+        let text =
+            format!("{name:?}: there is no such queue; check the name, or declare it in the configuration");
+        Err(Hitch::Never(ErrorCode::NoSuchQueue, text))
+    }
+
+    /// A retained message needs the log whatever its queues do. Gives all that the unit then takes of it.
+    fn add_retained(&self, log_bytes: usize, commons: &Commons) -> Result<usize, Hitch> {
+        let log_bytes = log_bytes + self.routing.retained_bytes;
+        let group_bytes = log_bytes + max_trailer_bytes(commons);
+        if group_bytes > commons.journal.max_group_bytes() {
+            let text =
+                "a retained message takes twice its size of a log segment; raise the manager's segment_size";
+            return Err(Hitch::Never(ErrorCode::TooLarge, text.to_owned()));
+        }
+        // Clearing makes room, and so may use the reserve.
+        let clears = self.routing.messages.iter().all(|(summary, ..)| summary.payload_bytes == 0);
+        commons
+            .can_log(group_bytes, clears)
+            .map_err(|obstacle| Hitch::NotNow(self.stall(self.own, obstacle)))?;
+        Ok(log_bytes)
     }
 
     /// Chooses each leg's place, and says whether any is in the log. Once a record is written, every queue
@@ -194,6 +250,7 @@ impl Destination for Fanout<'_> {
         self.routing.legs.clear();
         self.routing.ways.clear();
         self.routing.messages.clear();
+        self.routing.retained_bytes = 0;
         let records = unit.try_fold(0, |sum, envelope| Ok(sum + self.route(envelope, lot, commons)?))?;
         let mut log_bytes = 0;
         if self.place(commons)? {
@@ -214,15 +271,20 @@ impl Destination for Fanout<'_> {
                 self.do_without_log(obstacle, commons).map_err(Hitch::NotNow)?;
             }
         }
+        let retains = self.routing.retained_bytes > 0;
+        if retains {
+            log_bytes = self.add_retained(log_bytes, commons)?;
+        }
         self.make_room(commons).map_err(Hitch::NotNow)?;
-        Ok((0, if self.routing.legs.iter().any(|leg| leg.place == Place::Log) { log_bytes } else { 0 }))
+        let is_logged = retains || self.routing.legs.iter().any(|leg| leg.place == Place::Log);
+        Ok((0, if is_logged { log_bytes } else { 0 }))
     }
 
     fn admit(&mut self, envelope: &Envelope, admitted: &mut usize, commons: &mut Commons) -> Receipt {
         let (message, Routing { legs, ways, messages, shedding, .. }) =
             (&envelope.message[..], &mut *self.routing);
         let start = admitted.checked_sub(1).map_or(0, |before| messages[before].1);
-        let (summary, end) = messages[*admitted];
+        let (summary, end, retains) = messages[*admitted];
         *admitted += 1;
         let id = EntryId::new(summary.priority, commons.take_sequence());
         let mut rows: SmallVec<[_; 4]> = SmallVec::new();
@@ -241,7 +303,7 @@ impl Destination for Fanout<'_> {
             }
         }
         if rows.last().is_none_or(|(slot, ..)| *slot != self.own) {
-            let fate = if start == end { Fate::Shed(Reason::Unrouted) } else { Fate::Moved };
+            let fate = if start == end && !retains { Fate::Shed(Reason::Unrouted) } else { Fate::Moved };
             self.queues[self.own].contents.accept_and_settle(1, fate);
         }
         let any = |wanted| rows.iter().any(|(_, place, _)| *place == wanted);
@@ -264,7 +326,12 @@ impl Destination for Fanout<'_> {
             // The next queue must see what this one has taken of the budgets.
             queue.charge(commons);
         }
-        receipt
+        if !retains {
+            return receipt;
+        }
+        commons.journal.append(&Record::Retained { accepted: commons.now, extensions: Vec::new() }, message);
+        commons.retain(message, commons.now);
+        if summary.transient && receipt != Receipt::Stored { Receipt::Buffered } else { Receipt::Stored }
     }
 
     fn reaches(&self, queue: usize) -> bool {
@@ -273,16 +340,19 @@ impl Destination for Fanout<'_> {
 
     fn dead_end(&self, commons: &Commons) -> Option<String> {
         let Routing { legs, messages, .. } = &*self.routing;
-        (legs.is_empty() && messages.iter().any(|(summary, _)| !summary.transient)).then(|| {
-            format!(
-                "{}: no queue or session wants this topic; add a route",
-                self.queues[self.own].address(commons)
-            )
-        })
+        (legs.is_empty() && messages.iter().any(|(summary, _, retains)| !summary.transient && !retains)).then(
+            || {
+                format!(
+                    "{}: no queue or session wants this topic; add a route",
+                    self.queues[self.own].address(commons)
+                )
+            },
+        )
     }
 
     fn has_room_for(&self, need: &Need, queue: Option<usize>, commons: &Commons) -> Result<(), Stall> {
-        let slot = queue.unwrap_or(self.own);
+        // A temporary queue may have gone since.
+        let slot = queue.filter(|&slot| self.queues.contains(slot)).unwrap_or(self.own);
         self.queues[slot].has_room_for(need, None, commons).map_err(|stall| self.stall(slot, stall.obstacle))
     }
 

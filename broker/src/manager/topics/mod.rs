@@ -15,6 +15,7 @@
 mod fanout;
 mod posting;
 mod reading;
+mod retained;
 mod sorting;
 mod wave;
 
@@ -62,10 +63,15 @@ impl Manager {
         self.queues[slot].begin_turn(&mut self.commons);
         let mut intake = std::mem::take(&mut self.queues[slot].intake);
         let mut needs = loop {
-            let Self { queues, topics, sessions, agenda, commons, .. } = self;
-            let directory = &sessions.directory;
-            let mut fanout = Fanout { queues, own: slot, routing: &mut topics.routing, directory, agenda };
+            let may_create = self.may_create_queue();
+            let Self { queues, names, topics, sessions, agenda, commons, .. } = self;
+            let (routing, directory) = (&mut topics.routing, &sessions.directory);
+            let mut fanout = Fanout { queues, names, may_create, own: slot, routing, directory, agenda };
             let mut needs = intake.decide(&mut fanout, commons);
+            if let Some(name) = self.topics.routing.wanted_queue.take() {
+                self.host(&name);
+                continue;
+            }
             let depth = self.queues[slot].contents.tally().depth;
             if self.stopping.is_none() && self.commons.failure.is_none() {
                 needs.resources |= self.post().is_err();

@@ -69,7 +69,7 @@ impl Manager {
     fn begin_round(&mut self) -> Option<Round> {
         let mut wave = Some(std::mem::take(&mut self.topics.wave)).filter(|wave| !wave.letters.is_empty())?;
         self.sessions.directory.search(wave.seal(), self.commons.now);
-        let (called, offers, body) = Default::default();
+        let (called, (offers, body)) = (wave.addressed.keys().cloned().collect(), Default::default());
         Some(Round { wave, since: self.commons.now, called, offers, body, concluded: 0 })
     }
 
@@ -98,6 +98,7 @@ impl Manager {
             && let Some(session) = self.addressee(key)
         {
             let mut places = wave.candidates(session.filings());
+            places.extend(wave.addressed.get(key).into_iter().flatten());
             if self.topics.reselected.remove(key) {
                 places.extend(0..wave.letters.len());
             }
@@ -127,7 +128,7 @@ impl Manager {
             offers.front().filter(|(next, _)| *next == place && posted.bytes < RECORD_BYTES)
             && let Some(session) = self.addressee(key)
         {
-            let wants = session.wants(id.sequence(), &descriptor);
+            let wants = session.wants(key, id.sequence(), &descriptor);
             is_wanted |= wants;
             if wants && !session.was_offered(id.sequence()) {
                 result = self.hand_over(key, (id, &mut row, &mut body.1), *since, &mut posted);

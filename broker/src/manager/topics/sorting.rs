@@ -4,7 +4,7 @@ use bytes::Bytes;
 use mq_protocol::Descriptor;
 use mq_routing::Key;
 
-use crate::format::{Change, EntryId, Fate, Reason, Row};
+use crate::format::{Change, EntryId, Fate, Reason, Row, is_temporary};
 use crate::manager::Manager;
 use crate::manager::commons::Obstacle;
 
@@ -32,9 +32,14 @@ impl Manager {
         let Ok(descriptor) = Descriptor::of(body) else {
             return self.conclude(row.id, Fate::Shed(Reason::Unrouted));
         };
+        if let Some(key) = descriptor.addressee().filter(|key| !is_temporary(key)) {
+            let wave = &mut self.topics.wave;
+            wave.addressed.entry(key.into()).or_default().push(wave.letters.len());
+            return wave.push(row, body, &[], false);
+        }
         let is_wanted = self.offer_to_temporaries(row, body, &descriptor, probes);
         self.sessions.directory.probe(&descriptor, probes);
-        match probes.is_empty() {
+        match probes.is_empty() || descriptor.addressee().is_some() {
             true => self.conclude(row.id, self.fate_of(is_wanted, || Some(descriptor))),
             false => self.topics.wave.push(row, body, probes, is_wanted),
         }
@@ -50,10 +55,20 @@ impl Manager {
     ) -> bool {
         let (sequence, mut shared) = (row.id.sequence(), None);
         let row = Row { id: EntryId::new(descriptor.summary().priority, sequence), ..row };
-        let keys = self.sessions.directory.temporary_candidates(descriptor, probes);
-        for slot in keys.filter_map(|key| self.names.get(key).copied()).collect::<Vec<_>>() {
+        let slot_of = |key: &str| self.names.get(key).copied();
+        let slots: Vec<_> = match descriptor.addressee() {
+            Some(key) => slot_of(key).into_iter().collect(),
+            None => self
+                .sessions
+                .directory
+                .temporary_candidates(descriptor, probes)
+                .filter_map(|key| slot_of(key))
+                .collect(),
+        };
+        for slot in slots {
             let session = &self.sessions.residents[&slot];
-            if session.wants(sequence, descriptor) && !session.was_offered(sequence) {
+            if session.wants(&self.queues[slot].name, sequence, descriptor) && !session.was_offered(sequence)
+            {
                 let body = shared.get_or_insert_with(|| self.commons.budget.memory.share(body.clone()));
                 // It has no pages on disk to wait for.
                 let _ = self.queues[slot].take_post(row, Some(body), &mut self.commons);

@@ -4,7 +4,8 @@
 //! its probes instead, so that routes and sessions can be walked in the store's own order, and each session can pick
 //! out all that may be for it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use mq_protocol::Descriptor;
 use mq_routing::Key;
@@ -32,6 +33,8 @@ pub(super) struct Wave {
     descriptors: Vec<u8>,
     /// In order, once it is sealed.
     probes: Vec<(Key, Place)>,
+    /// The messages that are for one session alone.
+    pub(super) addressed: BTreeMap<Arc<str>, Vec<Place>>,
 }
 
 impl Wave {

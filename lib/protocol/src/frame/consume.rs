@@ -1,5 +1,7 @@
 //! Frames of a consumer: deliveries one way, verdicts and credit the other.
 
+use std::time::Duration;
+
 use bytes::{Bytes, BytesMut};
 
 use super::{Envelope, Handle};
@@ -70,6 +72,14 @@ wire_structs! {
         /// The message.
         pub envelope: Envelope,
     }
+    local {
+        /// Its number in its manager, which is the same at every attempt.
+        pub sequence: u64,
+        /// The time since it was accepted.
+        pub age: Duration,
+        /// Whether an earlier consumer has said that it [has it](Settle::received).
+        pub is_received: bool,
+    }
 
     /// Deliveries under consecutive tags. A consumer's tags count from 0.
     pub struct Deliver {
@@ -99,5 +109,9 @@ wire_structs! {
         pub credit: u32,
         /// The verdicts.
         pub runs: Vec<SettleRun>,
+    }
+    local {
+        /// The tags of deliveries that have arrived, and whose verdicts are still to come.
+        pub received: Vec<u64>,
     }
 }

@@ -18,7 +18,7 @@ pub use publish::{
     Continuity, Envelope, OpenStream, OutcomeRun, Progress, Publish, Receipts, Resend, StreamOpened, Ticket,
 };
 pub use session::{
-    EndSession, OpenSession, Overflow, SessionOpened, Subscribe, Subscribed, Subscription, Terms,
+    EndSession, Manner, OpenSession, Overflow, SessionOpened, Subscribe, Subscribed, Subscription, Terms,
 };
 
 use crate::Fault;

@@ -18,12 +18,15 @@ pub struct Envelope {
     pub message: Bytes,
     /// How many messages it stands for.
     pub weight: Weight,
+    /// It never travels. Within a broker, no other message with this token is accepted until a void has freed it.
+    #[doc(hidden)]
+    pub token: Option<u16>,
 }
 
 impl Envelope {
     /// Wraps an encoded message.
     pub fn new(message: Bytes) -> Self {
-        Self { message, weight: Weight::ONE }
+        Self { message, weight: Weight::ONE, token: None }
     }
 
     /// What a forwarder sends under the number of a message that it no longer has, or cannot send. Unless the
@@ -60,7 +63,7 @@ impl Wire for Envelope {
 
     fn get(input: &mut Bytes) -> Decoded<Self> {
         let weight = weight_among(&<Bytes as Wire>::get(input)?).map_err(|error| error.at("extensions"))?;
-        Ok(Self { message: Wire::get(input)?, weight })
+        Ok(Self::new(Wire::get(input)?).with_weight(weight))
     }
 }
 
@@ -145,6 +148,10 @@ wire_structs! {
         /// Such a forwarder numbers on from one epoch to the next, and is never refused for want of room. It may
         /// send [voids](Envelope::void) and [`Statement`](super::Statement)s, and the broker keeps its accounts.
         pub forwarder: Option<u64>,
+    }
+    local {
+        /// Whether resends are told by [tokens](Envelope::token), and every connection numbers from 0.
+        pub has_tokens: bool,
     }
 
     /// The stream is open. The sender goes on from its first unanswered message.

@@ -16,6 +16,20 @@ pub enum Overflow {
     DropNewest = 1,
 }
 
+/// How a session treats its consumers. It never travels.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Manner {
+    /// It has one at a time, and what that leaves unsettled has failed an attempt.
+    #[default]
+    Plain,
+    /// It has one at a time, and what that leaves unsettled goes first to the next, however long that takes.
+    Ordered,
+    /// It has many, which compete.
+    Shared,
+}
+
 impl Overflow {
     /// The policy's name in output and documents, such as `drop-oldest`.
     pub const fn name(self) -> &'static str {
@@ -44,6 +58,10 @@ wire_structs! {
         pub filter: String,
         /// A condition on the message, or empty for none.
         pub selector: String,
+    }
+    local {
+        /// Kept for a listener, whose own they are.
+        pub options: u64,
     }
 
     /// What a client asks for its session.
@@ -77,6 +95,10 @@ wire_structs! {
         /// Added to those that it has, all or none.
         pub subscriptions: Vec<Subscription>,
     }
+    local {
+        /// How it treats its consumers.
+        pub manner: Manner,
+    }
 
     /// The session and its subscriptions are durable. From here on its handle is a consumer's.
     pub struct SessionOpened {
@@ -87,8 +109,13 @@ wire_structs! {
         /// All that it has.
         pub subscriptions: Vec<Subscription>,
     }
+    local {
+        /// Tells an [ordered](Manner::Ordered) session from earlier ones of its name.
+        pub birth: u64,
+    }
 
-    /// Changes an open session's subscriptions, all or none.
+    /// Changes an open session's subscriptions, all or none. One that names none is answered once all earlier
+    /// verdicts are durable.
     pub struct Subscribe {
         /// The session.
         pub handle: Handle,

@@ -31,6 +31,16 @@ struct Line {
     #[serde(skip_serializing_if = "Option::is_none")]
     reply_to: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    reply_topic: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    content_type: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    is_text: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retain: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    exactly_once: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     created_us: Option<u64>,
@@ -61,6 +71,11 @@ pub fn write(out: &mut Vec<u8>, message: Message, attempt: u32, weight: Weight, 
         kind: message.kind,
         correlation_id: message.correlation_id.map(Blob),
         reply_to: message.reply_to,
+        reply_topic: message.reply_topic,
+        content_type: message.content_type,
+        is_text: message.is_text.then_some(true),
+        retain: message.retain.then_some(true),
+        exactly_once: message.exactly_once.then_some(true),
         id: message.id.map(|id| format!("{id:032x}")),
         created_us: age.and_then(|age| age.as_micros().try_into().ok()),
         queue: queue.map(str::to_owned),
@@ -107,6 +122,11 @@ fn fill_in(text: &[u8], template: &Message) -> Result<Message, String> {
     message.kind = line.kind.or(message.kind);
     message.correlation_id = line.correlation_id.map(|id| id.0).or(message.correlation_id);
     message.reply_to = line.reply_to.or(message.reply_to);
+    message.reply_topic = line.reply_topic.or(message.reply_topic);
+    message.content_type = line.content_type.or(message.content_type);
+    message.is_text = line.is_text.unwrap_or(message.is_text);
+    message.retain = line.retain.unwrap_or(message.retain);
+    message.exactly_once = line.exactly_once.unwrap_or(message.exactly_once);
     Ok(message)
 }
 

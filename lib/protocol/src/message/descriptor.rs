@@ -4,7 +4,7 @@ use std::iter;
 use std::time::Duration;
 
 use super::encoding::{
-    BOOL_ATTRIBUTE, BYTES_ATTRIBUTE, CORRELATION_ID, CREATED, Field, ID, KIND, REPLY_TO, SOURCE,
+    ADDRESSEE, BOOL_ATTRIBUTE, BYTES_ATTRIBUTE, CORRELATION_ID, CREATED, Field, ID, KIND, REPLY_TO, SOURCE,
     attribute_value, field, walk,
 };
 use super::{Summary, ValueRef};
@@ -92,6 +92,13 @@ impl<'a> Descriptor<'a> {
     /// The queue to which a reply should go.
     pub fn reply_to(&self) -> Option<&'a str> {
         last!(self, REPLY_TO, ReplyTo)
+    }
+
+    /// The session that it is [for alone](crate::address).
+    #[doc(hidden)]
+    pub fn addressee(&self) -> Option<&'a str> {
+        self.summary.is_addressed.then_some(())?;
+        last!(self, ADDRESSEE, Addressee)
     }
 
     /// The first attribute of this name.

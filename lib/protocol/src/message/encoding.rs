@@ -17,6 +17,10 @@ use crate::wire::{
 const PRIORITY_BITS: u8 = 0x0f;
 const TRANSIENT_BIT: u8 = 0x10;
 
+const RETAIN_MARK: u8 = 1;
+const EXACTLY_ONCE_MARK: u8 = 2;
+const TEXT_MARK: u8 = 4;
+
 pub(super) const ID: u64 = 1;
 pub(super) const CREATED: u64 = 2;
 pub(super) const SOURCE: u64 = 3;
@@ -26,6 +30,10 @@ pub(super) const CORRELATION_ID: u64 = 6;
 pub(super) const REPLY_TO: u64 = 7;
 const TOPIC: u64 = 8;
 pub(super) const HOP: u64 = 9;
+const MARKS: u64 = 10;
+const CONTENT_TYPE: u64 = 11;
+const REPLY_TOPIC: u64 = 12;
+pub(super) const ADDRESSEE: u64 = 13;
 pub(super) const BOOL_ATTRIBUTE: u64 = 16;
 const INT_ATTRIBUTE: u64 = 17;
 const FLOAT_ATTRIBUTE: u64 = 18;
@@ -53,6 +61,11 @@ pub struct Summary {
     pub transient: bool,
     /// See [`Message::expiry`].
     pub expiry: Option<Duration>,
+    /// See [`Message::retain`].
+    pub retain: bool,
+    /// Whether it is [for one session alone](crate::address).
+    #[doc(hidden)]
+    pub is_addressed: bool,
     /// The payload's length.
     pub payload_bytes: usize,
 }
@@ -117,8 +130,19 @@ impl Message {
         if let Some(id) = &self.correlation_id {
             visit(CORRELATION_ID, None, id);
         }
-        let texts =
-            [(SOURCE, &self.source), (KIND, &self.kind), (REPLY_TO, &self.reply_to), (TOPIC, &self.topic)];
+        let marks =
+            [(self.retain, RETAIN_MARK), (self.exactly_once, EXACTLY_ONCE_MARK), (self.is_text, TEXT_MARK)];
+        if let marks @ 1.. = marks.into_iter().map(|(is_set, mark)| u8::from(is_set) * mark).sum() {
+            visit(MARKS, None, &[marks]);
+        }
+        let texts = [
+            (SOURCE, &self.source),
+            (KIND, &self.kind),
+            (REPLY_TO, &self.reply_to),
+            (TOPIC, &self.topic),
+            (CONTENT_TYPE, &self.content_type),
+            (REPLY_TOPIC, &self.reply_topic),
+        ];
         for (tag, text) in texts {
             if let Some(text) = text {
                 visit(tag, None, text.as_bytes());
@@ -146,7 +170,13 @@ impl Message {
             Field::ReplyTo(text) => self.reply_to = Some(text.to_owned()),
             Field::Topic(text) => self.topic = Some(text.to_owned()),
             Field::Attribute(name, value) => self.attributes.append(name, value),
-            Field::Unknown(HOP, _) => {}
+            Field::ContentType(text) => self.content_type = Some(text.to_owned()),
+            Field::ReplyTopic(text) => self.reply_topic = Some(text.to_owned()),
+            Field::Marks(marks) => {
+                [self.retain, self.exactly_once, self.is_text] =
+                    [RETAIN_MARK, EXACTLY_ONCE_MARK, TEXT_MARK].map(|mark| marks & mark != 0);
+            }
+            Field::Addressee(_) | Field::Unknown(HOP, _) => {}
             Field::Unknown(tag, value) => {
                 put_varint(&mut self.unknown_fields, tag);
                 put_blob(&mut self.unknown_fields, value);
@@ -173,6 +203,10 @@ pub(super) enum Field<'a> {
     CorrelationId(&'a [u8]),
     ReplyTo(&'a str),
     Topic(&'a str),
+    Marks(u8),
+    ContentType(&'a str),
+    ReplyTopic(&'a str),
+    Addressee(&'a str),
     Attribute(&'a str, ValueRef<'a>),
     Unknown(u64, &'a [u8]),
 }
@@ -188,15 +222,25 @@ pub(super) fn walk<'a>(mut input: &'a [u8], mut visit: impl FnMut(Field<'a>)) ->
     if descriptor.len() > MAX_DESCRIPTOR_BYTES {
         return Err(DecodeError::new("it is longer than 64 KiB").at("descriptor"));
     }
-    let mut expiry = None;
+    let (mut expiry, mut retain, mut is_addressed) = (None, false, false);
     while !descriptor.is_empty() {
         let field = take_field(&mut descriptor).map_err(|e| e.at("descriptor"))?;
-        if let Field::Expiry(found) = field {
-            expiry = Some(found);
+        match field {
+            Field::Expiry(found) => expiry = Some(found),
+            Field::Marks(marks) => retain = marks & RETAIN_MARK != 0,
+            Field::Addressee(_) => is_addressed = true,
+            _ => {}
         }
         visit(field);
     }
-    Ok(Summary { priority, transient: flags & TRANSIENT_BIT != 0, expiry, payload_bytes: input.len() })
+    Ok(Summary {
+        priority,
+        transient: flags & TRANSIENT_BIT != 0,
+        expiry,
+        retain,
+        is_addressed,
+        payload_bytes: input.len(),
+    })
 }
 
 fn take_field<'a>(input: &mut &'a [u8]) -> Decoded<Field<'a>> {
@@ -216,6 +260,10 @@ pub(super) fn field(tag: u64, value: &[u8]) -> Decoded<Field<'_>> {
         CORRELATION_ID => Ok(Field::CorrelationId(value)),
         REPLY_TO => as_text(value).map(Field::ReplyTo).map_err(|e| e.at("reply-to")),
         TOPIC => as_text(value).map(Field::Topic).map_err(|e| e.at("topic")),
+        MARKS => fixed(value).map(|[marks]| Field::Marks(marks)).map_err(|e| e.at("marks")),
+        CONTENT_TYPE => as_text(value).map(Field::ContentType).map_err(|e| e.at("content type")),
+        REPLY_TOPIC => as_text(value).map(Field::ReplyTopic).map_err(|e| e.at("reply topic")),
+        ADDRESSEE => as_text(value).map(Field::Addressee).map_err(|e| e.at("addressee")),
         BOOL_ATTRIBUTE..=BYTES_ATTRIBUTE => attribute(tag, value).map_err(|e| e.at("attribute")),
         _ => Ok(Field::Unknown(tag, value)),
     }

@@ -13,7 +13,7 @@ pub use attribute::{Attributes, Value, ValueRef};
 use bytes::Bytes;
 pub use descriptor::Descriptor;
 pub use encoding::{DescriptorTooLarge, Summary};
-pub use hops::{HopError, hop};
+pub use hops::{HopError, address, hop};
 pub use priority::{Priority, PriorityError};
 pub use weight::Weight;
 
@@ -49,6 +49,16 @@ pub struct Message {
     pub correlation_id: Option<Bytes>,
     /// The queue to which a reply should go.
     pub reply_to: Option<String>,
+    /// The topic to which a reply should go.
+    pub reply_topic: Option<String>,
+    /// The payload's media type, such as `application/json`.
+    pub content_type: Option<String>,
+    /// Whether the payload is said to be UTF-8.
+    pub is_text: bool,
+    /// Whether it stays as its topic's last word, for MQTT clients that subscribe later. With no payload it clears that.
+    pub retain: bool,
+    /// Whether MQTT subscribers may have it at QoS 2.
+    pub exactly_once: bool,
     /// Named, typed values.
     pub attributes: Attributes,
     /// The content, which the broker passes on untouched.
@@ -109,6 +119,12 @@ impl Message {
     #[must_use]
     pub fn with_reply_to(self, queue: impl Into<String>) -> Self {
         Self { reply_to: Some(queue.into()), ..self }
+    }
+
+    /// Sets [`retain`](Self::retain).
+    #[must_use]
+    pub fn with_retain(self, retain: bool) -> Self {
+        Self { retain, ..self }
     }
 
     /// Sets one attribute, replacing any of the same name.

@@ -82,11 +82,20 @@ impl UtilityTable {
                 .texts
                 .binary_search_by(|(known, _)| known.as_str().cmp(text))
                 .ok()
-                .map(|at| self.texts[at].1),
+                .map(|at| self.texts[at].1)
+                .or_else(|| self.spelt(text)),
             Reading::Bool(truth) => Some(self.booleans[usize::from(truth)]),
             Reading::Missing => None,
         };
         found.unwrap_or(Cell::DEFAULT)
+    }
+
+    /// Some senders have only text, in which to write a number or a truth.
+    fn spelt(&self, text: &str) -> Option<Cell> {
+        match text.parse::<bool>() {
+            Ok(truth) => Some(self.booleans[usize::from(truth)]),
+            Err(_) => self.numbers.cell(text.parse().ok().filter(|number: &f64| number.is_finite())?),
+        }
     }
 
     /// What a message in this cell is worth.

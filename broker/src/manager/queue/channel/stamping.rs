@@ -111,8 +111,8 @@ impl Queue {
     /// The message as it travels, unless it is gone or cannot go.
     fn wrap(&mut self, loading: Loading, mark: u64, commons: &mut Commons) -> Option<Envelope> {
         let id = loading.id?;
-        let waited = commons.now.since(self.contents.entry(id)?.row.accepted);
-        let (kept, _, weight) = self.contents.hand_out(id)?;
+        let (kept, held) = self.contents.hand_out(id)?;
+        let (waited, weight) = (commons.now.since(held.entry.row.accepted), held.entry.row.weight);
         let hopped = hop(&loading.body.or(kept)?, mark, waited);
         let hopped = hopped.inspect_err(|error| self.park(id, &error.to_string(), commons)).ok()?;
         Some(Envelope::new(hopped).with_weight(weight))
