@@ -4,19 +4,25 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use mq_protocol::status::Status;
-use tokio::net::TcpListener;
-use tokio::task::JoinHandle;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::listener::mqtt::{self, Door, Transport};
 use crate::listener::{Hub, native};
 use crate::runtime::{self, Access, DataDir, Ending};
 use crate::{Config, Error, link};
+
+/// How many connections may wait to be accepted. A fleet comes back all at once.
+const BACKLOG: u32 = 4096;
 
 /// A running broker. Dropping it starts a clean stop that nobody waits for.
 #[derive(Debug)]
 pub struct Broker {
     hub: Arc<Hub>,
     native_addr: Option<SocketAddr>,
+    mqtt_addr: Option<SocketAddr>,
+    websocket_addr: Option<SocketAddr>,
     stop: DropGuard,
     stopping: CancellationToken,
     supervisor: JoinHandle<Result<(), Error>>,
@@ -36,10 +42,9 @@ impl Broker {
         {
             tracing::warn!(manager = ?name, "the data directory has a manager that the configuration lacks; its messages wait");
         }
-        let (listener, native_addr) = match config.native {
-            Some(address) => Some(bind(address).await?).unzip(),
-            None => (None, None),
-        };
+        let (native, native_addr) = bind(config.native)?.unzip();
+        let (mqtt, mqtt_addr) = bind(config.mqtt_listener)?.unzip();
+        let (websocket, websocket_addr) = bind(config.websocket)?.unzip();
         let stopping = CancellationToken::new();
         let stop = stopping.clone().drop_guard();
         let (mut handles, mut tasks) = (Vec::new(), Vec::new());
@@ -59,11 +64,18 @@ impl Broker {
 
         let hub = Arc::new(Hub::new(&config, handles));
         let hang_up = CancellationToken::new();
-        let listening = listener.map(|socket| {
-            tokio::spawn(native::serve(socket, hub.clone(), stopping.clone(), hang_up.clone()))
-        });
-        if let Some(address) = native_addr {
-            tracing::info!("listening on {address}");
+        let (mut listening, door) = (JoinSet::new(), Arc::new(Door::new(&config, hang_up.clone())));
+        if let Some(socket) = native {
+            listening.spawn(native::serve(socket, hub.clone(), stopping.clone(), hang_up.clone()));
+        }
+        for (socket, transport) in [(mqtt, Transport::Tcp), (websocket, Transport::WebSocket)] {
+            let serve = |socket| mqtt::serve(socket, transport, hub.clone(), door.clone(), stopping.clone());
+            socket.into_iter().for_each(|socket| drop(listening.spawn(serve(socket))));
+        }
+        for (what, address) in
+            [("", native_addr), (" for MQTT", mqtt_addr), (" for WebSockets", websocket_addr)]
+        {
+            address.into_iter().for_each(|address| tracing::info!("listening{what} on {address}"));
         }
         let links = link::start(&hub, &stopping);
         // Connections outlive the managers, so that the last receipts reach their senders.
@@ -71,17 +83,25 @@ impl Broker {
             let outcome = join(tasks).await;
             hang_up.cancel();
             links.join_all().await;
-            if let Some(listening) = listening {
-                drop(listening.await);
-            }
+            while listening.join_next().await.is_some() {}
             outcome
         });
-        Ok(Self { hub, native_addr, stop, stopping, supervisor })
+        Ok(Self { hub, native_addr, mqtt_addr, websocket_addr, stop, stopping, supervisor })
     }
 
     /// The address of the native listener, if the configuration names one.
     pub fn native_addr(&self) -> Option<SocketAddr> {
         self.native_addr
+    }
+
+    /// The address of the MQTT listener, if the configuration names one.
+    pub fn mqtt_addr(&self) -> Option<SocketAddr> {
+        self.mqtt_addr
+    }
+
+    /// The address of the listener for MQTT over WebSocket, if the configuration names one.
+    pub fn websocket_addr(&self) -> Option<SocketAddr> {
+        self.websocket_addr
     }
 
     /// The books and state of every manager and queue.
@@ -101,11 +121,15 @@ impl Broker {
     }
 }
 
-async fn bind(address: SocketAddr) -> Result<(TcpListener, SocketAddr), Error> {
-    let bound = TcpListener::bind(address)
-        .await
-        .and_then(|listener| listener.local_addr().map(|local| (listener, local)));
-    bound.map_err(|source| Error::Listen { address, source })
+fn bind(address: Option<SocketAddr>) -> Result<Option<(TcpListener, SocketAddr)>, Error> {
+    let listen = |address: SocketAddr| {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        let local = socket.local_addr()?;
+        Ok((socket.listen(BACKLOG)?, local))
+    };
+    address.map(|address| listen(address).map_err(|source| Error::Listen { address, source })).transpose()
 }
 
 /// Waits for every manager, and gives the first failure.

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use mq_broker::{Broker, Config, ConfigError, Error, offline};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
@@ -30,6 +31,9 @@ struct Flags {
     /// The native listener's address, in place of the configuration's; port 0 picks a free one
     #[arg(long, global = true, value_name = "HOST:PORT", value_parser = address)]
     listen: Option<SocketAddr>,
+    /// The MQTT listener's address, such as 127.0.0.1:1883, in place of the configuration's
+    #[arg(long, global = true, value_name = "HOST:PORT", value_parser = address)]
+    mqtt: Option<SocketAddr>,
     /// Print, and log, JSON
     #[arg(long, global = true)]
     json: bool,
@@ -92,10 +96,14 @@ fn run(flags: &Flags) -> Result<ExitCode, Failure> {
     if let Some(address) = flags.listen {
         config = config.with_native(address);
     }
+    if let Some(address) = flags.mqtt {
+        config = config.with_mqtt(address);
+    }
     match &flags.command {
         None | Some(Command::Check) if !config.has_listener() => return Err(Failure::NoListener),
         None => {
             log_to_stderr(flags.json);
+            allow_open_files();
             tokio::runtime::Runtime::new()?.block_on(serve(config, flags.json))?;
         }
         Some(Command::Check) => report(&config.report(), flags.json)?,
@@ -125,7 +133,8 @@ async fn serve(config: Config, json: bool) -> Result<(), Failure> {
     let broker = Broker::start(config).await?;
     if json {
         // A broker serves just as well when nobody reads its output.
-        drop(print(&json!({ "native": broker.native_addr() })));
+        let (native, mqtt, websocket) = (broker.native_addr(), broker.mqtt_addr(), broker.websocket_addr());
+        drop(print(&json!({ "native": native, "mqtt": mqtt, "websocket": websocket })));
     }
     tokio::select! {
         _ = terminate.recv() => {}
@@ -136,6 +145,14 @@ async fn serve(config: Config, json: bool) -> Result<(), Failure> {
     broker.stop().await?;
     tracing::info!("stopped cleanly");
     Ok(())
+}
+
+/// Each connection takes one, and the usual soft limit of 1,024 is there only for programs that use `select`.
+fn allow_open_files() {
+    let limit = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+        tracing::debug!("cannot raise the limit on open files: {error}");
+    }
 }
 
 fn log_to_stderr(json: bool) {

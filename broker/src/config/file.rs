@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::routes::Topic;
 use super::values::{Any, Limit, Positive, Size};
-use super::{ConfigError, WhenFull, channels, pools, shed, sizing};
+use super::{ConfigError, WhenFull, channels, mqtt, pools, shed, sizing};
 use crate::format::Overflow;
 
 #[derive(Debug, Default, Deserialize)]
@@ -21,6 +21,7 @@ pub(super) struct File {
     pub(super) heartbeat: Option<Positive<Duration>>,
     pub(super) strict: bool,
     pub(super) listen: Listen,
+    pub(super) mqtt: mqtt::Table,
     pub(super) managers: IndexMap<String, Manager>,
 }
 
@@ -28,6 +29,8 @@ pub(super) struct File {
 #[serde(default, deny_unknown_fields, expecting = "a table such as [listen]")]
 pub(super) struct Listen {
     pub(super) native: Option<String>,
+    pub(super) mqtt: Option<String>,
+    pub(super) websocket: Option<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -4,6 +4,7 @@ mod channels;
 mod error;
 mod file;
 mod manager;
+mod mqtt;
 mod pools;
 mod queue;
 mod report;
@@ -23,6 +24,7 @@ use std::time::Duration;
 pub(crate) use channels::{ChannelSettings, End, crossing_allowance};
 pub use error::ConfigError;
 use mq_protocol::DEFAULT_SERVER;
+pub(crate) use mqtt::MqttSettings;
 pub(crate) use pools::PoolSettings;
 pub use report::Report;
 pub(crate) use sessions::{SessionSettings, TEMPORARY_GRACE};
@@ -33,7 +35,7 @@ pub(crate) use sizing::AutoSizing;
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const DEFAULT_MESSAGE_BYTES: u64 = 1 << 20;
 const MAX_MESSAGE_BYTES: u64 = 16 << 20;
-const DEFAULT_MAX_CONNECTIONS: u64 = 10_000;
+const DEFAULT_MAX_CONNECTIONS: u64 = 30_000;
 const DEFAULT_HEARTBEAT: Duration = Duration::from_secs(10);
 pub(crate) const MIN_HEARTBEAT: Duration = Duration::from_millis(50);
 pub(crate) const MAX_HEARTBEAT: Duration = Duration::from_secs(3600);
@@ -52,6 +54,9 @@ pub(crate) const MAX_HEARTBEAT: Duration = Duration::from_secs(3600);
 pub struct Config {
     pub(crate) data_dir: PathBuf,
     pub(crate) native: Option<SocketAddr>,
+    pub(crate) mqtt_listener: Option<SocketAddr>,
+    pub(crate) websocket: Option<SocketAddr>,
+    pub(crate) mqtt: MqttSettings,
     pub(crate) max_message_bytes: usize,
     pub(crate) max_connections: Option<u64>,
     pub(crate) heartbeat: Duration,
@@ -62,7 +67,7 @@ pub struct Config {
 impl Config {
     /// One manager, `main`, whose queues are created on first use, and a listener on `127.0.0.1:7411`.
     pub fn new(data_dir: impl Into<PathBuf>) -> Self {
-        let listen = file::Listen { native: Some(DEFAULT_SERVER.to_owned()) };
+        let listen = file::Listen { native: Some(DEFAULT_SERVER.to_owned()), ..file::Listen::default() };
         let file = file::File { data_dir: Some(data_dir.into()), listen, ..file::File::default() };
         Self::resolve(file).expect("the defaults are valid")
     }
@@ -92,9 +97,15 @@ impl Config {
         Self { native: Some(address.into()), ..self }
     }
 
+    /// Replaces `listen.mqtt`. With port 0 the system picks a free one.
+    #[must_use]
+    pub fn with_mqtt(self, address: impl Into<SocketAddr>) -> Self {
+        Self { mqtt_listener: Some(address.into()), ..self }
+    }
+
     /// Whether any client could reach a broker under this configuration.
     pub fn has_listener(&self) -> bool {
-        self.native.is_some()
+        self.native.or(self.mqtt_listener).or(self.websocket).is_some()
     }
 
     /// What a broker would reserve and enforce under this configuration.
@@ -141,9 +152,13 @@ impl Config {
         });
         let managers = managers.collect::<Result<Vec<_>, _>>()?;
         channels::check(&managers)?;
+        let listener = |key, text: Option<String>| text.map(|text| address(key, &text)).transpose();
         Ok(Self {
             data_dir,
-            native: file.listen.native.as_deref().map(|text| address("listen.native", text)).transpose()?,
+            native: listener("listen.native", file.listen.native)?,
+            mqtt_listener: listener("listen.mqtt", file.listen.mqtt)?,
+            websocket: listener("listen.websocket", file.listen.websocket)?,
+            mqtt: mqtt::resolve(&file.mqtt, &managers).map_err(|error| error.within("mqtt"))?,
             max_message_bytes,
             max_connections: file.max_connections.map_or(Some(DEFAULT_MAX_CONNECTIONS), |limit| limit.0),
             heartbeat,

@@ -14,6 +14,8 @@ use super::{ChannelSettings, Config, ManagerSettings, PoolSettings, QueueSetting
 pub struct Report {
     data_dir: String,
     native: Option<SocketAddr>,
+    mqtt: Option<SocketAddr>,
+    websocket: Option<SocketAddr>,
     managers: Vec<ManagerReport>,
     queues: Vec<QueueReport>,
 }
@@ -80,6 +82,8 @@ impl Report {
         Self {
             data_dir: config.data_dir.display().to_string(),
             native: config.native,
+            mqtt: config.mqtt_listener,
+            websocket: config.websocket,
             managers: config.managers.iter().map(ManagerReport::of).collect(),
             queues: queues.collect(),
         }
@@ -178,10 +182,11 @@ impl QueueReport {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "data in {}", self.data_dir)?;
-        match self.native {
-            Some(address) => write!(f, "native listener on {address}")?,
-            None => write!(f, "no listener")?,
+        write!(f, "data in {}", self.data_dir)?;
+        for (kind, address) in
+            [("native", self.native), ("MQTT", self.mqtt), ("MQTT over WebSocket", self.websocket)]
+        {
+            address.iter().try_for_each(|address| write!(f, "\n{kind} listener on {address}"))?;
         }
         for manager in &self.managers {
             write!(f, "\n\n{manager}")?;

@@ -71,7 +71,7 @@ async fn carry(
         // What comes from afar causes answers, so it waits while those pile up.
         let has_room = !near.outlet().is_full();
         let outcome = tokio::select! {
-            Some(frame) = outflow.next(), if !is_busy => {
+            frame = outflow.next(), if !is_busy => {
                 if let BrokerFrame::Closed(closed) = &frame {
                     near.release(closed.handle);
                 }

@@ -1,6 +1,9 @@
 //! Listeners, which translate a protocol into the managers' frames and back.
 
+mod accept;
 mod buffers;
+mod inbound;
+pub(crate) mod mqtt;
 pub(crate) mod native;
 mod router;
 

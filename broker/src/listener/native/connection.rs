@@ -2,27 +2,30 @@
 
 use std::time::Duration;
 
-use mq_protocol::frame::{BrokerFrame, ClientFrame, Welcome};
-use mq_protocol::{ErrorCode, Fault, VERSION};
+use mq_protocol::frame::{BrokerFrame, ClientFrame, Frame, Welcome};
+use mq_protocol::{Codec, CodecError, ErrorCode, Fault, VERSION};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::End;
-use super::inbound::Inbound;
 use super::outbound::Outbound;
 use crate::config::{MAX_HEARTBEAT, MIN_HEARTBEAT};
+use crate::listener::inbound::Inbound;
+use crate::listener::router::Received;
 use crate::listener::{Hub, Router, Seat};
 use crate::runtime::outlet;
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
+const WAITING_BYTES: usize = 2 << 10;
+const LENGTH_BYTES: usize = 4;
 /// How long a client gets to read its Goodbye.
 const PARTING_TIME: Duration = Duration::from_secs(1);
 
 pub(super) async fn serve(mut socket: TcpStream, seat: Seat, hang_up: CancellationToken) {
     let (mut reader, writer) = socket.split();
-    let mut inbound = Inbound::new(&mut reader, &seat.hub.buffers, HANDSHAKE_TIME);
+    let mut inbound = Inbound::new(&mut reader, &seat.hub.buffers, HANDSHAKE_TIME, WAITING_BYTES);
     let mut outbound = Outbound::new(writer);
     let (outlet, mut outflow) = outlet();
     let router = Router::new(&seat.hub, seat.id, outlet);
@@ -33,7 +36,7 @@ pub(super) async fn serve(mut socket: TcpStream, seat: Seat, hang_up: Cancellati
             Err(end) => return end,
         };
         tokio::select! {
-            Err(end) = listen(&mut inbound, &router) => end,
+            Err(end) = listen(&mut inbound, &router, seat.hub.max_frame_bytes) => end,
             end = outbound.pump(&mut outflow, &router, heartbeat) => end,
         }
     };
@@ -62,7 +65,8 @@ async fn handshake(
     hub: &Hub,
 ) -> Result<Duration, End> {
     let late = |_| End::because(ErrorCode::TimedOut, "no Hello came in 10 s; send it on connecting");
-    let (ClientFrame::Hello(hello), ..) = timeout(HANDSHAKE_TIME, inbound.next()).await.map_err(late)??
+    let (ClientFrame::Hello(hello), ..) =
+        timeout(HANDSHAKE_TIME, next(inbound, &Codec::new())).await.map_err(late)??
     else {
         return Err(End::because(ErrorCode::BadFrame, "the first frame is not Hello; send that first"));
     };
@@ -78,14 +82,28 @@ async fn handshake(
         ms => Duration::from_millis(ms.into()).clamp(MIN_HEARTBEAT, MAX_HEARTBEAT),
     };
     tracing::debug!(name = ?hello.name, "connected");
-    inbound.agree(hub.max_frame_bytes, 3 * heartbeat);
+    inbound.patience = 3 * heartbeat;
     outbound.push(Welcome::new(VERSION, heartbeat.as_millis() as u32, hub.max_frame_bytes));
     Ok(heartbeat)
 }
 
-async fn listen(inbound: &mut Inbound<'_, impl AsyncRead + Unpin>, router: &Router<'_>) -> Result<(), End> {
+async fn next(
+    inbound: &mut Inbound<'_, impl AsyncRead + Unpin>,
+    codec: &Codec<ClientFrame>,
+) -> Result<Received, End> {
+    let (bytes, permit) = inbound.next(|buffer| codec.next_frame_bytes(buffer).map_err(End::from)).await?;
+    Ok((ClientFrame::decode(bytes.slice(LENGTH_BYTES..)).map_err(CodecError::from)?, bytes.len(), permit))
+}
+
+async fn listen(
+    inbound: &mut Inbound<'_, impl AsyncRead + Unpin>,
+    router: &Router<'_>,
+    max_frame_bytes: u32,
+) -> Result<(), End> {
+    let mut codec = Codec::new();
+    codec.set_limit(max_frame_bytes);
     loop {
-        router.route(inbound.next().await?).await.map_err(End::Goodbye)?;
+        router.route(next(inbound, &codec).await?).await.map_err(End::Goodbye)?;
         if router.outlet().is_full() {
             inbound.rest();
             router.outlet().has_room().await;

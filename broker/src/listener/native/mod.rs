@@ -1,23 +1,19 @@
 //! The native protocol over TCP, as `docs/protocol.md` specifies it.
 
 mod connection;
-mod inbound;
 mod outbound;
 
 use std::sync::Arc;
-use std::time::Duration;
 
+use mq_protocol::{CodecError, ErrorCode};
+use mq_sizing::units::format_duration;
 use tokio::net::TcpListener;
-use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
-use tracing::Instrument;
+use tracing::{Instrument, info_span};
 
 use super::Hub;
-
-/// The pause after a failed accept, which usually means that no file descriptor is free.
-const ACCEPT_RETRY: Duration = Duration::from_millis(100);
-/// So many connections past the limit are told why they are turned away. More are only closed.
-const MAX_TURNED_AWAY: usize = 64;
+use super::accept::accept;
+use super::inbound::Halt;
 
 /// Takes connections until `stop` is cancelled, and ends them when `hang_up` is.
 pub(crate) async fn serve(
@@ -26,40 +22,11 @@ pub(crate) async fn serve(
     stop: CancellationToken,
     hang_up: CancellationToken,
 ) {
-    let (mut connections, mut turned_away) = (JoinSet::new(), JoinSet::new());
-    let mut failing = false;
-    loop {
-        let accepted = tokio::select! {
-            accepted = listener.accept() => accepted,
-            Some(_) = connections.join_next() => continue,
-            Some(_) = turned_away.join_next() => continue,
-            () = stop.cancelled() => break,
-        };
-        let was_failing = std::mem::replace(&mut failing, accepted.is_err());
-        let (socket, address) = match accepted {
-            Ok(accepted) => accepted,
-            Err(error) => {
-                if !was_failing {
-                    tracing::warn!("cannot accept connections: {error}; trying again");
-                }
-                tokio::time::sleep(ACCEPT_RETRY).await;
-                continue;
-            }
-        };
-        let span = tracing::info_span!("connection", %address);
-        drop(socket.set_nodelay(true));
-        match hub.seat() {
-            Ok(seat) => {
-                drop(connections.spawn(connection::serve(socket, seat, hang_up.clone()).instrument(span)))
-            }
-            Err(fault) if turned_away.len() < MAX_TURNED_AWAY => {
-                turned_away.spawn(connection::turn_away(socket, fault).instrument(span));
-            }
-            Err(_) => {}
-        }
-    }
-    drop(listener);
-    while connections.join_next().await.is_some() {}
+    let span = |address| info_span!("connection", %address);
+    let serve =
+        |socket, address, seat| connection::serve(socket, seat, hang_up.clone()).instrument(span(address));
+    let turn_away = |socket, address, fault| connection::turn_away(socket, fault).instrument(span(address));
+    accept(listener, &hub, stop, serve, turn_away).await;
 }
 
 /// Why a connection ends.
@@ -72,7 +39,36 @@ enum End {
 }
 
 impl End {
-    fn because(code: mq_protocol::ErrorCode, text: impl Into<String>) -> Self {
+    fn because(code: ErrorCode, text: impl Into<String>) -> Self {
         Self::Goodbye(mq_protocol::Fault::new(code, text.into()))
+    }
+}
+
+impl From<Halt> for End {
+    fn from(halt: Halt) -> Self {
+        let text = match halt {
+            Halt::Closed => return Self::Closed,
+            Halt::Silent(span) => {
+                format!("nothing came for {}; send a Heartbeat when idle", format_duration(span))
+            }
+            Halt::Slow(bytes) => {
+                format!("a frame of {bytes} bytes comes too slowly while others wait; send smaller messages")
+            }
+        };
+        Self::because(ErrorCode::TimedOut, text)
+    }
+}
+
+impl From<CodecError> for End {
+    fn from(error: CodecError) -> Self {
+        match error {
+            CodecError::TooLarge { .. } => Self::because(
+                ErrorCode::FrameTooLarge,
+                format!(
+                    "{error}; speak WeirMQ's native protocol here, and keep to the limit that Welcome states"
+                ),
+            ),
+            _ => Self::because(ErrorCode::BadFrame, error.to_string()),
+        }
     }
 }

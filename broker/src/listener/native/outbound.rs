@@ -46,7 +46,7 @@ impl<W: AsyncWrite + Unpin> Outbound<W> {
             let mut next = outflow.try_next();
             if next.is_none() {
                 self.buffer = BytesMut::new();
-                next = timeout(heartbeat, outflow.next()).await.ok().flatten();
+                next = timeout(heartbeat, outflow.next()).await.ok();
             }
             if next.is_none() {
                 self.push(Heartbeat);

@@ -2,80 +2,85 @@
 
 use std::time::Duration;
 
-use bytes::{BufMut, BytesMut};
-use mq_protocol::frame::ClientFrame;
-use mq_protocol::{Codec, CodecError, ErrorCode};
-use mq_sizing::units::format_duration;
+use bytes::{BufMut, Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::unconstrained;
 use tokio::time::{Instant, timeout};
-use tokio_util::codec::Decoder;
 
-use super::End;
-use crate::listener::buffers::{Buffers, LARGE_BYTES};
-use crate::listener::router::Received;
+use super::buffers::{Buffers, LARGE_BYTES};
 
-/// A connection waits with a small buffer, and gets a full one only while there is more to read at once.
-const SMALL_BYTES: usize = 2 << 10;
 const FULL_BYTES: usize = LARGE_BYTES;
 /// While other large frames wait for RAM, one gets this long, and a second more for each so many bytes that come.
 const LARGE_GRACE: Duration = Duration::from_secs(3);
 const LARGE_BYTES_PER_SECOND: usize = 64 << 10;
 const LARGE_CHECK: Duration = Duration::from_secs(1);
 
+/// Why no more frames come.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Halt {
+    Closed,
+    /// Nothing came for so long.
+    Silent(Duration),
+    /// A frame of this length comes too slowly while others wait for its RAM.
+    Slow(usize),
+}
+
+/// A whole frame, and its share of the RAM for large frames if it needed one.
+pub(super) type Arrival = (Bytes, Option<OwnedSemaphorePermit>);
+
 pub(super) struct Inbound<'a, R> {
     socket: R,
     buffer: BytesMut,
-    codec: Codec<ClientFrame>,
     buffers: &'a Buffers,
     /// Held while the buffer is a full one.
     turn: Option<OwnedSemaphorePermit>,
     /// Whether the last read took all that it could, so that more is likely there.
     more: bool,
     /// How long the client may be silent.
-    patience: Duration,
+    pub(super) patience: Duration,
+    /// It waits with a buffer of this size, and gets a full one only while there is more to read at once.
+    small_bytes: usize,
 }
 
 impl<'a, R: AsyncRead + Unpin> Inbound<'a, R> {
-    pub(super) fn new(socket: R, buffers: &'a Buffers, patience: Duration) -> Self {
-        Self {
-            socket,
-            buffer: BytesMut::new(),
-            codec: Codec::new(),
-            buffers,
-            turn: None,
-            more: false,
-            patience,
-        }
+    pub(super) fn new(socket: R, buffers: &'a Buffers, patience: Duration, small_bytes: usize) -> Self {
+        Self { socket, buffer: BytesMut::new(), buffers, turn: None, more: false, patience, small_bytes }
     }
 
-    pub(super) fn agree(&mut self, max_frame_bytes: u32, patience: Duration) {
-        self.codec.set_limit(max_frame_bytes);
-        self.patience = patience;
-    }
-
-    pub(super) async fn next(&mut self) -> Result<Received, End> {
+    /// `measure` gives the length of the frame that begins a buffer, once that can be told.
+    pub(super) async fn next<E: From<Halt>>(
+        &mut self,
+        measure: impl Fn(&[u8]) -> Result<Option<usize>, E>,
+    ) -> Result<Arrival, E> {
         let mut permit = None;
         loop {
-            let length = self.codec.next_frame_bytes(&self.buffer).map_err(refusal)?.unwrap_or(0);
-            if let Some(frame) = self.codec.decode(&mut self.buffer).map_err(refusal)? {
-                if self.buffer.is_empty() && length > SMALL_BYTES {
+            let length = measure(&self.buffer)?.unwrap_or(0);
+            if (1..=self.buffer.len()).contains(&length) {
+                let frame = self.buffer.split_to(length).freeze();
+                if self.buffer.is_empty() && length > self.small_bytes {
                     self.buffer = BytesMut::new();
                 }
-                return Ok((frame, length, permit));
+                return Ok((frame, permit));
             }
             if length > FULL_BYTES {
                 self.rest();
                 permit = self.buffers.large_frame(length).await;
-                self.read_large(length).await?;
-            } else if !self.more || !self.read_at_once(length).await? {
+                Box::pin(self.read_large(length)).await?;
+            } else if !self.more || !Box::pin(self.read_at_once(length)).await? {
                 self.rest();
                 // Growing by what has come so far, a slow frame is copied only a few times.
-                let bytes = length.saturating_sub(self.buffer.len()).min(self.buffer.len()).max(SMALL_BYTES);
-                timeout(self.patience, self.read(bytes)).await.map_err(|_| self.silence())??;
+                let bytes =
+                    length.saturating_sub(self.buffer.len()).min(self.buffer.len()).max(self.small_bytes);
+                timeout(self.patience, self.read(bytes)).await.map_err(|_| Halt::Silent(self.patience))??;
             }
         }
+    }
+
+    /// Reads and drops all that comes. Closing with bytes unread would reset the connection, which can wipe out the
+    /// last that was written before it is read.
+    pub(super) async fn drain(&mut self) {
+        drop(tokio::io::copy(&mut self.socket, &mut tokio::io::sink()).await);
     }
 
     /// Gives up the full buffer, before a wait that may be long.
@@ -86,7 +91,7 @@ impl<'a, R: AsyncRead + Unpin> Inbound<'a, R> {
     }
 
     /// Reads what is there now, if anything is. A turn ends with the frame that its first read cut short.
-    async fn read_at_once(&mut self, length: usize) -> Result<bool, End> {
+    async fn read_at_once(&mut self, length: usize) -> Result<bool, Halt> {
         let bytes = match self.turn.is_some() && length > 0 {
             true => length - self.buffer.len(),
             false => {
@@ -102,47 +107,27 @@ impl<'a, R: AsyncRead + Unpin> Inbound<'a, R> {
         }
     }
 
-    async fn read_large(&mut self, length: usize) -> Result<(), End> {
+    async fn read_large(&mut self, length: usize) -> Result<(), Halt> {
         let (started, mut heard) = (Instant::now(), Instant::now());
         while self.buffer.len() < length {
             match timeout(LARGE_CHECK.min(self.patience), self.read(length - self.buffer.len())).await {
                 Ok(read) => heard = read.map(|()| Instant::now())?,
-                Err(_) if heard.elapsed() >= self.patience => return Err(self.silence()),
+                Err(_) if heard.elapsed() >= self.patience => return Err(Halt::Silent(self.patience)),
                 Err(_) => {}
             }
             let allowed =
                 LARGE_GRACE + Duration::from_secs((self.buffer.len() / LARGE_BYTES_PER_SECOND) as u64);
             if self.buffer.len() < length && started.elapsed() > allowed && self.buffers.is_contended() {
-                let text = format!(
-                    "a frame of {length} bytes comes too slowly while others wait; send smaller messages"
-                );
-                return Err(End::because(ErrorCode::TimedOut, text));
+                return Err(Halt::Slow(length));
             }
         }
         Ok(())
     }
 
-    async fn read(&mut self, bytes: usize) -> Result<(), End> {
+    async fn read(&mut self, bytes: usize) -> Result<(), Halt> {
         self.buffer.reserve(bytes);
         let read = self.socket.read_buf(&mut (&mut self.buffer).limit(bytes)).await;
-        self.more = read.ok().filter(|&read| read > 0).ok_or(End::Closed)? == bytes;
+        self.more = read.ok().filter(|&read| read > 0).ok_or(Halt::Closed)? == bytes;
         Ok(())
-    }
-
-    fn silence(&self) -> End {
-        let text = format!("nothing came for {}; send a Heartbeat when idle", format_duration(self.patience));
-        End::because(ErrorCode::TimedOut, text)
-    }
-}
-
-fn refusal(error: CodecError) -> End {
-    match error {
-        CodecError::TooLarge { .. } => End::because(
-            ErrorCode::FrameTooLarge,
-            format!(
-                "{error}; speak WeirMQ's native protocol here, and keep to the limit that Welcome states"
-            ),
-        ),
-        _ => End::because(ErrorCode::BadFrame, error.to_string()),
     }
 }

@@ -1,0 +1,281 @@
+//! A connection's life, from CONNECT to its will. It moves bytes and frames, and its conversation decides.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use mq_mqtt::{ConnAck, Connect, Reason, ServerPacket, Version, decode, decode_connect, frame_length};
+use mq_protocol::frame::{BrokerFrame, ClientFrame};
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+
+use super::conversation::{Conversation, Work};
+use super::guest::Guest;
+use super::tenancy::Tenancy;
+use super::writer::Output;
+use super::{Door, Ending, Transport};
+use crate::listener::buffers::LARGE_BYTES;
+use crate::listener::inbound::Inbound;
+use crate::listener::{Hub, Router, Seat};
+use crate::manager::io::Stride;
+use crate::runtime::{Outflow, outlet};
+
+const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
+/// How long a client gets to read its last packets, and how long its successor waits for its last publishes.
+const PARTING_TIME: Duration = Duration::from_secs(1);
+/// How long those may otherwise wait at a full queue.
+const SETTLING_TIME: Duration = Duration::from_secs(10);
+const CATCH_UP_RETRY: Duration = Duration::from_millis(20);
+const WAITING_BYTES: usize = 256;
+
+pub(super) async fn serve<R: AsyncRead + Unpin, W: AsyncWrite + Unpin>(
+    (reader, mut writer): (R, W),
+    seat: Seat,
+    door: Arc<Door>,
+) {
+    let mut inbound = Inbound::new(reader, &seat.hub.buffers, HANDSHAKE_TIME, WAITING_BYTES);
+    let Some((exchange, mut outflow, tenancy)) =
+        Box::pin(greet(&mut inbound, &mut writer, &seat, &door)).await
+    else {
+        return;
+    };
+    tokio::select! {
+        biased;
+        never = exchange.hear(&mut outflow) => match never {},
+        () = exchange.live(inbound, writer, tenancy) => {}
+        never = exchange.relay() => match never {},
+    }
+}
+
+/// Tells a client that there is no seat for it.
+pub(super) async fn turn_away(socket: TcpStream, transport: Transport, hub: Arc<Hub>) {
+    let (reader, mut writer) = socket.into_split();
+    let mut inbound = Inbound::new(reader, &hub.buffers, PARTING_TIME, WAITING_BYTES);
+    if transport == Transport::Tcp
+        && let Ok(Ok(Ok(connect))) = timeout(PARTING_TIME, read_connect(&mut inbound)).await
+    {
+        refuse(&mut inbound, &mut writer, connect.version, Reason::SERVER_BUSY).await;
+    }
+}
+
+async fn read_connect(
+    inbound: &mut Inbound<'_, impl AsyncRead + Unpin>,
+) -> Result<Result<Connect, mq_mqtt::Error>, Ending> {
+    Ok(decode_connect(inbound.next(|buffer| measure(buffer, LARGE_BYTES)).await?.0))
+}
+
+fn measure(buffer: &[u8], limit: usize) -> Result<Option<usize>, Ending> {
+    match frame_length(buffer)? {
+        Some(bytes) if bytes > limit => Err(Ending::because(
+            Reason::PACKET_TOO_LARGE,
+            format!("a packet of {bytes} bytes is over the limit of {limit}"),
+        )),
+        length => Ok(length),
+    }
+}
+
+async fn greet<'a>(
+    inbound: &mut Inbound<'_, impl AsyncRead + Unpin>,
+    writer: &mut (impl AsyncWrite + Unpin),
+    seat: &'a Seat,
+    door: &'a Door,
+) -> Option<(Box<Exchange<'a>>, Outflow, Tenancy<'a>)> {
+    let connect =
+        door.hang_up.run_until_cancelled(timeout(HANDSHAKE_TIME, read_connect(inbound))).await?.ok()?.ok()?;
+    let (version, guest) = match connect {
+        Ok(connect) => (Some(connect.version), Guest::admit(connect, door)),
+        Err(error) => (error.refusal().map(|(version, _)| version), Err(error.into())),
+    };
+    let guest = match guest {
+        Ok(guest) => guest,
+        Err(ending) => {
+            let Ending::Dismissed(reason, text) = ending else { return None };
+            tracing::info!("refusing an MQTT client: {reason}: {text}");
+            refuse(inbound, writer, version?, reason).await;
+            return None;
+        }
+    };
+    inbound.patience = guest.patience();
+    let tenancy = door.tenants.move_in(guest.client_id.clone(), seat.id, !guest.is_clean).await;
+    let (outlet, outflow) = outlet();
+    let (router, talk) =
+        (Router::new(&seat.hub, seat.id, outlet), Mutex::new(Conversation::begin(guest, door)));
+    Some((
+        Box::new(Exchange { hub: &seat.hub, door, router, talk, changed: Notify::new() }),
+        outflow,
+        tenancy,
+    ))
+}
+
+async fn refuse(
+    inbound: &mut Inbound<'_, impl AsyncRead + Unpin>,
+    writer: &mut (impl AsyncWrite + Unpin),
+    version: Version,
+    reason: Reason,
+) {
+    let mut output = Output::default();
+    output.push(&ServerPacket::ConnAck(ConnAck { reason, ..ConnAck::default() }), version);
+    part(inbound, writer, [output]).await;
+}
+
+async fn part<const N: usize>(
+    inbound: &mut Inbound<'_, impl AsyncRead + Unpin>,
+    writer: &mut (impl AsyncWrite + Unpin),
+    outputs: [Output; N],
+) {
+    let writing = async {
+        for mut output in outputs {
+            output.write(writer).await;
+        }
+        drop(writer.shutdown().await);
+    };
+    drop(timeout(PARTING_TIME, async { tokio::join!(writing, inbound.drain()) }).await);
+}
+
+/// A conversation, between the activities that serve it. They run side by side in one task, so that none holds up another.
+struct Exchange<'a> {
+    hub: &'a Hub,
+    door: &'a Door,
+    router: Router<'a>,
+    talk: Mutex<Conversation<'a>>,
+    changed: Notify,
+}
+
+impl<'a> Exchange<'a> {
+    fn tell<T>(&self, news: impl FnOnce(&mut Conversation<'a>) -> T) -> T {
+        let told = news(&mut self.talk.lock());
+        self.changed.notify_waiters();
+        told
+    }
+
+    async fn until<T>(&self, ready: impl Fn(&mut Conversation<'a>) -> Option<T>) -> T {
+        loop {
+            let changed = self.changed.notified();
+            if let Some(found) = ready(&mut self.talk.lock()) {
+                return found;
+            }
+            changed.await;
+        }
+    }
+
+    async fn hear(&self, outflow: &mut Outflow) -> Infallible {
+        loop {
+            let frame = outflow.next().await;
+            if let BrokerFrame::Closed(closed) = &frame {
+                self.router.release(closed.handle);
+            }
+            self.tell(|talk| talk.hear(frame, Instant::now()));
+        }
+    }
+
+    async fn relay(&self) -> Infallible {
+        loop {
+            let work = self.until(Conversation::take_work).await;
+            Box::pin(self.pass_on(work)).await;
+        }
+    }
+
+    async fn pass_on(&self, Work { frames, catch_up }: Work) {
+        for frame in frames {
+            let bytes = match &frame {
+                ClientFrame::Publish(publish) => publish.messages.iter().map(|one| one.message.len()).sum(),
+                _ => 0,
+            };
+            if let Err(fault) = self.router.route((frame, bytes, None)).await {
+                self.tell(|talk| talk.fail(Ending::because(Reason::UNSPECIFIED_ERROR, fault.to_string())));
+            }
+        }
+        if let Some(request) = catch_up {
+            let stride =
+                self.hub.managers[self.door.settings.manager].catch_up(request).await.unwrap_or(Stride::Done);
+            if let Stride::Wait(_) = stride {
+                sleep(CATCH_UP_RETRY).await;
+            }
+            self.tell(|talk| talk.caught_up(stride));
+        }
+    }
+
+    async fn read(&self, inbound: &mut Inbound<'_, impl AsyncRead + Unpin>) -> Result<Infallible, Ending> {
+        let version = self.talk.lock().version();
+        loop {
+            if !self.talk.lock().may_read() {
+                inbound.rest();
+                self.until(|talk| talk.may_read().then_some(())).await;
+            }
+            let (bytes, permit) = inbound.next(|buffer| measure(buffer, self.door.max_packet_bytes)).await?;
+            self.tell(|talk| talk.take(decode(version, bytes)?, permit, Instant::now()))?;
+        }
+    }
+
+    async fn write(&self, writer: &mut (impl AsyncWrite + Unpin), output: &mut Output) {
+        loop {
+            *output = self.until(Conversation::take_output).await;
+            self.tell(|talk| talk.send_deliveries(Instant::now()));
+            if !Box::pin(output.write(writer)).await {
+                return;
+            }
+            std::mem::take(output)
+                .costs
+                .into_iter()
+                .for_each(|(handle, cost)| self.router.flushed(handle, cost));
+        }
+    }
+
+    async fn live(
+        &self,
+        mut inbound: Inbound<'_, impl AsyncRead + Unpin>,
+        mut writer: impl AsyncWrite + Unpin,
+        mut tenancy: Tenancy<'_>,
+    ) {
+        let mut output = Output::default();
+        let ending = tokio::select! {
+            biased;
+            ending = self.until(Conversation::take_failure) => ending,
+            Err(ending) = self.read(&mut inbound) => ending,
+            () = self.write(&mut writer, &mut output) => Ending::Gone,
+            _ = tenancy.succeeded() => Ending::because(Reason::SESSION_TAKEN_OVER, "another connection has this client identifier"),
+            () = self.door.hang_up.cancelled() => Ending::because(Reason::SERVER_SHUTTING_DOWN, "the broker is stopping"),
+        };
+        let last_words = self.tell(|talk| talk.end(&ending));
+        let parting = async move {
+            if let Ending::Dismissed(..) = ending {
+                part(&mut inbound, &mut writer, [output, last_words]).await;
+            }
+        };
+        Box::pin(async {
+            tokio::join!(parting, self.door.hang_up.run_until_cancelled(self.wind_up(tenancy)))
+        })
+        .await;
+    }
+
+    /// Sees the last publishes through, and then the will.
+    async fn wind_up(&self, mut tenancy: Tenancy<'_>) {
+        let left = tokio::time::Instant::now();
+        self.settle(&mut tenancy).await;
+        let Some(delay) = self.talk.lock().will_delay() else { return };
+        let is_revoked = tokio::select! {
+            biased;
+            () = tokio::time::sleep_until(left + delay) => false,
+            resumes = tenancy.succeeded(), if !delay.is_zero() => resumes,
+        };
+        if !is_revoked {
+            self.tell(Conversation::publish_will);
+            self.settle(&mut tenancy).await;
+        }
+    }
+
+    async fn settle(&self, tenancy: &mut Tenancy<'_>) {
+        let hurried = async {
+            tenancy.succeeded().await;
+            sleep(PARTING_TIME).await;
+        };
+        tokio::select! {
+            () = self.until(|talk| talk.is_settled().then_some(())) => {}
+            () = hurried => {}
+            () = sleep(SETTLING_TIME) => {}
+        }
+    }
+}

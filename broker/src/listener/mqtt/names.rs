@@ -1,0 +1,91 @@
+//! The sessions that clients and groups have, and what a filter asks for.
+
+use std::fmt::Write;
+
+use mq_protocol::{Address, QUEUE_TOPIC, SHARED_FILTER};
+use mq_routing::Filter;
+
+use crate::format::digest;
+
+/// A longer name ends in a digest, so that it always fits in a session's.
+const MAX_PLAIN_BYTES: usize = 80;
+
+pub(super) fn client_session(client_id: &str) -> String {
+    name("mqtt:", client_id)
+}
+
+/// For a whole shared filter.
+pub(super) fn group_session(filter: &str) -> String {
+    name("mqtt-share:", &filter[SHARED_FILTER.len()..])
+}
+
+/// The subscription that stands for a member in its group's session. No topic matches it.
+pub(super) fn membership(client_id: &str) -> String {
+    format!("{SHARED_FILTER}{:032x}", u128::from_le_bytes(digest(&client_id)))
+}
+
+/// Writes each byte that a name cannot hold as a colon and two digits.
+fn name(kind: &str, text: &str) -> String {
+    let mut name = kind.to_owned();
+    for byte in text.bytes() {
+        if name.len() >= MAX_PLAIN_BYTES {
+            return format!("{name}::{:032x}", u128::from_le_bytes(digest(&text)));
+        }
+        match byte.is_ascii_alphanumeric() || b"-_./".contains(&byte) {
+            true => name.push(byte.into()),
+            false => write!(name, ":{byte:02X}").expect("a String takes all text"),
+        }
+    }
+    name
+}
+
+/// What a subscription's filter stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Wanted<'a> {
+    Topics,
+    /// A share of the messages that match this.
+    Share(&'a str),
+    Queue(&'a str),
+}
+
+impl<'a> Wanted<'a> {
+    pub(super) fn of(filter: &'a str) -> Option<Self> {
+        if let Some(name) = filter.strip_prefix(QUEUE_TOPIC) {
+            let is_plain = |address: Address<'_>| address.manager.is_none() && !address.is_topics();
+            return Address::parse(name).is_ok_and(is_plain).then_some(Self::Queue(name));
+        }
+        let Some(rest) = filter.strip_prefix(SHARED_FILTER) else { return Some(Self::Topics) };
+        let (group, shared) = rest.split_once('/')?;
+        let is_sound = !group.is_empty() && !group.contains(['+', '#']) && !shared.starts_with(SHARED_FILTER);
+        (is_sound && !shared.starts_with(QUEUE_TOPIC) && Filter::parse(shared).is_ok())
+            .then_some(Self::Share(shared))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::client_session;
+
+    #[test]
+    fn every_client_id_has_a_valid_name_of_its_own() {
+        let long = "x".repeat(900);
+        let ids = [
+            "bus-17",
+            "~bus",
+            "a:b",
+            "a:3Ab",
+            "a b@c",
+            "收费站",
+            &long,
+            &format!("{long}y"),
+            &"é".repeat(200),
+        ];
+        let names: BTreeSet<_> = ids.into_iter().map(client_session).collect();
+        assert_eq!(names.len(), ids.len());
+        assert!(
+            names.contains("mqtt:bus-17") && names.iter().all(|name| mq_protocol::check_name(name).is_ok())
+        );
+    }
+}

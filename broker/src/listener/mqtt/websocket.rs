@@ -1,0 +1,62 @@
+//! A WebSocket as the stream of bytes that its binary messages make up.
+
+use std::future::ready;
+use std::io;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{SinkExt, StreamExt};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio_tungstenite::accept_hdr_async_with_config;
+use tokio_tungstenite::tungstenite::handshake::server::{Callback, ErrorResponse, Request, Response};
+use tokio_tungstenite::tungstenite::http::header::SEC_WEBSOCKET_PROTOCOL;
+use tokio_tungstenite::tungstenite::http::{HeaderValue, StatusCode};
+use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
+use tokio_tungstenite::tungstenite::{Error, Message};
+use tokio_util::io::{CopyToBytes, SinkWriter, StreamReader};
+
+const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
+const SUBPROTOCOL: &str = "mqtt";
+const READ_BYTES: usize = 2 << 10;
+
+/// Shakes hands, on any path.
+pub(super) async fn upgrade(
+    socket: TcpStream,
+    max_packet_bytes: usize,
+) -> Option<(impl AsyncRead + Unpin + use<>, impl AsyncWrite + Unpin + use<>)> {
+    let config = WebSocketConfig::default()
+        .read_buffer_size(READ_BYTES)
+        .write_buffer_size(0)
+        .max_write_buffer_size(2 * max_packet_bytes + (1 << 20))
+        .max_message_size(Some(max_packet_bytes))
+        .max_frame_size(Some(max_packet_bytes));
+    let handshake = accept_hdr_async_with_config(socket, Negotiation, Some(config));
+    let upgraded = tokio::time::timeout(HANDSHAKE_TIME, handshake).await.ok()?;
+    let (sink, stream) = upgraded.inspect_err(|error| tracing::debug!("no WebSocket: {error}")).ok()?.split();
+    let bytes = stream.map(|message| match message.map_err(io::Error::other)? {
+        Message::Binary(bytes) => Ok(bytes),
+        Message::Ping(_) | Message::Pong(_) => Ok(Bytes::new()),
+        _ => Err(io::Error::other("MQTT travels in binary messages")),
+    });
+    let sink =
+        sink.with(|bytes| ready(Ok::<_, Error>(Message::Binary(bytes)))).sink_map_err(io::Error::other);
+    Some((StreamReader::new(bytes), SinkWriter::new(CopyToBytes::new(sink))))
+}
+
+struct Negotiation;
+
+impl Callback for Negotiation {
+    fn on_request(self, request: &Request, mut response: Response) -> Result<Response, ErrorResponse> {
+        let offers =
+            request.headers().get_all(SEC_WEBSOCKET_PROTOCOL).iter().filter_map(|value| value.to_str().ok());
+        if !offers.flat_map(|list| list.split(',')).any(|offer| offer.trim() == SUBPROTOCOL) {
+            let mut refusal =
+                ErrorResponse::new(Some("this is an MQTT broker; offer the subprotocol mqtt\n".to_owned()));
+            *refusal.status_mut() = StatusCode::BAD_REQUEST;
+            return Err(refusal);
+        }
+        response.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(SUBPROTOCOL));
+        Ok(response)
+    }
+}
