@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::connection::{Socket, spawn_driver};
+use crate::connection::{Servers, Socket, spawn_driver};
 use crate::{Client, Error, Result};
 
-const MAX_NAME_BYTES: usize = 128;
+pub(crate) const MAX_NAME_BYTES: usize = 128;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
@@ -35,7 +35,7 @@ pub(crate) struct Settings {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ClientBuilder {
-    settings: Settings,
+    pub(crate) settings: Settings,
 }
 
 impl Default for ClientBuilder {
@@ -103,11 +103,12 @@ impl ClientBuilder {
     }
 
     /// Connects to the broker at `HOST:PORT`, and fails if this first attempt does.
+    ///
+    /// With several addresses and commas between them, every attempt tries each in turn.
     pub async fn connect(self, server: impl ToString) -> Result<Client> {
-        let server = server.to_string();
-        self.check(&server)?;
-        let socket = Socket::open(&server, &self.settings, self.settings.connect_timeout).await?;
-        Ok(self.start(server, Some(socket)))
+        let mut servers = self.check(&server.to_string())?;
+        let socket = servers.connect(&self.settings, self.settings.connect_timeout).await?;
+        Ok(self.start(servers, Some(socket)))
     }
 
     /// Returns at once and connects in the background, for a program that may start before its broker.
@@ -116,25 +117,17 @@ impl ClientBuilder {
     ///
     /// Outside a tokio runtime.
     pub fn connect_lazy(self, server: impl ToString) -> Result<Client> {
-        let server = server.to_string();
-        self.check(&server)?;
-        Ok(self.start(server, None))
+        let servers = self.check(&server.to_string())?;
+        Ok(self.start(servers, None))
     }
 
-    fn start(self, server: String, socket: Option<Socket>) -> Client {
+    pub(crate) fn start(self, servers: Servers, socket: Option<Socket>) -> Client {
         let settings = Arc::new(self.settings);
-        Client::new(spawn_driver(server, Arc::clone(&settings), socket), settings)
+        Client::new(spawn_driver(servers, Arc::clone(&settings), socket), settings)
     }
 
-    fn check(&self, server: &str) -> Result<()> {
-        let is_host = |host: &str| !host.is_empty() && !host.contains(['/', ' ']);
-        let is_port = |port: &str| port.parse::<u16>().is_ok_and(|port| port > 0);
-        if !server.rsplit_once(':').is_some_and(|(host, port)| is_host(host) && is_port(port)) {
-            return Err(Error::Invalid(format!(
-                "{server:?} is not a broker's address; write HOST:PORT, such as {}",
-                crate::DEFAULT_SERVER
-            )));
-        }
+    pub(crate) fn check(&self, servers: &str) -> Result<Servers> {
+        let servers = Servers::parse(servers)?;
         let settings = &self.settings;
         let rules = [
             ((1..=MAX_NAME_BYTES).contains(&settings.name.len()), "name: use 1 to 128 bytes"),
@@ -149,6 +142,6 @@ impl ClientBuilder {
             (settings.window_bytes > 0, "window_bytes: use 1 byte or more"),
         ];
         let broken = rules.into_iter().find(|(holds, _)| !holds);
-        broken.map_or(Ok(()), |(_, fix)| Err(Error::Invalid(format!("the client's {fix}"))))
+        broken.map_or(Ok(servers), |(_, fix)| Err(Error::Invalid(format!("the client's {fix}"))))
     }
 }

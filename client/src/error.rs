@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use mq_protocol::{ErrorCode, Fault};
 
+use crate::spool::SpoolError;
+
 /// The result of a client's operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -44,7 +46,10 @@ pub enum Error {
     /// The other side does not keep to the protocol.
     #[error("{0}")]
     Protocol(String),
-    /// The system would not give a [`blocking`](crate::blocking) client its thread.
+    /// A spool's directory cannot be used.
+    #[error(transparent)]
+    Spool(Arc<SpoolError>),
+    /// The system would not give a [`blocking`](crate::blocking) client or a spool its thread.
     #[error("cannot start the client's thread: {0}")]
     Runtime(Arc<io::Error>),
     /// The client was closed, or its runtime has stopped.
@@ -73,5 +78,11 @@ impl From<Fault> for Error {
             ErrorCode::Unknown => Self::Unknown(fault),
             _ => Self::Refused(fault),
         }
+    }
+}
+
+impl From<SpoolError> for Error {
+    fn from(error: SpoolError) -> Self {
+        Self::Spool(error.into())
     }
 }

@@ -30,6 +30,8 @@
 //! # Ok(()) }
 //! ```
 //!
+//! A [`Spool`] accepts messages with no broker in reach, and forwards them later.
+//!
 //! The client runs on tokio. Programs without a runtime use [`blocking`].
 
 pub mod blocking;
@@ -42,6 +44,7 @@ mod publish;
 mod random;
 mod request;
 mod session;
+pub mod spool;
 mod state;
 mod sync;
 
@@ -58,3 +61,4 @@ pub use mq_protocol::{
 pub use publish::{PendingReceipt, Publisher};
 pub use request::Requester;
 pub use session::{Session, SessionBuilder};
+pub use spool::Spool;

@@ -33,7 +33,7 @@ impl Client {
     fn start(connecting: impl Future<Output = Result<crate::Client>>) -> Result<Self> {
         let runtime = Runtime::start()?;
         let inner = runtime.block_on(connecting)?;
-        runtime.adopt(&inner)?;
+        runtime.adopt(inner.hub())?;
         Ok(Self { inner, runtime })
     }
 

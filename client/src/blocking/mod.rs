@@ -18,8 +18,10 @@ mod publish;
 mod receive;
 mod runtime;
 mod session;
+mod spool;
 
 pub use client::Client;
 pub use consume::{Consumer, ConsumerBuilder};
 pub use publish::{PendingReceipt, Publisher, Requester};
 pub use session::{Session, SessionBuilder};
+pub use spool::{PendingSpoolReceipt, Spool, SpoolReceipt};

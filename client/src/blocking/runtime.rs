@@ -37,9 +37,9 @@ impl Runtime {
         Ok(Self { handle, hubs })
     }
 
-    /// Makes the thread outlast this client's connection.
-    pub(super) fn adopt(&self, client: &crate::Client) -> Result<()> {
-        self.hubs.send(Arc::clone(client.hub())).map_err(|_| Error::Closed)
+    /// Makes the thread outlast this connection.
+    pub(super) fn adopt(&self, hub: &Arc<Hub>) -> Result<()> {
+        self.hubs.send(Arc::clone(hub)).map_err(|_| Error::Closed)
     }
 
     pub(super) fn block_on<T>(&self, future: impl IntoFuture<Output = T>) -> T {

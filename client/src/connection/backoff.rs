@@ -4,7 +4,7 @@ use std::time::Duration;
 
 /// Doubles up to a ceiling. Each pause is drawn from the upper half of its step, so that clients which
 /// lost a broker together do not return together.
-pub(super) struct Backoff {
+pub(crate) struct Backoff {
     first: Duration,
     longest: Duration,
     step: Duration,
@@ -12,17 +12,17 @@ pub(super) struct Backoff {
 }
 
 impl Backoff {
-    pub(super) fn new(first: Duration, longest: Duration, seed: u64) -> Self {
+    pub(crate) fn new(first: Duration, longest: Duration, seed: u64) -> Self {
         Self { first, longest, step: first, jitter: fastrand::Rng::with_seed(seed) }
     }
 
-    pub(super) fn next_pause(&mut self) -> Duration {
+    pub(crate) fn next_pause(&mut self) -> Duration {
         let half = self.step / 2;
         self.step = self.step.saturating_mul(2).min(self.longest);
         half.saturating_add(half.mul_f64(self.jitter.f64()))
     }
 
-    pub(super) fn reset(&mut self) {
+    pub(crate) fn reset(&mut self) {
         self.step = self.first;
     }
 }

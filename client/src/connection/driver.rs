@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{self, Instant};
 
-use super::backoff::Backoff;
-use super::{Hub, Socket};
+use super::{Backoff, Hub, Servers, Socket};
 use crate::builder::Settings;
 use crate::{Error, Result, random};
 
@@ -14,20 +13,20 @@ use crate::{Error, Result, random};
 const SHORTEST_ATTEMPT: Duration = Duration::from_secs(1);
 
 /// Starts the driver on the present runtime. Without a socket, it opens one first.
-pub(crate) fn spawn_driver(server: String, settings: Arc<Settings>, socket: Option<Socket>) -> Arc<Hub> {
+pub(crate) fn spawn_driver(servers: Servers, settings: Arc<Settings>, socket: Option<Socket>) -> Arc<Hub> {
     let hub = Arc::new(Hub::default());
     if socket.is_some() {
         hub.handle_connect();
     }
     let backoff = Backoff::new(settings.first_pause, settings.longest_pause, random::unique_u64());
-    let driver = Driver { hub: Arc::clone(&hub), server, settings, backoff, outage_start: Instant::now() };
+    let driver = Driver { hub: Arc::clone(&hub), servers, settings, backoff, outage_start: Instant::now() };
     tokio::spawn(driver.run(socket));
     hub
 }
 
 struct Driver {
     hub: Arc<Hub>,
-    server: String,
+    servers: Servers,
     settings: Arc<Settings>,
     backoff: Backoff,
     /// When a working broker was last heard.
@@ -36,13 +35,14 @@ struct Driver {
 
 impl Driver {
     async fn run(mut self, mut first_socket: Option<Socket>) {
+        let hub = Arc::clone(&self.hub);
         let mut pause = Duration::ZERO;
         loop {
             let attempt = match first_socket.take() {
                 Some(socket) => Ok(socket),
                 None => tokio::select! {
                     attempt = self.connect_after(pause) => attempt,
-                    () = self.hub.serve_offline() => return,
+                    () = hub.serve_offline() => return,
                 },
             };
             match attempt {
@@ -56,32 +56,34 @@ impl Driver {
         }
     }
 
-    async fn connect_after(&self, pause: Duration) -> Result<Socket> {
+    async fn connect_after(&mut self, pause: Duration) -> Result<Socket> {
         time::sleep(pause).await;
         let timeout = self.settings.connect_timeout.min(self.patience().max(SHORTEST_ATTEMPT));
-        Socket::open(&self.server, &self.settings, timeout).await
+        self.servers.connect(&self.settings, timeout).await
     }
 
     async fn serve(&mut self, mut socket: Socket) {
-        tracing::debug!(server = self.server, "connected");
+        let server = self.servers.present().to_owned();
+        tracing::debug!(server, "connected");
         self.hub.handle_connect();
         let Err(cause) = socket.run(&self.hub).await else { return };
-        tracing::warn!(server = self.server, %cause, "connection lost");
+        tracing::warn!(server, %cause, "connection lost");
         self.hub.handle_disconnect();
+        // A broker that worked gets the next attempt, since only its store can recognise what is resent.
+        if !socket.proven || self.hub.stall().is_some() {
+            self.servers.pass_over();
+        }
         if socket.proven {
             self.outage_start = socket.heard;
             self.backoff.reset();
         } else {
             // A broker that shakes hands and then fails every time is as good as none.
-            self.handle_failed_attempt(&Error::Unreachable {
-                server: self.server.clone(),
-                cause: cause.into(),
-            });
+            self.handle_failed_attempt(&Error::Unreachable { server, cause: cause.into() });
         }
     }
 
     fn handle_failed_attempt(&self, error: &Error) {
-        tracing::debug!(server = self.server, %error, "attempt to connect failed");
+        tracing::debug!(%error, "attempt to connect failed");
         if self.settings.give_up_after.is_some_and(|limit| self.outage_start.elapsed() >= limit) {
             self.hub.give_up(error);
         }

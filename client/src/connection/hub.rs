@@ -35,6 +35,8 @@ struct Table {
     sealed: bool,
     /// Why machines were cut short after that.
     failure: Option<Error>,
+    /// For how long a machine has waited in vain on the present connection.
+    stall: Option<Duration>,
 }
 
 #[derive(Clone, Default)]
@@ -76,6 +78,12 @@ impl Hub {
     pub(crate) fn close(&self) {
         self.seal();
         self.tell_all(|machine| machine.close());
+    }
+
+    /// Gives up a connection that has heartbeats, and has given no answer in this time.
+    pub(crate) fn abandon(&self, stall: Duration) {
+        lock(&self.table).stall = Some(stall);
+        self.work.notify_one();
     }
 
     pub(crate) fn connected_for(&self) -> Option<Duration> {
@@ -120,6 +128,10 @@ impl Hub {
         table.sealed && table.slots.is_empty()
     }
 
+    pub(super) fn stall(&self) -> Option<Duration> {
+        lock(&self.table).stall
+    }
+
     /// Encodes what the ready machines have to send. One that is cut short goes to the back of the list.
     pub(super) fn fill(&self, out: &mut BytesMut, max_frame_bytes: u32) {
         let mut frames = Vec::new();
@@ -155,6 +167,7 @@ impl Hub {
     }
 
     pub(super) fn handle_connect(&self) {
+        lock(&self.table).stall = None;
         self.condition.send_replace(Condition::Connected(Instant::now()));
         self.tell_all(|_| {});
     }

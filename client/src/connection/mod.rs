@@ -6,10 +6,13 @@
 mod backoff;
 mod driver;
 mod hub;
+mod servers;
 mod slot;
 mod socket;
 
+pub(crate) use backoff::Backoff;
 pub(crate) use driver::spawn_driver;
 pub(crate) use hub::Hub;
+pub(crate) use servers::Servers;
 pub(crate) use slot::{CloseOnDrop, Slot};
 pub(crate) use socket::Socket;

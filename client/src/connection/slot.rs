@@ -85,7 +85,7 @@ impl<M: Machine + ?Sized> Slot<M> {
     }
 
     /// As [`update`](Self::update), and wakes those who wait on the machine.
-    pub(super) fn tell<T>(&self, change: impl FnOnce(&mut M) -> T) -> T {
+    pub(crate) fn tell<T>(&self, change: impl FnOnce(&mut M) -> T) -> T {
         let result = self.update(change);
         self.wake(lock(&self.cell));
         result

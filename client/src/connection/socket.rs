@@ -38,7 +38,7 @@ pub(crate) struct Socket {
 
 impl Socket {
     /// Connects and shakes hands.
-    pub(crate) async fn open(server: &str, settings: &Settings, timeout: Duration) -> Result<Self> {
+    pub(super) async fn open(server: &str, settings: &Settings, timeout: Duration) -> Result<Self> {
         let opening = time::timeout(timeout, Self::greet(server, settings)).await;
         let late = || io::Error::new(io::ErrorKind::TimedOut, format!("no answer within {timeout:.1?}"));
         match opening.unwrap_or_else(|_| Err(late().into())) {
@@ -93,6 +93,10 @@ impl Socket {
         let (mut silent_ticks, mut spoke, mut writable) = (0, false, true);
         loop {
             self.route_input(hub).map_err(io::Error::other)?;
+            if let Some(stall) = hub.stall() {
+                let text = format!("it answered nothing for {stall:?}");
+                return Err(io::Error::new(io::ErrorKind::TimedOut, text));
+            }
             if out.is_empty() {
                 hub.fill(&mut out, self.max_frame_bytes);
             }

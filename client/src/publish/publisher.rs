@@ -3,11 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::SystemTime;
 
 use bytes::Bytes;
 
-use super::PendingReceipt;
+use super::{Finisher, PendingReceipt};
 use crate::builder::Settings;
 use crate::connection::{CloseOnDrop, Hub, Slot};
 use crate::state::{Stream, Window};
@@ -38,8 +37,7 @@ struct Shared {
     queue: String,
     stream: CloseOnDrop<Stream>,
     window: Arc<Window>,
-    first_id: u128,
-    ids_used: AtomicU64,
+    finisher: Finisher,
 }
 
 impl Publisher {
@@ -51,8 +49,7 @@ impl Publisher {
             queue: queue.into(),
             stream: CloseOnDrop(hub.attach(stream)?),
             window,
-            first_id: random::unique_u128(),
-            ids_used: AtomicU64::new(0),
+            finisher: Finisher::new(),
         };
         Ok(Self { shared: Arc::new(shared), flushed: AtomicU64::new(0) })
     }
@@ -120,11 +117,8 @@ impl Publisher {
         self.shared.window.take(cost).await.then_some(()).ok_or(Error::Closed)
     }
 
-    fn encode(&self, mut message: Message) -> Result<Bytes> {
-        let Shared { first_id, ids_used, .. } = &*self.shared;
-        message.id.get_or_insert_with(|| first_id.wrapping_add(ids_used.fetch_add(1, Relaxed).into()));
-        message.created.get_or_insert_with(SystemTime::now);
-        message.encode().map_err(|error| self.too_large(error))
+    fn encode(&self, message: Message) -> Result<Bytes> {
+        self.shared.finisher.finish(message).encode().map_err(|error| self.too_large(error))
     }
 
     fn encode_batch(&self, batch: impl IntoIterator<Item: Into<Message>>) -> Result<Vec<Bytes>> {

@@ -38,12 +38,12 @@ pub(crate) enum Break {
 }
 
 impl Break {
-    fn out_of_place(kind: &str) -> Self {
+    pub(crate) fn out_of_place(kind: &str) -> Self {
         Self::Violation(format!("it sent a frame that does not fit the state of a {kind}"))
     }
 
     /// Passes on a fault that is about the handle. One that a new connection cures ends this one.
-    fn unless_final(fault: Fault) -> Result<Fault, Self> {
+    pub(crate) fn unless_final(fault: Fault) -> Result<Fault, Self> {
         match fault.code {
             ErrorCode::ShuttingDown | ErrorCode::TimedOut | ErrorCode::TakenOver => Err(Self::Told(fault)),
             _ => Ok(fault),

@@ -30,11 +30,11 @@ impl Window {
         self.room.acquire_many(cost).await.map(|permit| permit.forget()).is_ok()
     }
 
-    pub(super) fn give_back(&self, cost: usize) {
+    pub(crate) fn give_back(&self, cost: usize) {
         self.room.add_permits(cost);
     }
 
-    pub(super) fn close(&self) {
+    pub(crate) fn close(&self) {
         self.room.close();
     }
 }

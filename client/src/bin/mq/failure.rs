@@ -3,6 +3,7 @@
 use std::io;
 use std::process::ExitCode;
 
+use mq_client::spool::SpoolError;
 use mq_client::{Error, ErrorCode};
 
 use crate::output::note;
@@ -21,6 +22,8 @@ pub(crate) enum Failure {
         "the trace has {0} gap(s), where the broker restarted or this program fell behind; record it again"
     )]
     Gaps(u64),
+    #[error("the spool still holds {0} message(s); do not send them again, but run `mq spool DIR --drain`")]
+    Undrained(u64),
     #[error("{0}")]
     Bench(String),
     #[error("cannot read standard input: {0}; give it a file or a pipe")]
@@ -44,6 +47,10 @@ impl Failure {
     fn is_bad_input(&self) -> bool {
         match self {
             Self::BadLine { .. } | Self::Input(_) | Self::Client(Error::Invalid(_)) => true,
+            Self::Client(Error::Spool(error)) => {
+                !matches!(**error, SpoolError::InUse(_) | SpoolError::Disk(_))
+            }
+            Self::Undrained(_) => false,
             Self::Client(error) | Self::Unaccepted { error, .. } => {
                 use ErrorCode::{BadMessage, BadName, BadSelector, BadTopic, TooLarge};
                 matches!(error.code(), Some(TooLarge | BadMessage | BadName | BadTopic | BadSelector))

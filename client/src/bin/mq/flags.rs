@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use mq_client::Error;
 use mq_protocol::{Address, NameError, check_name};
-use mq_sizing::units::parse_duration;
+use mq_sizing::units::{parse_bytes, parse_duration};
 
 /// The most that any broker's `max_message_size` can be.
 pub(crate) const MAX_PAYLOAD_BYTES: usize = 16 << 20;
+pub(crate) const UNLIMITED: &str = "unlimited";
 
 pub(crate) fn queue(text: &str) -> Result<String, NameError> {
     Address::parse(text).map(|_| text.into())
@@ -50,4 +51,12 @@ pub(crate) fn positive_duration(text: &str) -> Result<Duration, String> {
 pub(crate) fn window(text: &str) -> Result<u32, &'static str> {
     let in_range = |count: &u32| (1..=1_000_000).contains(count);
     text.parse().ok().filter(in_range).ok_or("write a whole number from 1 to 1000000")
+}
+
+pub(crate) fn max_messages(text: &str) -> Result<u64, String> {
+    limit(text, |text| text.parse().map_err(|_| format!("write a whole number, or \"{UNLIMITED}\"")))
+}
+
+pub(crate) fn max_bytes(text: &str) -> Result<u64, String> {
+    limit(text, |text| parse_bytes(text).map_err(|error| error.to_string()))
 }

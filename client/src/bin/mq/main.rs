@@ -8,6 +8,7 @@ mod output;
 mod put;
 mod server;
 mod sessions;
+mod spool;
 mod status;
 mod stop;
 mod sub;
@@ -48,6 +49,8 @@ enum Command {
     Sub(sub::Flags),
     /// List a manager's sessions, or end one
     Sessions(sessions::Flags),
+    /// Show what a spool holds and has forwarded, or drain it
+    Spool(spool::Flags),
     /// Show the broker's queues and their books
     Status,
     /// Record when a queue's messages arrive, for `mq-size buffer --trace`
@@ -76,6 +79,7 @@ fn run(Cli { command, server, json }: Cli) -> Result<(), Failure> {
             Command::Pub(flags) => put::run(flags.into(), &server, format).await,
             Command::Sub(flags) => sub::run(&flags, &server, format).await,
             Command::Sessions(flags) => sessions::run(&flags, &server, format).await,
+            Command::Spool(flags) => spool::run(&flags, &server, format).await,
             Command::Get(flags) => get::run(&flags, &server, format).await,
             Command::Status => status::run(&server, format).await,
             Command::Trace(flags) => trace::run(&flags, &server, format).await,

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use clap::Args;
-use mq_client::{Client, ClientBuilder, DEFAULT_SERVER, Error, ErrorCode};
+use mq_client::spool::SpoolBuilder;
+use mq_client::{Client, ClientBuilder, DEFAULT_SERVER, Error, ErrorCode, Spool};
 use mq_sizing::units::format_duration;
 
 use crate::flags;
@@ -11,7 +12,7 @@ use crate::output::note;
 
 #[derive(Args)]
 pub(crate) struct Server {
-    /// The broker's native listener
+    /// The broker's native listener, or several to fail over between, with commas between them
     #[arg(long = "server", env = "MQ_SERVER", default_value = DEFAULT_SERVER, value_name = "HOST:PORT")]
     #[arg(global = true, display_order = 98)]
     address: String,
@@ -30,6 +31,16 @@ impl Server {
             .connect_timeout(self.give_up_after.min(Duration::from_secs(5)))
             .reconnect_backoff(Duration::from_millis(50), Duration::from_millis(500))
             .give_up_after(self.give_up_after)
+    }
+
+    /// Opens a spool that forwards to the broker.
+    pub(crate) async fn spool(&self, settings: SpoolBuilder, queue: &str) -> Result<Spool, Error> {
+        settings.open(queue, &self.address).await
+    }
+
+    /// How long to go on with a broker that gets nothing done.
+    pub(crate) fn patience(&self) -> Duration {
+        self.give_up_after
     }
 
     /// Makes one attempt to connect.

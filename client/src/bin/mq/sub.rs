@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::Args;
 use mq_client::{Client, Error, Overflow, Session, SessionBuilder, Subscription};
 use mq_protocol::status::{SessionStatus, SessionsQuery};
-use mq_sizing::units::{parse_bytes, parse_duration};
+use mq_sizing::units::parse_duration;
 
 use crate::failure::Failure;
 use crate::output::{Format, note, printable};
@@ -17,7 +17,6 @@ use crate::{flags, sessions, take};
 
 /// The broker may be away, and that must not keep the program from ending.
 const ASK_FOR: Duration = Duration::from_secs(1);
-const UNLIMITED: &str = "unlimited";
 
 #[derive(Args)]
 #[group(skip)]
@@ -44,10 +43,10 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "TIME", value_parser = expiry, requires = "session")]
     expiry: Option<Duration>,
     /// The depth at which the session is full, or unlimited
-    #[arg(long, value_name = "N", value_parser = max_messages)]
+    #[arg(long, value_name = "N", value_parser = flags::max_messages)]
     max_messages: Option<u64>,
     /// The payload bytes at which the session is full, such as 10MiB, or unlimited
-    #[arg(long, value_name = "SIZE", value_parser = max_bytes)]
+    #[arg(long, value_name = "SIZE", value_parser = flags::max_bytes)]
     max_bytes: Option<u64>,
     /// What a full session does: drop-oldest or drop-newest
     #[arg(long, value_name = "POLICY", value_parser = when_full)]
@@ -160,24 +159,16 @@ fn announce(session: &Session, flags: &Flags) {
 }
 
 fn expiry(text: &str) -> Result<Duration, String> {
-    if text == UNLIMITED {
+    if text == flags::UNLIMITED {
         Ok(Duration::MAX)
     } else {
         parse_duration(text).map_err(|error| error.to_string())
     }
 }
 
-fn max_messages(text: &str) -> Result<u64, String> {
-    limit(text, |text| text.parse().map_err(|_| format!("write a whole number, or \"{UNLIMITED}\"")))
-}
-
-fn max_bytes(text: &str) -> Result<u64, String> {
-    limit(text, |text| parse_bytes(text).map_err(|error| error.to_string()))
-}
-
 fn limit(text: &str, parse: impl FnOnce(&str) -> Result<u64, String>) -> Result<u64, String> {
-    match if text == UNLIMITED { u64::MAX } else { parse(text)? } {
-        0 => Err(format!("write a limit above zero, or \"{UNLIMITED}\"")),
+    match if text == flags::UNLIMITED { u64::MAX } else { parse(text)? } {
+        0 => Err(format!("write a limit above zero, or \"{flags::UNLIMITED}\"")),
         limit => Ok(limit),
     }
 }

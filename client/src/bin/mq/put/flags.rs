@@ -9,6 +9,7 @@ use mq_protocol::{TOPICS, json};
 use serde::Serialize;
 
 use crate::flags;
+use crate::spool::{SpoolFlags, Spooling};
 
 #[derive(Args)]
 pub(crate) struct PutFlags {
@@ -17,6 +18,8 @@ pub(crate) struct PutFlags {
     queue: String,
     #[command(flatten)]
     flags: Flags,
+    #[command(flatten)]
+    spool: Box<SpoolFlags>,
 }
 
 #[derive(Args)]
@@ -37,6 +40,7 @@ pub(crate) struct Job {
     /// Where the stream leads.
     pub(super) address: String,
     pub(super) flags: Flags,
+    pub(super) spool: Option<Spooling>,
 }
 
 /// Where the lines go, as the user named it.
@@ -48,15 +52,15 @@ pub(super) enum Target {
 }
 
 impl From<PutFlags> for Job {
-    fn from(PutFlags { queue, flags }: PutFlags) -> Self {
-        Self { target: Target::Queue(queue.clone()), address: queue, flags }
+    fn from(PutFlags { queue, flags, spool }: PutFlags) -> Self {
+        Self { target: Target::Queue(queue.clone()), address: queue, flags, spool: spool.into_spooling() }
     }
 }
 
 impl From<PubFlags> for Job {
     fn from(PubFlags { topic, manager, flags }: PubFlags) -> Self {
         let address = manager.map_or(TOPICS.into(), |manager| format!("{TOPICS}@{manager}"));
-        Self { target: Target::Topic(topic), address, flags }
+        Self { target: Target::Topic(topic), address, flags, spool: None }
     }
 }
 

@@ -7,20 +7,25 @@ mod report;
 
 use std::collections::VecDeque;
 
-use mq_client::{Error, MAX_BATCH, PendingReceipt, Publisher, Receipt};
+use mq_client::{Error, MAX_BATCH, Message, Publisher, Receipt};
 use mq_protocol::MAX_FRAME_BYTES;
 use mq_sizing::units::{format_bytes, format_count};
 
 use crate::failure::Failure;
 use crate::output::{Format, note};
 use crate::server::Server;
+use crate::spool::Spooling;
 pub(crate) use flags::{Job, PubFlags, PutFlags};
 use input::Input;
 use report::Report;
 
 pub(crate) async fn run(job: Job, server: &Server, format: Format) -> Result<(), Failure> {
     let mut report = Report::new(job.target.clone());
-    if let Err(failure) = put(&job, server, &mut report).await {
+    let outcome = match &job.spool {
+        Some(spool) => put_spooled(&job, spool, server, &mut report).await,
+        None => put(&job, server, &mut report).await,
+    };
+    if let Err(failure) = outcome {
         report.fail(failure);
     }
     if report.has_failed() && format == Format::Text {
@@ -44,16 +49,41 @@ async fn put(job: &Job, server: &Server, report: &mut Report) -> Result<(), Fail
     let (publisher, input) = (client.publisher(&job.address)?, Input::start(job)?);
     let outcome = match job.flags.atomic {
         true => put_together(&publisher, input, report).await,
-        false => put_each(&publisher, input, window, report).await,
+        false => put_each(async |message| publisher.send(message).await, input, window, report).await,
     };
     // Every line has its answer by now, and a failure to close changes none of them.
     let _ = client.close().await;
     outcome
 }
 
+async fn put_spooled(
+    job: &Job,
+    spooling: &Spooling,
+    server: &Server,
+    report: &mut Report,
+) -> Result<(), Failure> {
+    let window = job.flags.window as usize;
+    let settings = spooling.settings.clone().connection(server.builder("put").window(window));
+    let spool = server.spool(settings, &job.address).await?;
+    let outcome =
+        put_each(async |message| spool.send(message).await, Input::start(job)?, window, report).await;
+    let (status, forwarded) = spooling.forwarding.finish(&spool, server).await;
+    report.record_spool(status);
+    outcome.and(forwarded)
+}
+
+/// A future of a broker's receipt, or a spool's.
+trait Pending: Future<Output = Result<Self::Receipt, Error>> + Unpin {
+    type Receipt: Into<Receipt>;
+}
+
+impl<R: Into<Receipt>, F: Future<Output = Result<R, Error>> + Unpin> Pending for F {
+    type Receipt = R;
+}
+
 /// Stops sending at the first failure, and then waits for the lines that are already on their way.
-async fn put_each(
-    publisher: &Publisher,
+async fn put_each<P: Pending>(
+    send: impl AsyncFn(Message) -> Result<P, Error>,
     mut input: Input,
     window: usize,
     report: &mut Report,
@@ -66,7 +96,7 @@ async fn put_each(
             biased;
             Some((line, answer)) = oldest_answer(&mut pending) => report.record(line, answer),
             item = input.next(), if has_room => match item {
-                Some(Ok((line, message))) => match publisher.send(message).await {
+                Some(Ok((line, message))) => match send(message).await {
                     Ok(receipt) => pending.push_back((line, receipt)),
                     Err(error) => outcome = Err(Failure::Unaccepted { line, error }),
                 },
@@ -82,11 +112,9 @@ async fn put_each(
 }
 
 /// Cancel-safe.
-async fn oldest_answer(
-    pending: &mut VecDeque<(u64, PendingReceipt)>,
-) -> Option<(u64, Result<Receipt, Error>)> {
+async fn oldest_answer(pending: &mut VecDeque<(u64, impl Pending)>) -> Option<(u64, Result<Receipt, Error>)> {
     let answer = (&mut pending.front_mut()?.1).await;
-    pending.pop_front().map(|(line, _)| (line, answer))
+    pending.pop_front().map(|(line, _)| (line, answer.map(Into::into)))
 }
 
 async fn put_together(publisher: &Publisher, mut input: Input, report: &mut Report) -> Result<(), Failure> {

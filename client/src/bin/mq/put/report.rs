@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use mq_client::spool::SpoolStatus;
 use mq_client::{Error, Receipt};
 use mq_sizing::units::format_count;
 use serde::Serialize;
@@ -10,6 +11,7 @@ use serde::Serialize;
 use super::flags::Target;
 use crate::failure::Failure;
 use crate::output::printable;
+use crate::spool::Summary;
 
 /// The text names no more ranges than this of each fate. The JSON has them all.
 const RANGES_SHOWN: usize = 20;
@@ -36,6 +38,8 @@ pub(super) struct Report {
     refused_lines: Vec<Range>,
     unknown_lines: Vec<Range>,
     error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    spool: Option<SpoolStatus>,
     #[serde(skip)]
     last: Option<(u64, Fate)>,
     #[serde(skip)]
@@ -68,6 +72,10 @@ impl Report {
         }
     }
 
+    pub(super) fn record_spool(&mut self, status: SpoolStatus) {
+        self.spool = Some(status);
+    }
+
     /// Keeps the first failure.
     pub(super) fn fail(&mut self, failure: Failure) {
         if self.failure.is_none() {
@@ -98,6 +106,9 @@ impl fmt::Display for Report {
             _ => "topics".into(),
         };
         write!(f, "{target}: {}", if receipts.is_empty() { "nothing accepted" } else { &receipts })?;
+        if let Some(status) = &self.spool {
+            write!(f, "\n{}", Summary(status))?;
+        }
         let Some((last_line, _)) = self.last.filter(|_| self.has_failed()) else { return Ok(()) };
         write_ranges(f, "accepted", &self.accepted_lines)?;
         write_ranges(f, "not accepted", &self.refused_lines)?;

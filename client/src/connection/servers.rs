@@ -1,0 +1,47 @@
+//! The addresses that a client fails over between.
+
+use std::time::Duration;
+
+use super::Socket;
+use crate::builder::Settings;
+use crate::{DEFAULT_SERVER, Error, Result};
+
+/// One or more brokers. The present one is first, and stays so for as long as it works.
+pub(crate) struct Servers(Vec<String>);
+
+impl Servers {
+    /// Reads `HOST:PORT`, or several with commas between them.
+    pub(crate) fn parse(list: &str) -> Result<Self> {
+        let is_host = |host: &str| !host.is_empty() && !host.contains(['/', ' ']);
+        let is_port = |port: &str| port.parse::<u16>().is_ok_and(|port| port > 0);
+        let check = |server: &str| match server.rsplit_once(':') {
+            Some((host, port)) if is_host(host) && is_port(port) => Ok(server.to_owned()),
+            _ => Err(Error::Invalid(format!(
+                "{server:?} is not a broker's address; write HOST:PORT, such as {DEFAULT_SERVER}"
+            ))),
+        };
+        list.split(',').map(str::trim).map(check).collect::<Result<_>>().map(Self)
+    }
+
+    pub(super) fn present(&self) -> &str {
+        &self.0[0]
+    }
+
+    /// Sends the present broker to the back of the line.
+    pub(super) fn pass_over(&mut self) {
+        self.0.rotate_left(1);
+    }
+
+    /// Gives each broker one attempt, in turn. If all fail, the error is that of the first.
+    pub(crate) async fn connect(&mut self, settings: &Settings, timeout: Duration) -> Result<Socket> {
+        let mut first_error = None;
+        for _ in 0..self.0.len() {
+            match Socket::open(self.present(), settings, timeout).await {
+                Ok(socket) => return Ok(socket),
+                Err(error) => first_error.get_or_insert(error),
+            };
+            self.pass_over();
+        }
+        Err(first_error.expect("the list is never empty"))
+    }
+}

@@ -1,0 +1,201 @@
+//! All that a spool keeps besides its messages.
+//!
+//! It has a bounded size, and is saved whole into space that was claimed in advance. So forwarding, dropping and
+//! counting never need room on the disk.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use mq_log::Position;
+use mq_protocol::Weight;
+use mq_protocol::frame::{Progress, Ticket};
+use mq_protocol::status::Accounts;
+use serde::{Deserialize, Serialize};
+
+use super::{Drops, LinkState, SpoolStatus, WhenFull};
+
+const MAX_ALARMS: usize = 8;
+const MAX_TEXT_BYTES: usize = 512;
+
+/// A spool at one moment.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Checkpoint {
+    pub(super) state: State,
+    /// By rank.
+    pub(super) marks: Vec<Marks>,
+    /// The log was synced up to here, and the books cover just that.
+    pub(super) logged: u64,
+    /// The spool's own clock, which runs on from one start to the next.
+    pub(super) clock: Duration,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct State {
+    pub(super) books: Books,
+    pub(super) cursor: Cursor,
+    pub(super) forwarder: u64,
+    pub(super) queue: String,
+    pub(super) origin: String,
+    pub(super) terms: Terms,
+    pub(super) link: LinkState,
+    pub(super) reason: Option<String>,
+    pub(super) alarms: Vec<String>,
+    /// The messages that have a number and no answer, from [`Cursor::confirmed`] on.
+    pub(super) stamped: VecDeque<Stamped>,
+}
+
+impl State {
+    pub(super) fn progress(&self) -> Progress {
+        let Cursor { confirmed, stored, .. } = self.cursor;
+        Progress::new(confirmed, confirmed + self.stamped.len() as u64, stored)
+    }
+
+    pub(super) fn set_link(&mut self, link: LinkState, reason: Option<&str>) {
+        (self.link, self.reason) = (link, reason.map(one_line));
+    }
+
+    pub(super) fn raise_alarm(&mut self, text: &str) {
+        let text = one_line(text);
+        if !self.alarms.contains(&text) {
+            tracing::warn!(origin = self.origin, queue = self.queue, "{text}");
+            self.alarms.push(text);
+            self.alarms.drain(..self.alarms.len().saturating_sub(MAX_ALARMS));
+        }
+    }
+
+    pub(super) fn status(&self) -> SpoolStatus {
+        SpoolStatus {
+            queue: self.queue.clone(),
+            origin: self.origin.clone(),
+            accounts: self.books.accounts(),
+            drops: self.books.drops,
+            refused: self.books.refused,
+            held_bytes: self.books.held_bytes,
+            in_flight: self.stamped.len() as u64,
+            max_messages: self.terms.max_messages,
+            max_bytes: self.terms.max_bytes,
+            when_full: self.terms.when_full,
+            link: self.link,
+            reason: self.reason.clone(),
+            alarms: self.alarms.clone(),
+        }
+    }
+}
+
+/// A text, perhaps the broker's, cut to a length and a form that are safe to keep and to print.
+fn one_line(text: &str) -> String {
+    text[..text.floor_char_boundary(MAX_TEXT_BYTES)].replace(char::is_control, " ")
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Books {
+    pub(super) held: u64,
+    pub(super) held_bytes: u64,
+    pub(super) forwarded: u64,
+    pub(super) diverted: u64,
+    pub(super) drops: Drops,
+    pub(super) refused: u64,
+}
+
+impl Books {
+    pub(super) fn accounts(&self) -> Accounts {
+        let mut accounts = Accounts::default();
+        (accounts.forwarded, accounts.held) = (self.forwarded, self.held);
+        (accounts.dropped, accounts.diverted) = (self.drops.total(), self.diverted);
+        accounts.accepted = accounts.forwarded + accounts.held + accounts.dropped + accounts.diverted;
+        accounts
+    }
+
+    pub(super) fn hold(&mut self, extent: Extent) {
+        self.held += 1;
+        self.held_bytes += u64::from(extent.payload_bytes);
+    }
+
+    pub(super) fn release(&mut self, extent: Extent) {
+        self.held -= 1;
+        self.held_bytes -= u64::from(extent.payload_bytes);
+    }
+}
+
+/// Where the stream to the broker stands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Cursor {
+    /// That of every stamped message.
+    pub(super) epoch: u64,
+    pub(super) confirmed: u64,
+    pub(super) stored: u64,
+    ticket: Option<(u64, u64)>,
+}
+
+impl Cursor {
+    pub(super) fn ticket(&self) -> Option<Ticket> {
+        self.ticket.map(|(store, time)| Ticket::new(store, time))
+    }
+
+    pub(super) fn set_ticket(&mut self, ticket: Option<Ticket>) {
+        self.ticket = ticket.map(|ticket| (ticket.store, ticket.time));
+    }
+}
+
+/// The settings that a spool keeps from one start to the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Terms {
+    pub(super) max_messages: u64,
+    pub(super) max_bytes: u64,
+    pub(super) when_full: WhenFull,
+    pub(super) segment_bytes: u32,
+}
+
+impl Default for Terms {
+    fn default() -> Self {
+        Self {
+            max_messages: 1_000_000,
+            max_bytes: 1 << 30,
+            when_full: WhenFull::Wait,
+            segment_bytes: 4 << 20,
+        }
+    }
+}
+
+/// What has left one rank. Messages leave a rank oldest first, so no drop needs a record of its own.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Marks {
+    /// The rank's messages up to this position are stamped or gone.
+    pub(super) taken: u64,
+    /// The last one that was dropped at random.
+    pub(super) victim: u64,
+    /// The newest message of any rank at that moment.
+    pub(super) newest: u64,
+}
+
+/// Where a message is in the log, and what it counts for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Extent {
+    pub(super) position: Position,
+    pub(super) record_bytes: u32,
+    pub(super) payload_bytes: u32,
+}
+
+/// A message that has its number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "StampedRow", into = "StampedRow")]
+pub(super) struct Stamped {
+    pub(super) extent: Extent,
+    pub(super) weight: Weight,
+}
+
+/// There may be thousands, so they are saved without the names of their fields.
+type StampedRow = (u64, u32, u32, f32);
+
+impl From<Stamped> for StampedRow {
+    fn from(Stamped { extent, weight }: Stamped) -> Self {
+        (extent.position.into(), extent.record_bytes, extent.payload_bytes, weight.get() as f32)
+    }
+}
+
+impl From<StampedRow> for Stamped {
+    fn from((position, record_bytes, payload_bytes, weight): StampedRow) -> Self {
+        let extent = Extent { position: position.into(), record_bytes, payload_bytes };
+        Self { extent, weight: Weight::new(weight.into()) }
+    }
+}

@@ -1,0 +1,154 @@
+//! Two files that take turns to hold the checkpoint, so that a torn write leaves the one before it.
+//!
+//! ```text
+//! "WEIRSPL\n" | CRC of the rest: u32 | version: u32 | length: u32 | generation: u64 | wall clock in ms: u64 | JSON
+//! ```
+//!
+//! Integers are little-endian. The length is that of the JSON.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::{Buf, BufMut};
+use mq_log::LogError;
+use mq_log::disk::{Directory, File};
+
+use super::on;
+use crate::spool::SpoolError;
+use crate::spool::state::Checkpoint;
+
+pub(super) const NAMES: [&str; 2] = ["a.state", "b.state"];
+const MAGIC: &[u8; 8] = b"WEIRSPL\n";
+const VERSION: u32 = 1;
+/// From the version to the wall clock.
+const COVERED_HEADER_BYTES: usize = 24;
+/// Room for a checkpoint with every rank, name and alarm at its longest, and for each stamp in it.
+const BASE_BYTES: u64 = 48 << 10;
+const STAMP_BYTES: u64 = 64;
+/// No more than this is read, whatever has become of the file.
+const MAX_BYTES: u64 = 1 << 20;
+
+/// A checkpoint as it was found.
+pub(super) struct Saved {
+    pub(super) checkpoint: Checkpoint,
+    /// Since 1970.
+    pub(super) wall: Duration,
+    generation: u64,
+    bytes: Vec<u8>,
+}
+
+/// The newest checkpoint that is intact. It is safe to look while another process writes.
+pub(super) fn newest(directory: &dyn Directory) -> Result<Option<Saved>, SpoolError> {
+    let (a, b) = (read(directory, NAMES[0])?, read(directory, NAMES[1])?);
+    Ok(a.into_iter().chain(b).max_by_key(|saved| saved.generation))
+}
+
+fn read(directory: &dyn Directory, name: &str) -> Result<Option<Saved>, SpoolError> {
+    let file = match directory.open(name) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        opened => on(directory, "open", name, opened)?,
+    };
+    let mut bytes = vec![0; on(directory, "measure", name, file.size())?.min(MAX_BYTES) as usize];
+    if file.read_at(0, &mut bytes).is_err() {
+        return Ok(None);
+    }
+    match check(&bytes) {
+        Some((VERSION, covered)) => Ok(decode(covered)),
+        Some((version, _)) => Err(LogError::Version { path: directory.path().join(name), version }.into()),
+        None => Ok(None),
+    }
+}
+
+/// The version of an intact file, and the bytes that its checksum covers.
+fn check(bytes: &[u8]) -> Option<(u32, &[u8])> {
+    let mut rest = bytes.strip_prefix(MAGIC)?;
+    let (crc, covered) = (rest.try_get_u32_le().ok()?, rest);
+    let (version, length) = (rest.try_get_u32_le().ok()?, rest.try_get_u32_le().ok()?);
+    let covered = covered.get(..(length as usize).checked_add(COVERED_HEADER_BYTES)?)?;
+    (crc32fast::hash(covered) == crc).then_some((version, covered))
+}
+
+fn decode(covered: &[u8]) -> Option<Saved> {
+    let mut rest = covered.get(8..)?;
+    let (generation, wall_ms) = (rest.try_get_u64_le().ok()?, rest.try_get_u64_le().ok()?);
+    let checkpoint = serde_json::from_slice(rest).ok()?;
+    Some(Saved { checkpoint, wall: Duration::from_millis(wall_ms), generation, bytes: seal(covered) })
+}
+
+fn encode(checkpoint: &Checkpoint, generation: u64, wall: Duration) -> Vec<u8> {
+    let json = serde_json::to_vec(checkpoint).expect("every key is text, and a Vec takes all bytes");
+    let mut covered = Vec::with_capacity(COVERED_HEADER_BYTES + json.len());
+    covered.put_u32_le(VERSION);
+    covered.put_u32_le(json.len() as u32);
+    covered.put_u64_le(generation);
+    covered.put_u64_le(wall.as_millis() as u64);
+    covered.put_slice(&json);
+    seal(&covered)
+}
+
+fn seal(covered: &[u8]) -> Vec<u8> {
+    [MAGIC, &crc32fast::hash(covered).to_le_bytes()[..], covered].concat()
+}
+
+pub(super) struct Slots {
+    directory: Arc<dyn Directory>,
+    files: [Arc<dyn File>; 2],
+    generation: u64,
+}
+
+impl Slots {
+    /// Claims the space for checkpoints with so many stamps, and makes sure of the one that was found.
+    pub(super) fn open(
+        directory: Arc<dyn Directory>,
+        newest: Option<&Saved>,
+        stamps: u64,
+    ) -> Result<Self, SpoolError> {
+        let claim = |name| {
+            let file = match directory.open(name) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => directory.create(name),
+                opened => opened,
+            };
+            let file = on(&*directory, "create", name, file)?;
+            on(&*directory, "allocate", name, file.allocate(BASE_BYTES + stamps * STAMP_BYTES)).map(|()| file)
+        };
+        let files = [claim(NAMES[0])?, claim(NAMES[1])?];
+        on(&*directory, "sync", "", directory.sync())?;
+        let slots = Self { directory, files, generation: newest.map_or(0, |saved| saved.generation) };
+        // A killed process may have left it in the cache alone, and the next save overwrites the one before it.
+        if let Some(saved) = newest {
+            slots.write(saved.generation, &saved.bytes)?;
+        }
+        Ok(slots)
+    }
+
+    pub(super) fn save(&mut self, checkpoint: &Checkpoint, wall: Duration) -> Result<(), SpoolError> {
+        let generation = self.generation + 1;
+        self.write(generation, &encode(checkpoint, generation, wall))?;
+        self.generation = generation;
+        Ok(())
+    }
+
+    fn write(&self, generation: u64, bytes: &[u8]) -> Result<(), SpoolError> {
+        let slot = (generation % 2) as usize;
+        on(&*self.directory, "write", NAMES[slot], self.files[slot].write_at(0, bytes))?;
+        on(&*self.directory, "sync", NAMES[slot], self.files[slot].sync())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use mq_log::disk::SimulatedDisk;
+
+    use super::*;
+
+    #[test]
+    fn a_later_format_is_refused_and_not_taken_for_damage() {
+        let disk = SimulatedDisk::new(0);
+        let mut covered = encode(&Checkpoint::default(), 1, Duration::ZERO).split_off(MAGIC.len() + 4);
+        covered[0] += 1;
+        disk.create(NAMES[1]).unwrap().write_at(0, &seal(&covered)).unwrap();
+        let error = newest(&disk).err().unwrap().to_string();
+        assert!(error.contains("b.state is in format 2"), "{error}");
+    }
+}
