@@ -9,7 +9,7 @@ use mq_routing::Index;
 use mq_sizing::{BufferSize, Plan, QueueShape, Storage};
 use serde::Deserialize;
 
-use super::{AutoSizing, PoolSettings, SessionSettings, ShedSettings};
+use super::{AutoSizing, ChannelSettings, PoolSettings, SessionSettings, ShedSettings};
 
 const MIB: u64 = 1 << 20;
 
@@ -33,6 +33,7 @@ pub(crate) struct ManagerSettings {
     /// Each leads to a queue's place among those.
     pub(crate) routes: Arc<Index<usize>>,
     pub(crate) pools: Vec<PoolSettings>,
+    pub(crate) channels: Vec<ChannelSettings>,
     pub(crate) sessions: SessionSettings,
 }
 
@@ -125,6 +126,8 @@ pub(crate) struct QueueSettings {
     pub(crate) lease: Option<Duration>,
     pub(crate) expiry: Option<Duration>,
     pub(crate) low_priority_share: f64,
+    /// The most messages a second that it takes from all forwarders together.
+    pub(crate) catch_up_rate: Option<u64>,
     /// How many routes lead to it.
     pub(crate) routes: u64,
     /// With `auto`, this and the reservation move while the manager runs.
@@ -196,6 +199,7 @@ impl Default for QueueSettings {
             lease: None,
             expiry: None,
             low_priority_share: 0.0,
+            catch_up_rate: None,
             routes: 0,
             sizing: None,
             auto: None,

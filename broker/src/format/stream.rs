@@ -5,9 +5,8 @@ use std::collections::VecDeque;
 
 use mq_protocol::{ErrorCode, Outcome};
 use serde::{Deserialize, Serialize};
-use siphasher::sip128::SipHasher24;
 
-use super::{Extensions, encode_into};
+use super::{Extensions, Ledger, digest};
 use crate::time::Time;
 
 /// A stream, and how far it has come.
@@ -23,9 +22,12 @@ pub(crate) struct StreamKey {
 
 impl StreamKey {
     pub(crate) fn new(user: &str, origin: &str, epoch: u64, destination: &str) -> Self {
-        let mut named = Vec::new();
-        encode_into(&(origin, epoch, destination), &mut named);
-        Self { user: user.to_owned(), digest: SipHasher24::new().hash(&named).as_bytes() }
+        Self { user: user.to_owned(), digest: digest(&(origin, epoch, destination)) }
+    }
+
+    /// A forwarder has one position for all its epochs, whatever it calls itself. No other origin is empty.
+    pub(crate) fn of_forwarder(user: &str, forwarder: u64, destination: &str) -> Self {
+        Self::new(user, "", forwarder, destination)
     }
 }
 
@@ -38,6 +40,8 @@ pub(crate) struct StreamPosition {
     /// The sum of their counts.
     remembered: u64,
     pub(crate) touched: Time,
+    /// A forwarder has one.
+    pub(crate) ledger: Option<Box<Ledger>>,
     extensions: Extensions,
 }
 
@@ -55,7 +59,8 @@ impl StreamPosition {
 
     /// Decides the next messages. Past `max_runs`, the oldest outcomes are forgotten.
     pub(crate) fn decide(&mut self, count: u32, outcome: Outcome, max_runs: usize) {
-        self.next += u64::from(count);
+        self.ledger.iter_mut().for_each(|ledger| ledger.count(count.into(), outcome));
+        self.next = self.next.saturating_add(count.into());
         self.remembered += u64::from(count);
         match self.outcomes.back_mut() {
             Some((run, number)) if *number == outcome.number() && run.checked_add(count).is_some() => {
@@ -77,6 +82,12 @@ impl StreamPosition {
             self.outcomes.pop_front_if(|(run, _)| *run == 0);
         }
         self.next = self.next.max(confirmed);
+    }
+
+    /// Goes on from this number, even if it is an earlier one, and forgets all outcomes.
+    pub(crate) fn restart(&mut self, next: u64) {
+        (self.next, self.remembered) = (next, 0);
+        self.outcomes.clear();
     }
 
     /// The outcome of a decided message, and how many from there on share it.

@@ -2,16 +2,19 @@
 
 mod buffers;
 pub(crate) mod native;
+mod router;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use mq_protocol::status::{self, ArrivalsQuery, SessionsQuery, Status};
+use mq_protocol::status::{self, ArrivalsQuery, OriginsQuery, SessionsQuery, Status};
 use mq_protocol::{Address, ErrorCode, Fault, MAX_DESCRIPTOR_BYTES, MAX_FRAME_BYTES};
 
 use self::buffers::Buffers;
+pub(crate) use self::router::Router;
 use crate::Config;
+use crate::link::Board;
 use crate::manager::io::ConnectionId;
 use crate::runtime::ManagerHandle;
 
@@ -20,8 +23,9 @@ use crate::runtime::ManagerHandle;
 pub(crate) struct Hub {
     /// The first is the default.
     managers: Vec<ManagerHandle>,
-    heartbeat: Duration,
-    max_frame_bytes: u32,
+    pub(crate) heartbeat: Duration,
+    pub(crate) max_frame_bytes: u32,
+    pub(crate) board: Board,
     buffers: Buffers,
     max_connections: Option<u64>,
     connections: AtomicU64,
@@ -50,6 +54,7 @@ impl Hub {
             managers,
             heartbeat: config.heartbeat,
             max_frame_bytes: max_frame_bytes as u32,
+            board: Board::new(&config.managers),
             buffers: Buffers::new(config, max_frame_bytes),
             max_connections: config.max_connections,
             connections: AtomicU64::new(0),
@@ -58,9 +63,13 @@ impl Hub {
         }
     }
 
+    pub(crate) fn new_connection(&self) -> ConnectionId {
+        self.next_connection.fetch_add(1, Ordering::Relaxed)
+    }
+
     fn seat(self: &Arc<Self>) -> Result<Seat, Fault> {
         let before = self.connections.fetch_add(1, Ordering::Relaxed);
-        let seat = Seat { hub: self.clone(), id: self.next_connection.fetch_add(1, Ordering::Relaxed) };
+        let seat = Seat { hub: self.clone(), id: self.new_connection() };
         match self.max_connections {
             Some(max) if before >= max => {
                 let text =
@@ -94,6 +103,12 @@ impl Hub {
         })
     }
 
+    /// The manager that a query names.
+    fn asked(&self, name: Option<&str>) -> Result<&ManagerHandle, Fault> {
+        let place = name.map_or("", |name| &name[..name.floor_char_boundary(160)]);
+        Ok(&self.managers[self.manager(name, &format!("{place:?}"))?])
+    }
+
     /// The JSON text that answers a query.
     async fn answer(&self, name: &str, arguments: &[u8]) -> Result<Vec<u8>, Fault> {
         let stopped = || Fault::new(ErrorCode::ShuttingDown, "the manager has stopped".to_owned());
@@ -101,9 +116,12 @@ impl Hub {
             status::QUERY => serde_json::to_vec(&self.status().await),
             status::SESSIONS_QUERY => {
                 let query: SessionsQuery = read_arguments(name, arguments)?;
-                let name = query.manager.as_deref();
-                let place = name.map_or("", |name| &name[..name.floor_char_boundary(160)]);
-                let page = self.managers[self.manager(name, &format!("{place:?}"))?].sessions(query).await;
+                let page = self.asked(query.manager.as_deref())?.sessions(query).await;
+                serde_json::to_vec(&page.ok_or_else(stopped)??)
+            }
+            status::ORIGINS_QUERY => {
+                let query: OriginsQuery = read_arguments(name, arguments)?;
+                let page = self.asked(query.manager.as_deref())?.origins(query.after).await;
                 serde_json::to_vec(&page.ok_or_else(stopped)??)
             }
             status::ARRIVALS_QUERY => {
@@ -113,8 +131,9 @@ impl Hub {
             }
             _ => {
                 let name = &name[..name.floor_char_boundary(64)];
-                let text =
-                    format!("there is no query {name:?}; ask for \"status\", \"sessions\" or \"arrivals\"");
+                let text = format!(
+                    "there is no query {name:?}; ask for \"status\", \"sessions\", \"origins\" or \"arrivals\""
+                );
                 return Err(Fault::new(ErrorCode::NoSuchQuery, text));
             }
         };
@@ -127,7 +146,8 @@ impl Hub {
         status.uptime_seconds = self.started.elapsed().as_secs();
         status.connections = self.connections.load(Ordering::Relaxed);
         for manager in &self.managers {
-            if let Some((manager, queues)) = manager.status().await {
+            if let Some((mut manager, queues)) = manager.status().await {
+                self.board.annotate(&mut manager);
                 status.managers.push(manager);
                 status.queues.extend(queues);
             }

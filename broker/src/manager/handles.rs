@@ -1,24 +1,23 @@
-//! Opens and ends streams and consumers, and leads their frames to their queues.
+//! Opens and ends streams, consumers and channels, and leads their frames to their queues.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use mq_protocol::frame::{
-    ClientFrame, Close, ConsumerOpened, EndSession, Handle, OpenConsumer, OpenSession, OpenStream, Publish,
-    Settle, Subscribe,
+    ClientFrame, Close, Closed, ConsumerOpened, EndSession, Handle, OpenChannel, OpenConsumer, OpenSession,
+    OpenStream, Publish, Receipts, Resend, Settle, StreamOpened, Subscribe,
 };
 use mq_protocol::{Address, ErrorCode, Fault, TOPICS};
 use mq_sizing::Storage;
 
 use super::Manager;
-use super::intake::Stream;
+use super::intake::{MAX_ORIGIN_BYTES, Stream};
 use super::io::{ConnectionId, DiskFault, Input, Lookup, Peer, ReadJob};
 use super::queue::{Failure, Needs, Queue, Role};
 use super::shedding::Meter;
 use crate::config::{AutoSizing, QueueSettings, TEMPORARY_GRACE};
 use crate::format::{StreamKey, is_temporary};
 
-const MAX_ORIGIN_BYTES: usize = 128;
 /// A manager takes one stream, consumer or queue for so many bytes of its memory budget.
 const BUDGET_PER_HANDLE: u64 = 4096;
 /// Past so many messages that wait to be offered to sessions, publishers wait too.
@@ -86,6 +85,19 @@ impl Manager {
                 let Some(slot) = self.wake(peer(settle.handle)) else { return };
                 return self.queues[slot].settle(peer(settle.handle), &settle, &mut self.commons);
             }
+            ClientFrame::OpenChannel(open) => (peer(open.handle), self.open_channel(peer(open.handle), open)),
+            ClientFrame::StreamOpened(StreamOpened { handle, .. })
+            | ClientFrame::Receipts(Receipts { handle, .. })
+            | ClientFrame::Resend(Resend { handle, .. })
+            | ClientFrame::Closed(Closed { handle, .. }) => {
+                let Some(slot) = self.wake(peer(handle)) else { return };
+                self.queues[slot].hear(peer(handle), frame, &mut self.commons);
+                return self.forget_departed();
+            }
+            ClientFrame::Statement(statement) => {
+                let Some(&slot) = self.peers.get(&peer(statement.handle)) else { return };
+                return self.queues[slot].intake.state(peer(statement.handle), statement, &mut self.commons);
+            }
             ClientFrame::Close(close) => return self.close(peer(close.handle), close.confirmed),
             _ => return,
         };
@@ -105,8 +117,17 @@ impl Manager {
                 format!("the origin is {} bytes long; use 1 to {MAX_ORIGIN_BYTES}", request.origin.len());
             return Err(Fault::new(ErrorCode::BadName, text));
         }
+        if request.forwarder.is_some() && request.epoch == 0 {
+            let text = "a forwarder's epoch is 0; draw one at random".to_owned();
+            return Err(Fault::new(ErrorCode::BadFrame, text));
+        }
         let slot = self.find_queue(&request.destination, false)?;
-        let key = StreamKey::new("", &request.origin, request.epoch, &self.queues[slot].name);
+        let queue = self.queues[slot].name.clone();
+        let key = match request.forwarder {
+            Some(forwarder) => StreamKey::of_forwarder("", forwarder, &queue),
+            None => StreamKey::new("", &request.origin, request.epoch, &queue),
+        };
+        let named = request.forwarder.map(|_| (request.origin.clone(), queue.clone()));
         let key = (request.epoch != 0).then(|| Arc::new(key));
         if let Some(key) = &key {
             self.take_over(key, peer)?;
@@ -114,12 +135,12 @@ impl Manager {
         self.peers.insert(peer, slot);
         self.queues[slot].intake.add(Stream::new(peer, key.clone(), request));
         let Some(key) = key else {
-            self.queues[slot].intake.found(peer, Lookup::default(), self.store_id, &mut self.commons);
+            self.queues[slot].intake.found(peer, Lookup::default(), &queue, &mut self.commons);
             return Ok(());
         };
         match self.commons.positions.unsaved(&key).or_else(|| self.checkpoints.position(&key)).cloned() {
-            Some(position) => self.position_found(peer, &key, Ok(Lookup { position, horizon: None })),
-            None => self.commons.read(ReadJob::Position { stream: peer, key }),
+            Some(position) => self.position_found(peer, &key, Ok(Lookup { position, ..Lookup::default() })),
+            None => self.commons.read(ReadJob::Position { stream: peer, key, named }),
         }
         Ok(())
     }
@@ -143,18 +164,18 @@ impl Manager {
         found: Result<Lookup, DiskFault>,
     ) {
         let Some(slot) = self.wake(peer) else { return };
-        let queue = &mut self.queues[slot];
         // The handle may have been closed and opened again since the question was asked.
-        if !queue
-            .intake
-            .stream(peer)
-            .and_then(|stream| stream.key.as_ref())
-            .is_some_and(|own| Arc::ptr_eq(own, key))
-        {
-            return;
-        }
+        let is_asker = |stream: &&Stream| stream.key.as_ref().is_some_and(|own| Arc::ptr_eq(own, key));
+        let stream = self.queues[slot].intake.stream(peer).filter(is_asker);
+        let Some(request) = stream.and_then(|stream| stream.opening.as_ref()) else { return };
         match found {
-            Ok(found) => queue.intake.found(peer, found, self.store_id, &mut self.commons),
+            Ok(mut found) => {
+                if request.forwarder.is_some() && found.position.is_none() {
+                    found.namesake = self.namesake(slot, &request.origin, found.namesake);
+                }
+                let Queue { intake, name, .. } = &mut self.queues[slot];
+                intake.found(peer, found, name, &mut self.commons);
+            }
             Err(fault) => self.dismiss(peer, Fault::new(ErrorCode::StorageFailed, fault.to_string())),
         }
     }
@@ -167,6 +188,35 @@ impl Manager {
         self.agenda.activate(slot);
         self.commons.send(peer, ConsumerOpened::new(peer.handle));
         Ok(())
+    }
+
+    fn open_channel(&mut self, peer: Peer, request: OpenChannel) -> Result<(), Fault> {
+        for (what, name) in [("name", &request.name), ("destination", &request.destination)] {
+            let bad_name = |error| Fault::new(ErrorCode::BadName, format!("a channel's {what}: {error}"));
+            Address::parse(name).map_err(bad_name)?;
+        }
+        if Address::parse(&request.queue).is_ok_and(|address| address.is_temporary()) {
+            return Err(Fault::new(ErrorCode::BadName, "a temporary queue cannot be forwarded".to_owned()));
+        }
+        let slot = self.find_queue(&request.queue, true)?;
+        self.queues[slot].admits_channel(peer, &request.name, &self.commons)?;
+        if let Some(older) = self.queues[slot].link_peer() {
+            self.dismiss(
+                older,
+                Fault::new(ErrorCode::TakenOver, "a newer connection has this channel".to_owned()),
+            );
+        }
+        self.peers.insert(peer, slot);
+        self.queues[slot].open_channel(peer, request, &mut self.commons);
+        self.agenda.activate(slot);
+        Ok(())
+    }
+
+    /// Forgets the handles that their queues have ended.
+    pub(super) fn forget_departed(&mut self) {
+        for peer in self.commons.departed.drain(..) {
+            self.peers.remove(&peer);
+        }
     }
 
     /// The queue at an address, which is created if that is allowed.

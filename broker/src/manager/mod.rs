@@ -10,6 +10,8 @@ mod commons;
 mod handles;
 mod intake;
 pub(crate) mod io;
+mod origins;
+mod pacing;
 mod queue;
 mod replay;
 mod sessions;
@@ -32,6 +34,7 @@ use self::agenda::Agenda;
 use self::checkpoint::Checkpoints;
 use self::commons::{Commons, Journal, Pressure, Segments};
 use self::io::{DiskFault, Done, Effects, Job, Peer, StoreJob, WriteJob};
+use self::origins::Gathered;
 use self::queue::{Needs, Queue, Role};
 use self::sessions::Sessions;
 use self::shedding::Pool;
@@ -62,7 +65,7 @@ pub(crate) struct Manager {
     /// The temporary queues that have no consumer, and when they go.
     doomed: BTreeMap<usize, Time>,
     checkpoints: Checkpoints,
-    store_id: u64,
+    origins: Gathered,
     wall_offset: i64,
     disk_full: bool,
     memory_scarce: bool,
@@ -94,7 +97,7 @@ impl Manager {
             parking: BTreeSet::new(),
             doomed: BTreeMap::new(),
             checkpoints: Checkpoints::default(),
-            store_id: 0,
+            origins: Gathered::new(),
             wall_offset: 0,
             disk_full: false,
             memory_scarce: false,
@@ -106,6 +109,10 @@ impl Manager {
         }
         manager.dead_letter = manager.host(DEAD_LETTER);
         manager.topics.slot = manager.host(TOPICS);
+        for channel in settings.channels.iter().filter(|channel| channel.from.server.is_none()) {
+            let slot = manager.host(channel.from.queue());
+            manager.queues[slot].declare_channel(&channel.name, channel.to.to_string());
+        }
         manager
     }
 
@@ -173,6 +180,7 @@ impl Manager {
                 }
             }
             Done::Position { stream, key, found } => self.position_found(stream, &key, found),
+            Done::Origins(stored) => self.origins_read(stored),
             Done::Sessions(news) => self.sessions_read(news),
             Done::Checkpoint(result) => self.checkpoint_done(result),
             Done::Pack(_, Err(DiskFault::Fatal(why))) => self.fail(&why),
@@ -239,9 +247,7 @@ impl Manager {
         self.agenda.plan(slot, needs, self.commons.now);
         self.note_change(slot);
         self.parking.extend(self.queues[slot].has_parked().then_some(slot));
-        for peer in self.commons.departed.drain(..) {
-            self.peers.remove(&peer);
-        }
+        self.forget_departed();
         // It may have made the room that a topic's publisher waits for.
         if self.queues[slot].settings.routes > 0 && self.queues[self.topics.slot].intake.has_undecided() {
             self.agenda.activate(self.topics.slot);

@@ -31,6 +31,7 @@ impl Manager {
         status.disk_budget_bytes = settings.disk;
         status.disk_bytes = commons.segments.disk_bytes();
         (status.alarms, status.pools) = (self.alarms(), self.pools_status());
+        status.channels = self.queues.iter().filter_map(|(_, queue)| queue.channel_status(commons)).collect();
         (status, queues)
     }
 
@@ -107,7 +108,10 @@ impl Manager {
                 format!("a message stays parked in {}: {why}", queue.address(commons)),
             ))
         });
-        [failed, full, damage, stuck, self.target_alarm()]
+        let gap = commons.gaps.as_ref().map(|(latest, count)| {
+            Alarm::new("gap", format!("{latest} ({count} gap(s) since the start); run `mq reconcile`"))
+        });
+        [failed, full, damage, stuck, gap, self.target_alarm()]
             .into_iter()
             .flatten()
             .chain(self.overload_alarms())

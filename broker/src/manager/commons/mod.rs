@@ -20,6 +20,7 @@ pub(crate) use positions::Positions;
 pub(crate) use segments::{Pressure, Room, Segments};
 
 use super::io::{DiskFault, Effects, Job, Peer, ReadJob, WriteJob};
+use super::pacing::Pacer;
 use super::shedding::Servers;
 use crate::config::ManagerSettings;
 use crate::format::{Row, Share, StreamKey, StreamPosition, session_name};
@@ -39,6 +40,9 @@ pub(crate) enum Obstacle {
 #[derive(Debug)]
 pub(crate) struct Commons {
     pub(crate) settings: Arc<ManagerSettings>,
+    pub(crate) store_id: u64,
+    /// Drawn at random for this start, for what its channels stamp.
+    pub(crate) epoch: u64,
     pub(crate) now: Time,
     pub(crate) next_sequence: u64,
     pub(crate) journal: Journal,
@@ -49,6 +53,8 @@ pub(crate) struct Commons {
     shares: BTreeMap<Position, Share>,
     /// Those of each declared pool.
     pub(crate) servers: Vec<Option<Servers>>,
+    /// The bandwidth of each that is a link.
+    pub(crate) lines: Vec<Option<Pacer>>,
     pub(crate) effects: Effects,
     /// Consumers that have closed, and hear so once their verdicts are durable.
     pub(crate) farewells: VecDeque<(Position, Peer)>,
@@ -63,6 +69,8 @@ pub(crate) struct Commons {
     /// Why nothing more may be written.
     pub(crate) failure: Option<String>,
     pub(crate) damage: Damage,
+    /// The latest gap in a forwarder's numbers since the start, and how many there have been.
+    pub(crate) gaps: Option<(String, u64)>,
     /// What the file system had free when the driver last looked.
     pub(crate) free_disk: Option<u64>,
 }
@@ -72,7 +80,10 @@ impl Commons {
         Self {
             budget: Budget::new(&settings),
             servers: settings.pools.iter().map(|pool| pool.servers.map(Servers::new)).collect(),
+            lines: settings.pools.iter().map(|pool| pool.bandwidth.map(Pacer::new)).collect(),
             settings,
+            store_id: 0,
+            epoch: 0,
             now: Time::default(),
             next_sequence: 0,
             journal,
@@ -87,6 +98,7 @@ impl Commons {
             store_fault: None,
             failure: None,
             damage: Damage::default(),
+            gaps: None,
             free_disk: None,
         }
     }
@@ -156,6 +168,11 @@ impl Commons {
             Room::Now if !exhausted && !self.journal.is_behind() => Ok(()),
             Room::Now | Room::Soon => Err(Obstacle::Busy),
         }
+    }
+
+    pub(crate) fn report_gap(&mut self, what: String) {
+        tracing::warn!("{what}");
+        self.gaps = Some((what, self.gaps.as_ref().map_or(1, |(_, count)| count + 1)));
     }
 
     /// Raises the damage alarm, and keeps the segment's bytes for whoever looks into it.
