@@ -12,6 +12,8 @@ mod embedded;
 mod publish;
 #[path = "../client/request_reply.rs"]
 mod request_reply;
+#[path = "../client/spool.rs"]
+mod spool;
 #[path = "../client/subscribe.rs"]
 mod subscribe;
 
@@ -82,6 +84,13 @@ async fn blocking_takes_back_what_it_sent() {
     tokio::task::spawn_blocking(move || blocking::run(&server)).await.unwrap().unwrap();
     let books = site.finish("speeds").await;
     assert_eq!((books.accepted, books.acked), (3, 3));
+}
+
+#[tokio::test]
+async fn spool_forwards_what_it_accepted() {
+    let (site, folder) = (Site::start().await, tempfile::tempdir().unwrap());
+    spool::run(folder.path(), &site.server).await.unwrap();
+    assert_eq!(site.finish("tolls").await.accepted, 1);
 }
 
 #[test]

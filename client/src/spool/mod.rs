@@ -23,6 +23,8 @@ mod error;
 mod handle;
 mod receipt;
 mod shell;
+#[cfg(test)]
+mod simulation;
 mod state;
 mod status;
 mod store;

@@ -9,6 +9,7 @@ mod publish;
 mod request;
 mod resend;
 mod session;
+mod spool;
 
 use std::time::Duration;
 

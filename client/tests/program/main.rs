@@ -7,6 +7,7 @@ mod mock;
 mod put;
 mod run;
 mod sessions;
+mod spool;
 mod status;
 mod topics;
 mod usage;

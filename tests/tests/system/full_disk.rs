@@ -14,10 +14,10 @@ use crate::{assert_numbers, passage, register};
 const MIB: u64 = 1 << 20;
 
 /// A small tmpfs in place of a site's data directory.
-struct SmallDisk(PathBuf);
+pub(crate) struct SmallDisk(PathBuf);
 
 impl SmallDisk {
-    fn mount(site: &Site, bytes: u64) -> Self {
+    pub(crate) fn mount(site: &Site, bytes: u64) -> Self {
         fs::create_dir(site.data_dir()).unwrap();
         let mut mount = Command::new("mount");
         mount.args(["-t", "tmpfs", "-o", &format!("size={bytes}"), "tmpfs"]).arg(site.data_dir());
@@ -26,12 +26,12 @@ impl SmallDisk {
     }
 
     /// Lets a foreign file take every byte that is free.
-    fn fill_up(&self) {
+    pub(crate) fn fill_up(&self) {
         let mut foreign = fs::File::options().create(true).append(true).open(self.0.join("foreign")).unwrap();
         while foreign.write_all(&[1; 4096]).is_ok() {}
     }
 
-    fn free(&self, bytes: u64) {
+    pub(crate) fn free(&self, bytes: u64) {
         let foreign = fs::File::options().write(true).open(self.0.join("foreign")).unwrap();
         foreign.set_len(foreign.metadata().unwrap().len().saturating_sub(bytes)).unwrap();
     }

@@ -19,6 +19,7 @@ mod session_programs;
 mod sessions;
 mod shedding;
 mod space;
+mod spool;
 mod topics;
 mod tracing;
 mod verdicts;

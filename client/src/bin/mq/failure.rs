@@ -48,7 +48,7 @@ impl Failure {
         match self {
             Self::BadLine { .. } | Self::Input(_) | Self::Client(Error::Invalid(_)) => true,
             Self::Client(Error::Spool(error)) => {
-                !matches!(**error, SpoolError::InUse(_) | SpoolError::Disk(_))
+                !matches!(**error, SpoolError::InUse(_) | SpoolError::Damaged(_) | SpoolError::Disk(_))
             }
             Self::Undrained(_) => false,
             Self::Client(error) | Self::Unaccepted { error, .. } => {

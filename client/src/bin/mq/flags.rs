@@ -60,3 +60,10 @@ pub(crate) fn max_messages(text: &str) -> Result<u64, String> {
 pub(crate) fn max_bytes(text: &str) -> Result<u64, String> {
     limit(text, |text| parse_bytes(text).map_err(|error| error.to_string()))
 }
+
+fn limit(text: &str, parse: impl FnOnce(&str) -> Result<u64, String>) -> Result<u64, String> {
+    match if text == UNLIMITED { u64::MAX } else { parse(text)? } {
+        0 => Err(format!("write a limit above zero, or \"{UNLIMITED}\"")),
+        limit => Ok(limit),
+    }
+}

@@ -166,13 +166,6 @@ fn expiry(text: &str) -> Result<Duration, String> {
     }
 }
 
-fn limit(text: &str, parse: impl FnOnce(&str) -> Result<u64, String>) -> Result<u64, String> {
-    match if text == flags::UNLIMITED { u64::MAX } else { parse(text)? } {
-        0 => Err(format!("write a limit above zero, or \"{flags::UNLIMITED}\"")),
-        limit => Ok(limit),
-    }
-}
-
 fn when_full(text: &str) -> Result<Overflow, &'static str> {
     let policies = [Overflow::DropOldest, Overflow::DropNewest];
     policies.into_iter().find(|policy| policy.name() == text).ok_or("write drop-oldest or drop-newest")

@@ -101,7 +101,11 @@ pub(in crate::spool) fn peek(directory: &dyn Directory) -> Result<Checkpoint, Sp
             return Ok(saved.checkpoint);
         }
     }
-    Err(SpoolError::Missing(directory.path().into()))
+    let names = on(directory, "list", "", directory.list())?;
+    let has_slots = names.iter().any(|name| slots::NAMES.contains(&name.as_str()));
+    let cause =
+        if has_slots && names.len() > slots::NAMES.len() { SpoolError::Damaged } else { SpoolError::Missing };
+    Err(cause(directory.path().into()))
 }
 
 /// The state in which opening would find a spool. Nothing is written.

@@ -1,0 +1,34 @@
+//! `mq put --spool` and `mq spool`, with no broker.
+
+use crate::mock::Vacancy;
+use crate::run::mq;
+
+#[tokio::test]
+async fn lines_are_spooled_and_the_report_says_what_is_left_and_why() {
+    let (folder, vacancy) = (tempfile::tempdir().unwrap(), Vacancy::new());
+    let (directory, server) = (folder.path().display(), vacancy.address());
+    mq(&server, &format!("spool {directory}"), "").await.with(2, &["there is no spool"]);
+
+    let put = format!("put q --spool {directory} --give-up-after 1h");
+    let out = mq(&server, &put, "a\nb\n").await.with(0, &[]).out;
+    assert!(
+        out.starts_with("q: 2 spooled\nspool: 2 held;") && out.contains("cannot reach a broker"),
+        "{out}"
+    );
+    let report = mq(&server, &format!("{put} --json"), "c\n").await.with(0, &[]).json();
+    assert_eq!((&report["receipts"]["spooled"], &report["spool"]["held"]), (&1.into(), &3.into()));
+
+    let status = mq(&server, &format!("spool {directory} --json"), "").await.with(0, &[]).json();
+    assert_eq!((&status["accepted"], &status["link"]), (&3.into(), &"closed".into()));
+    let drain = format!("spool {directory} --drain --drain-timeout 50ms");
+    mq(&server, &drain, "").await.with(1, &["still holds 3"]);
+    mq(&server, &format!("put other --spool {directory}"), "").await.with(2, &["forwards to q"]);
+}
+
+#[tokio::test]
+async fn a_full_spool_names_the_lines_that_it_did_not_take() {
+    let (folder, vacancy) = (tempfile::tempdir().unwrap(), Vacancy::new());
+    let put = format!("put q --spool {} --max-messages 2 --wait-timeout 10ms", folder.path().display());
+    let texts = ["accepted: lines 1-2", "line 3: queue-full: the spool for q is full at 2 messages"];
+    mq(&vacancy.address(), &put, "a\nb\nc\n").await.with(1, &texts);
+}
