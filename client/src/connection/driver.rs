@@ -69,15 +69,15 @@ impl Driver {
         let Err(cause) = socket.run(&self.hub).await else { return };
         tracing::warn!(server, %cause, "connection lost");
         self.hub.handle_disconnect();
-        // A broker that worked gets the next attempt, since only its store can recognise what is resent.
-        if !socket.proven || self.hub.stall().is_some() {
+        if self.hub.stall().is_some() {
             self.servers.pass_over();
-        }
-        if socket.proven {
+        } else if socket.proven {
+            // It gets the next attempt too, since only its store can recognise what is resent.
             self.outage_start = socket.heard;
             self.backoff.reset();
         } else {
             // A broker that shakes hands and then fails every time is as good as none.
+            self.servers.pass_over();
             self.handle_failed_attempt(&Error::Unreachable { server, cause: cause.into() });
         }
     }

@@ -124,8 +124,10 @@ async fn a_broker_that_confirms_nothing_or_whose_disk_has_failed_is_left_for_the
         let mut peer = listener.accept().await;
         let handle = peer.open_stream(Continuity::New).await.handle;
         assert_eq!(payloads(&next_publish(&mut peer).await), ["a"]);
-        if let Some(outcome) = outcome {
+        if outcome == Some(failed) {
             assert_eq!(spool.status().link, LinkState::Stalled);
+        }
+        if let Some(outcome) = outcome {
             peer.answer(handle, 0, &[outcome]).await;
         }
         peers.push(peer);

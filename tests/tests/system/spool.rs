@@ -188,7 +188,7 @@ async fn random_drop_spreads_survivors_over_time_and_weighs_them() {
 
 #[tokio::test]
 async fn receipts_tell_spooled_from_stored_and_refused_through_cancelled_calls_and_a_cut() {
-    let site = Site::start("[managers.m]\nmax_message_size = '1KiB'\nqueues.q.max_messages = 300").await;
+    let site = Site::start("max_message_size = '1KiB'\n[managers.m]\nqueues.q.max_messages = 300").await;
     let (folder, relay) = (tempfile::tempdir().unwrap(), Relay::to(site.address()).await);
     let narrow = settings(folder.path()).connection(Client::builder().window(100));
     let spool = narrow.open("q", relay.address()).await.unwrap();

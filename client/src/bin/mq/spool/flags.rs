@@ -17,7 +17,7 @@ use crate::flags::{max_bytes, max_messages, positive_duration};
 )]
 pub(crate) struct SpoolFlags {
     /// Sync the lines to this directory, with or without a broker, and forward them from there
-    #[arg(long, id = "spool", value_name = "DIR", conflicts_with = "atomic")]
+    #[arg(long = "spool", id = "spool", value_name = "DIR", conflicts_with = "atomic")]
     directory: Option<PathBuf>,
     /// The name under which the broker keeps the spool's accounts [default: HOST/DIR]
     #[arg(long, value_name = "NAME", requires = "spool")]
