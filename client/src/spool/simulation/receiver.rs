@@ -11,7 +11,6 @@ use mq_protocol::{ErrorCode, Fault, Message, Outcome, Receipt};
 
 use super::model::{id_of, is_poison};
 
-const STORE: u64 = 7;
 const STORED: Outcome = Outcome::Accepted(Receipt::Stored);
 
 #[derive(Default)]
@@ -33,11 +32,19 @@ pub(super) struct Receiver {
     closed_epochs: BTreeSet<u64>,
     /// Tickets from before the last lapse are worth nothing.
     lapses: u64,
+    store: u64,
+    /// Whether anything has been published to this store.
+    is_store_used: bool,
 }
 
 impl Receiver {
     pub(super) fn lapse(&mut self) {
         self.lapses += 1;
+    }
+
+    /// Becomes another store. It keeps its memory, so that a resend is no excuse for a double.
+    pub(super) fn change_store(&mut self) {
+        (self.store, self.is_store_used) = (self.store + 1, false);
     }
 
     pub(super) fn handle_disconnect(&mut self) {
@@ -77,12 +84,14 @@ impl Receiver {
         assert!(confirmed >= self.forgotten, "it asks again for answers that it had confirmed");
         assert!(sent >= next, "it has sent messages whose stamps it does not have");
         assert!(open.epoch == self.epoch || confirmed >= next, "it has left an epoch unfinished");
+        let has_ticket = open.ticket.is_some_and(|ticket| ticket.store == self.store);
+        assert!(
+            has_ticket || !self.is_store_used,
+            "it has sent messages under a ticket that it does not have"
+        );
         self.forgotten = confirmed;
         let continuity = match open.ticket {
-            None => {
-                assert_eq!(next, 0, "it has sent messages under a ticket that it does not have");
-                Continuity::New
-            }
+            None => Continuity::New,
             Some(ticket) if ticket.time < self.lapses => {
                 let is_stored = |number: &u64| matches!(self.history[*number as usize], Some((_, STORED)));
                 self.doubted.extend((confirmed..next).filter(is_stored));
@@ -90,14 +99,16 @@ impl Receiver {
                 self.epoch = open.epoch;
                 Continuity::Lapsed
             }
-            Some(_) => Continuity::Known,
+            Some(_) if has_ticket => Continuity::Known,
+            Some(_) => Continuity::OtherStore,
         };
-        let opened = StreamOpened::new(open.handle, Ticket::new(STORE, self.lapses), continuity);
+        let opened = StreamOpened::new(open.handle, Ticket::new(self.store, self.lapses), continuity);
         self.open = Some(open);
         opened.into()
     }
 
     fn handle_publish(&mut self, publish: &Publish) -> Receipts {
+        self.is_store_used = true;
         self.epoch = self.open.as_ref().expect("an open stream").epoch;
         self.forgotten = self.forgotten.max(publish.confirmed);
         assert!(

@@ -152,7 +152,8 @@ impl World {
                 226..228 if life.connection.is_none() => self.receiver.lapse(),
                 228 if self.random.bool() => self.disk.fail_next_sync(),
                 229 => life.engine.close(),
-                230..300 if is_online => self.connect(&mut life),
+                230..240 if life.connection.is_none() => self.receiver.change_store(),
+                240..310 if is_online => self.connect(&mut life),
                 _ => self.step(&mut life),
             }
             if life.engine.outcome().is_some() {

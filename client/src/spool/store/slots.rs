@@ -143,6 +143,23 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_checkpoint_that_a_start_has_found_survives_a_power_cut_in_the_next_save() {
+        for seed in 0..50 {
+            let disk = SimulatedDisk::new(seed);
+            let die_before_sync = |mut slots: Slots, logged| {
+                disk.halt_after(1);
+                slots.save(&Checkpoint { logged, ..Checkpoint::default() }, Duration::ZERO).unwrap_err();
+            };
+            let open = || Slots::open(Arc::new(disk.clone()), newest(&disk).unwrap().as_ref(), 0).unwrap();
+            die_before_sync(open(), 1);
+            disk.restart();
+            die_before_sync(open(), 2);
+            disk.cut_power();
+            assert!(newest(&disk).unwrap().is_some_and(|saved| saved.checkpoint.logged >= 1), "seed {seed}");
+        }
+    }
+
+    #[test]
     fn a_later_format_is_refused_and_not_taken_for_damage() {
         let disk = SimulatedDisk::new(0);
         let mut covered = encode(&Checkpoint::default(), 1, Duration::ZERO).split_off(MAGIC.len() + 4);
