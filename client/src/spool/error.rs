@@ -16,7 +16,7 @@ pub enum SpoolError {
     #[error("there is no spool in {}; name a directory that a program has spooled to", .0.display())]
     Missing(PathBuf),
     /// Its state cannot be read. Opening it salvages its messages.
-    #[error("the state of the spool {} is damaged; open it, as with `mq put QUEUE --spool`, to salvage its messages", .0.display())]
+    #[error("the state of the spool {} is damaged; `mq put --spool` salvages its messages", .0.display())]
     Damaged(PathBuf),
     /// The directory holds something else.
     #[error("{} holds files and no spool; name a directory that is empty or does not exist", .0.display())]

@@ -112,8 +112,11 @@ impl Engine {
     }
 
     pub(super) fn status(&self) -> SpoolStatus {
-        let link = if self.outcome().is_some() { LinkState::Closed } else { self.state.link };
-        SpoolStatus { link, reason: self.state.reason.clone(), ..self.synced.state.status() }
+        let (link, reason) = match &self.life {
+            Life::Ended(failure) => (LinkState::Closed, failure.as_ref().map(Error::to_string)),
+            _ => (self.state.link, self.state.reason.clone()),
+        };
+        SpoolStatus { link, reason, ..self.synced.state.status() }
     }
 
     /// Whether every message that was offered has left, durably.
@@ -227,7 +230,6 @@ impl Engine {
     /// A failed sync may have dropped its bytes, so only a recovery can tell what the disk holds.
     fn fail(&mut self, error: Error) {
         tracing::error!(queue = self.state.queue, %error, "the spool has stopped");
-        self.state.set_link(LinkState::Closed, Some(&error.to_string()));
         self.life = Life::Ended(Some(error));
     }
 }

@@ -174,11 +174,22 @@ impl World {
         self.model.handle_crash();
         self.receiver.handle_disconnect();
         self.wall += Duration::from_millis(self.random.u64(..3000));
-        if let Some(name) = self.random.choice(self.names_ending(".log")).filter(|_| self.has_damage) {
-            self.disk
-                .injure(&name, Injury::FlipBit(self.random.u64(..8 * u64::from(SEGMENT_BYTES))))
-                .unwrap();
+        if self.has_damage {
+            self.injure_segment();
         }
+    }
+
+    fn injure_segment(&mut self) {
+        let ending = if self.random.bool() { ".log" } else { ".packed" };
+        let Some(name) = self.random.choice(self.names_ending(ending)) else { return };
+        let offset = self.random.u64(..u64::from(SEGMENT_BYTES));
+        let injury = match self.random.u8(..6) {
+            0 => return self.disk.remove(&name).unwrap(),
+            1 => Injury::Truncate(offset),
+            2 => Injury::Zero(offset / 2, offset),
+            _ => Injury::FlipBit(8 * offset),
+        };
+        self.disk.injure(&name, injury).unwrap();
     }
 
     /// Drains, perhaps on a full disk, and then shows that it takes messages again.

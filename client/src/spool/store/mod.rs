@@ -105,9 +105,11 @@ impl Store {
             }
         }
         let packed = match &pack {
-            Some((segment, offsets)) => {
-                unless_full(self.reader.pack(*segment, offsets))?.map(|size| (*segment, size))
-            }
+            Some((segment, offsets)) => match self.reader.pack(*segment, offsets) {
+                // The file is missing. Its messages are counted when their turn comes.
+                Err(LogError::Damaged(_)) => Some((*segment, 0)),
+                size => unless_full(size)?.map(|size| (*segment, size)),
+            },
             None => None,
         };
         if self.writer.last_segment() == present {
