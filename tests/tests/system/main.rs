@@ -20,6 +20,7 @@ mod session_programs;
 mod sessions;
 mod shedding;
 mod space;
+mod spool;
 mod topics;
 mod tracing;
 mod verdicts;

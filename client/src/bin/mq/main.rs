@@ -9,6 +9,7 @@ mod put;
 mod reconcile;
 mod server;
 mod sessions;
+mod spool;
 mod status;
 mod stop;
 mod sub;
@@ -49,6 +50,8 @@ enum Command {
     Sub(sub::Flags),
     /// List a manager's sessions, or end one
     Sessions(sessions::Flags),
+    /// Show what a spool holds and has forwarded, or drain it
+    Spool(spool::Flags),
     /// Show the broker's queues and their books
     Status,
     /// Show what each spool and channel has accepted, forwarded, held and dropped, and any gaps
@@ -79,6 +82,7 @@ fn run(Cli { command, server, json }: Cli) -> Result<(), Failure> {
             Command::Pub(flags) => put::run(flags.into(), &server, format).await,
             Command::Sub(flags) => sub::run(&flags, &server, format).await,
             Command::Sessions(flags) => sessions::run(&flags, &server, format).await,
+            Command::Spool(flags) => spool::run(&flags, &server, format).await,
             Command::Get(flags) => get::run(&flags, &server, format).await,
             Command::Status => status::run(&server, format).await,
             Command::Reconcile(flags) => reconcile::run(&flags, &server, format).await,
