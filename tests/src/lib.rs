@@ -1,5 +1,6 @@
 //! What the whole-system tests and the benchmarks share. Everything here listens and connects on loopback.
 
+mod device;
 mod fleet;
 mod memory;
 mod numbered;
@@ -10,6 +11,7 @@ mod site;
 mod uplink;
 mod wire;
 
+pub use device::{Device, MQTT, hello, packet};
 pub use fleet::{announce, enrol, orders, vehicle};
 pub use memory::anonymous_bytes;
 pub use numbered::{drain, fill, number_of, numbered, take};

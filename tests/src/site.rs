@@ -26,7 +26,8 @@ pub async fn soon<T>(future: impl IntoFuture<Output = T>) -> T {
 
 /// Kills its broker and removes its files when dropped.
 pub struct Site {
-    running: Option<(Child, SocketAddr)>,
+    /// The broker, and the line in which it says where it listens.
+    running: Option<(Child, serde_json::Value)>,
     folder: TempDir,
     environment: Vec<(String, String)>,
 }
@@ -95,8 +96,7 @@ impl Site {
             .expect("text");
         let ready: serde_json::Value =
             serde_json::from_str(&line).unwrap_or_else(|_| panic!("no start: {}", self.log()));
-        self.running =
-            Some((child, ready["native"].as_str().and_then(|text| text.parse().ok()).expect("an address")));
+        self.running = Some((child, ready));
     }
 
     /// Starts the broker again, on another port.
@@ -141,7 +141,13 @@ impl Site {
 
     /// The native listener's address.
     pub fn address(&self) -> SocketAddr {
-        self.running.as_ref().expect("a running broker").1
+        self.listener("native")
+    }
+
+    /// The address for a key of `[listen]`.
+    pub fn listener(&self, key: &str) -> SocketAddr {
+        let (_, ready) = self.running.as_ref().expect("a running broker");
+        ready[key].as_str().and_then(|text| text.parse().ok()).expect("such a listener")
     }
 
     /// A new connection.

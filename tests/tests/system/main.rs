@@ -10,6 +10,7 @@ mod expiry;
 mod forwarding;
 mod full_disk;
 mod limits;
+mod mqtt;
 mod neighbours;
 mod plan;
 mod programs;

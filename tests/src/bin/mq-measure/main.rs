@@ -4,6 +4,7 @@ mod backlog;
 mod catch_up;
 mod gauges;
 mod jetstream;
+mod mqtt;
 mod overload;
 mod plan;
 mod road;
@@ -33,6 +34,8 @@ enum Command {
     Stragglers(stragglers::Flags),
     /// RAM, resuming and restarting with a great many evicted sessions (needs Linux)
     Sessions(sessions::Flags),
+    /// An offline MQTT subscriber's backlog through a kill, and the RAM of idle MQTT connections (needs Linux)
+    Mqtt,
     /// The publish rate with few selectors and with many
     Selectors(selectors::Flags),
     /// Delay, utility and books under overload, beside drop-oldest and refusing
@@ -55,6 +58,7 @@ async fn main() -> ExitCode {
         Command::Backlog(flags) => backlog::run(&flags).await,
         Command::Stragglers(flags) => stragglers::run(&flags).await,
         Command::Sessions(flags) => sessions::run(&flags).await,
+        Command::Mqtt => mqtt::run().await,
         Command::Selectors(flags) => selectors::run(&flags).await,
         Command::Overload(flags) => overload::run(&flags).await,
         Command::Shedder(flags) => shedder::run(&flags).await,

@@ -2,8 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use futures_util::{StreamExt, stream};
 use mq_client::{Client, Message};
-use mq_tests::{Site, announce, enrol, number_of, numbered, orders, soon, vehicle};
+use mq_mqtt::Qos;
+use mq_tests::{Device, MQTT, Site, announce, enrol, hello, number_of, numbered, orders, soon, vehicle};
 
 use crate::gauges::{Watch, mebibytes, memory_now, settled_disk};
 use crate::{PAYLOAD_BYTES, Result};
@@ -22,6 +24,9 @@ pub(crate) struct Flags {
     /// Subscribe to vehicle/N/# in place of an exact topic
     #[arg(long)]
     wildcards: bool,
+    /// Create and resume them as MQTT clients, each on a connection of its own
+    #[arg(long)]
+    mqtt: bool,
     /// The messages to publish to random sessions
     #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u64).range(1..=2_000_000))]
     messages: u64,
@@ -30,14 +35,17 @@ pub(crate) struct Flags {
 pub(crate) async fn run(flags: &Flags) -> Result<bool> {
     let filter = |number| if flags.wildcards { format!("vehicle/{number}/#") } else { orders(number) };
     println!("{} sessions, each with one subscription such as {}\n", flags.count, filter(17));
-    let mut site = Site::start(CONFIG).await;
+    let mut site = Site::start(&format!("{MQTT}{CONFIG}")).await;
     settled_disk(&site).await;
     let mut report = Report { count: flags.count, empty: memory_now(&site)?, met: true };
     println!("| What | Measured | Target |\n|---|---|---|");
     println!("| Anonymous RAM of the empty broker | {} MiB | |", mebibytes(report.empty));
 
     let (watch, started) = (Watch::start(site.pid()), Instant::now());
-    enrol(&site, 0..flags.count, |session, number| session.subscribe(filter(number))).await;
+    match flags.mqtt {
+        true => enrol_devices(&site, flags.count, filter).await,
+        false => enrol(&site, 0..flags.count, |session, number| session.subscribe(filter(number))).await,
+    }
     let (rate, peak) = (flags.count as f64 / started.elapsed().as_secs_f64(), mebibytes(watch.peak()?));
     println!("| Creating them | {rate:.0} a second, in at most {peak} MiB | |");
     report.memory("after creating them", &site).await?;
@@ -55,13 +63,14 @@ pub(crate) async fn run(flags: &Flags) -> Result<bool> {
     announce(&client, awaited.iter().chain([&after_stop, &after_kill]).copied().map(order)).await;
     site.all_evicted().await;
     settled_disk(&site).await;
-    report.latency("until it is open", resume_each(&client, empty, false).await?);
-    report.latency("until its waiting message", resume_each(&client, awaited, true).await?);
+    let way = if flags.mqtt { Way::Mqtt(&site) } else { Way::Native(&client) };
+    report.latency("until it is open", resume_each(way, empty, false).await?);
+    report.latency("until its waiting message", resume_each(way, awaited, true).await?);
     report.memory("after the resumes", &site).await?;
     drop(client);
 
     site.stop().await;
-    report.restart("a clean stop", serve_again(&mut site, after_stop).await?);
+    report.restart("a clean stop", serve_again(&mut site, after_stop, flags.mqtt).await?);
     report.memory("after a restart", &site).await?;
 
     let messages: Vec<Message> = (0..flags.messages).map(|_| order(random.u64(..flags.count))).collect();
@@ -83,7 +92,7 @@ pub(crate) async fn run(flags: &Flags) -> Result<bool> {
     site.handed_over().await;
     drop(client);
     site.kill().await;
-    report.restart("SIGKILL under that load", serve_again(&mut site, after_kill).await?);
+    report.restart("SIGKILL under that load", serve_again(&mut site, after_kill, flags.mqtt).await?);
     site.all_evicted().await;
     report.disk(&format!("with {} messages of {PAYLOAD_BYTES} B", 2 * accepted), settled_disk(&site).await);
     site.stop().await;
@@ -94,17 +103,51 @@ fn order(number: u64) -> Message {
     numbered(number, PAYLOAD_BYTES).with_topic(orders(number))
 }
 
-async fn resume_each(client: &Client, numbers: &[u64], has_message: bool) -> Result<Vec<Duration>> {
+async fn enrol_devices(site: &Site, count: u64, filter: impl Fn(u64) -> String) {
+    let create = async |number| {
+        let mut device = Device::connect(site, hello(&vehicle(number))).await;
+        device.subscribe(&filter(number), Qos::AtLeastOnce).await;
+        device.leave().await;
+    };
+    stream::iter(0..count).for_each_concurrent(200, &create).await;
+}
+
+/// How a session is reached.
+#[derive(Clone, Copy)]
+enum Way<'a> {
+    Native(&'a Client),
+    Mqtt(&'a Site),
+}
+
+async fn resume_each(way: Way<'_>, numbers: &[u64], has_message: bool) -> Result<Vec<Duration>> {
     let mut times = Vec::new();
     for &number in numbers {
         let started = Instant::now();
-        times.push(resume(client, number, has_message).await? - started);
+        times.push(resume(way, number, has_message).await? - started);
     }
     Ok(times)
 }
 
 /// Gives the time at which the session was open, or had delivered the message that it has.
-async fn resume(client: &Client, number: u64, has_message: bool) -> Result<Instant> {
+async fn resume(way: Way<'_>, number: u64, has_message: bool) -> Result<Instant> {
+    match way {
+        Way::Native(client) => resume_native(client, number, has_message).await,
+        Way::Mqtt(site) => resume_device(site, number, has_message).await,
+    }
+}
+
+async fn resume_device(site: &Site, number: u64, has_message: bool) -> Result<Instant> {
+    let mut device = Device::connect(site, hello(&vehicle(number))).await;
+    let found = device.take_numbers(has_message.into()).await;
+    let served = Instant::now();
+    if !device.welcome.session_present || found.iter().any(|&found| found != number) {
+        return Err(format!("{} did not come back whole", vehicle(number)).into());
+    }
+    device.leave().await;
+    Ok(served)
+}
+
+async fn resume_native(client: &Client, number: u64, has_message: bool) -> Result<Instant> {
     let mut session = soon(client.session(&vehicle(number)).limit(1)).await?;
     let delivery = if has_message { soon(session.recv()).await? } else { None };
     let served = Instant::now();
@@ -120,10 +163,12 @@ async fn resume(client: &Client, number: u64, has_message: bool) -> Result<Insta
 }
 
 /// The time from spawning the broker until this session has its waiting message.
-async fn serve_again(site: &mut Site, number: u64) -> Result<Duration> {
+async fn serve_again(site: &mut Site, number: u64, is_mqtt: bool) -> Result<Duration> {
     let started = Instant::now();
     site.restart().await;
-    Ok(resume(&site.client().await, number, true).await? - started)
+    let client = site.client().await;
+    let way = if is_mqtt { Way::Mqtt(site) } else { Way::Native(&client) };
+    Ok(resume(way, number, true).await? - started)
 }
 
 /// Prints the table's rows, and notes whether each meets its target.

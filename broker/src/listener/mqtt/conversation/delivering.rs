@@ -102,11 +102,9 @@ impl Conversation<'_> {
     fn send(&mut self, ticket: Ticket, mut publish: Publish) {
         match publish.qos {
             Qos::AtMostOnce => self.deliveries.settle(ticket, Verdict::Ack),
-            Qos::AtLeastOnce => {
-                drop(self.deliveries.flights.insert(publish.packet_id, (ticket, Awaiting::PubAck)))
-            }
-            Qos::ExactlyOnce => {
-                drop(self.deliveries.flights.insert(publish.packet_id, (ticket, Awaiting::PubRec)))
+            qos => {
+                let awaiting = if qos == Qos::AtLeastOnce { Awaiting::PubAck } else { Awaiting::PubRec };
+                self.deliveries.flights.insert(publish.packet_id, (ticket, awaiting));
             }
         }
         self.abbreviate(&mut publish);
