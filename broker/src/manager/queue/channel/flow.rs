@@ -1,7 +1,7 @@
 //! How much a channel has under way, and how fast it lets that go.
 //!
 //! A stamped message can no longer be shed or overtaken. So a link holds just enough to stay full: what it has seen
-//! confirmed in two round trips, which doubles with each one until the line itself is the limit.
+//! confirmed in two round trips, or twice that until answers begin to come late, which shows that the line is full.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -53,6 +53,8 @@ pub(super) struct Flow {
     /// What it took to open the stream, and the least that a message has taken.
     pub(super) greeting: Duration,
     pub(super) round_trip: Option<Duration>,
+    /// Whether the latest answer took no more than a quarter longer than that.
+    is_line_clear: bool,
 }
 
 impl Flow {
@@ -68,6 +70,7 @@ impl Flow {
             density: 1.0,
             greeting: Duration::ZERO,
             round_trip: None,
+            is_line_clear: true,
         }
     }
 
@@ -103,7 +106,8 @@ impl Flow {
             || self.messages.is_some_and(|pacer| unsent >= pacer.amount_in(ahead));
         // A stated rate is taken at its word, and spares the link its slow start.
         let stated = self.allowed_in(self.span() + ahead, shared).unwrap_or(0);
-        let has_room = self.held_bytes < (self.lately_confirmed(now) as u64).max(stated).max(WINDOW_BYTES.0)
+        let earned = self.lately_confirmed(now) as u64 * if self.is_line_clear { 2 } else { 1 };
+        let has_room = self.held_bytes < stated.max(WINDOW_BYTES.0 + earned)
             || self.messages.is_some_and(|pacer| self.len() < pacer.amount_in(self.span() + ahead));
         has_room && !has_enough_ready && self.held_bytes < WINDOW_BYTES.1
     }
@@ -142,7 +146,9 @@ impl Flow {
         let cost = self.carried.drain(..count).map(|carried| carried.cost).sum();
         (self.sent, self.held_bytes) = (self.sent - count, self.held_bytes - cost);
         self.confirmed = (self.lately_confirmed(now) + cost as f64, now);
-        self.round_trip = self.round_trip.into_iter().chain(last.sent.map(|sent| now.since(sent))).min();
+        let took = last.sent.map(|sent| now.since(sent));
+        self.round_trip = self.round_trip.into_iter().chain(took).min();
+        self.is_line_clear = took <= self.round_trip.map(|least| least + least / 4);
         Some(Crossing { count: count as u64, cost, taken: (first.taken, last.taken) })
     }
 
