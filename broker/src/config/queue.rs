@@ -33,6 +33,7 @@ pub(super) fn resolve(table: &file::Queue, segment_bytes: u32) -> Result<QueueSe
         max_attempts: table.max_attempts.map_or(defaults.max_attempts, |limit| limit.0.map(attempts)),
         backoff: Backoff { first: first.unwrap_or(defaults.backoff.first), max },
         lease: table.lease.and_then(|lease| lease.0),
+        resends_first: false,
         expiry: table.expiry.and_then(|expiry| expiry.0),
         low_priority_share: table.low_priority_share,
         limit_bytes: table.max_bytes.and_then(|limit| limit.0).map(|size| size.0),

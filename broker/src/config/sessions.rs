@@ -66,6 +66,7 @@ impl SessionSettings {
             when_full: terms.when_full.map_or(self.queue.when_full, when_full),
             // Its consumer cannot be given again what it still has.
             lease: self.queue.lease.filter(|_| terms.manner != Manner::Ordered),
+            resends_first: terms.manner == Manner::Ordered,
             ..self.queue.clone()
         };
         (queue, least(self.expiry(terms), is_temporary.then_some(TEMPORARY_GRACE)))

@@ -124,6 +124,8 @@ pub(crate) struct QueueSettings {
     pub(crate) max_attempts: Option<u32>,
     pub(crate) backoff: Backoff,
     pub(crate) lease: Option<Duration>,
+    /// Whether a message that has been out goes again before any new one, whatever their priorities.
+    pub(crate) resends_first: bool,
     pub(crate) expiry: Option<Duration>,
     pub(crate) low_priority_share: f64,
     /// The most messages a second that it takes from all forwarders together.
@@ -197,6 +199,7 @@ impl Default for QueueSettings {
             max_attempts: Some(20),
             backoff: Backoff { first: Duration::from_millis(100), max: Duration::from_secs(60) },
             lease: None,
+            resends_first: false,
             expiry: None,
             low_priority_share: 0.0,
             catch_up_rate: None,

@@ -1,11 +1,10 @@
 //! A WebSocket as the stream of bytes that its binary messages make up.
 
-use std::future::ready;
 use std::io;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::{SinkExt, StreamExt};
+use futures_util::{SinkExt, StreamExt, stream};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_tungstenite::accept_hdr_async_with_config;
@@ -19,6 +18,8 @@ use tokio_util::io::{CopyToBytes, SinkWriter, StreamReader};
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 const SUBPROTOCOL: &str = "mqtt";
 const READ_BYTES: usize = 2 << 10;
+/// The library keeps a buffer as long as the longest message that it has sent.
+const MESSAGE_BYTES: usize = 16 << 10;
 
 /// Shakes hands, on any path.
 pub(super) async fn upgrade(
@@ -33,14 +34,17 @@ pub(super) async fn upgrade(
         .max_frame_size(Some(max_packet_bytes));
     let handshake = accept_hdr_async_with_config(socket, Negotiation, Some(config));
     let upgraded = tokio::time::timeout(HANDSHAKE_TIME, handshake).await.ok()?;
-    let (sink, stream) = upgraded.inspect_err(|error| tracing::debug!("no WebSocket: {error}")).ok()?.split();
-    let bytes = stream.map(|message| match message.map_err(io::Error::other)? {
+    let (sink, messages) = upgraded.inspect_err(|error| tracing::debug!("no WebSocket: {error}")).ok()?.split();
+    let bytes = messages.map(|message| match message.map_err(io::Error::other)? {
         Message::Binary(bytes) => Ok(bytes),
         Message::Ping(_) | Message::Pong(_) => Ok(Bytes::new()),
         _ => Err(io::Error::other("MQTT travels in binary messages")),
     });
-    let sink =
-        sink.with(|bytes| ready(Ok::<_, Error>(Message::Binary(bytes)))).sink_map_err(io::Error::other);
+    let pieces = |mut bytes: Bytes| {
+        let next = move || (!bytes.is_empty()).then(|| bytes.split_to(bytes.len().min(MESSAGE_BYTES)));
+        stream::iter(std::iter::from_fn(next).map(Message::Binary).map(Ok::<_, Error>))
+    };
+    let sink = sink.with_flat_map(pieces).sink_map_err(io::Error::other);
     Some((StreamReader::new(bytes), SinkWriter::new(CopyToBytes::new(sink))))
 }
 

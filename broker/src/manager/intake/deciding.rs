@@ -257,6 +257,12 @@ impl<D: Destination> Round<'_, D> {
                 messages.pop_front();
                 continue;
             }
+            let is_chained = messages[0].is_chained;
+            if let Some((code, queue)) = self.stream.broken_by.filter(|_| is_chained) {
+                self.refuse(count as u32, code, Some("an earlier message was refused".to_owned()), queue);
+                messages.drain(..count);
+                continue;
+            }
             match self.destination.plan(messages.range(..count), self.stream.lot(), self.commons) {
                 // A slip in the routes must not make a forwarder delete its backlog.
                 Ok(_)
@@ -271,6 +277,7 @@ impl<D: Destination> Round<'_, D> {
                     self.stream.stalled_at = stall.queue;
                     let code = self.give_up(&stall, arrived).ok_or(stall)?;
                     self.refuse(count as u32, code, None, stall.queue);
+                    self.stream.broken_by = self.stream.broken_by.or(is_chained.then_some((code, stall.queue)));
                 }
             }
             messages.drain(..count);

@@ -76,6 +76,8 @@ pub(crate) struct Stream {
     pub(super) reassured_at: Time,
     /// The queue that last held it up, if its destination has several.
     pub(super) stalled_at: Option<usize>,
+    /// The refusal that has broken its chain of messages, and the queue that counts it.
+    pub(super) broken_by: Option<(ErrorCode, Option<usize>)>,
     pub(super) answers: Answers,
     /// What the sender had confirmed when it asked to close.
     pub(super) closing: Option<u64>,
@@ -100,6 +102,7 @@ impl Stream {
             admitted_at: Time::default(),
             reassured_at: Time::default(),
             stalled_at: None,
+            broken_by: None,
             answers: Answers::default(),
             closing: None,
         }

@@ -116,8 +116,9 @@ impl Queue {
             let new = new.filter(|id| has_ram && holding.ahead_of(id.rank()) < self.settings.in_flight);
             [new, holding.first_from(rank)].into_iter().flatten().min()
         };
-        self.turns
-            .choose(self.settings.low_priority_share, first_from)
+        let resend = holding.first_from(0).filter(|_| self.settings.resends_first);
+        (resend.map(|id| (id, self.turns)))
+            .or_else(|| self.turns.choose(self.settings.low_priority_share, first_from))
             .filter(|_| holding.out() < self.settings.in_flight)
     }
 

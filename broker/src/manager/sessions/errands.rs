@@ -181,8 +181,12 @@ impl Manager {
         }
     }
 
-    fn open_session(&mut self, slot: usize, peer: Peer, open: OpenSession, asked: Time) -> Result<(), Fault> {
+    fn open_session(&mut self, slot: usize, peer: Peer, mut open: OpenSession, asked: Time) -> Result<(), Fault> {
         let session = &self.sessions.residents[&slot];
+        // Members that never return leave their marks. Later ones share one that stays, so that there is room for them.
+        if open.manner == frame::Manner::Shared && session.subscriptions.len() >= MAX_KNOWN_MEMBERS {
+            open.subscriptions.iter_mut().skip(1).for_each(|mark| *mark = OTHER_MEMBERS.into());
+        }
         let resumed = session.life == Life::Alive;
         self.check_growth(slot, &open.subscriptions, (!open.fresh).then_some(&[]))?;
         if open.manner != frame::Manner::Shared || session.terms.manner != Manner::Shared {

@@ -1,7 +1,7 @@
 //! Gives a new subscriber the retained messages that it matches, a page at a time.
 //!
 //! Each becomes a copy that is addressed to that session alone, and goes through the topics' queue like any other
-//! message. So it is durable for a session that is, and never arrives after a newer message of its topic.
+//! message. So it is durable for a session that is, and never arrives after a newer retained one of its topic.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -15,6 +15,8 @@ use crate::manager::io::{CatchUp, DiskFault, ReadJob, RetainedPage, Stride};
 
 /// The most copies for one request, whatever is unsaved.
 const MAX_COPIES: usize = 512;
+/// A session that could overflow gets no further page while so many messages wait for it.
+const MAX_WAITING: u64 = 64;
 
 impl Manager {
     /// Starts on a page. How far it came is among the effects.
@@ -23,7 +25,18 @@ impl Manager {
             self.commons.effects.stride = Some(Stride::Done);
             return;
         }
+        if self.could_overflow(&request.session) {
+            self.commons.effects.stride = Some(Stride::Wait(request.after));
+            return;
+        }
         self.commons.read(ReadJob::Retained { request, saved: self.checkpoints.saved() });
+    }
+
+    fn could_overflow(&self, session: &str) -> bool {
+        let Some(queue) = self.names.get(&*session_key(session)).map(|&slot| &self.queues[slot]) else { return false };
+        let is_limited = queue.is_temporary() || queue.settings.limit_messages.or(queue.settings.limit_bytes).is_some();
+        let on_their_way = self.queues[self.topics.slot].contents.tally().depth;
+        is_limited && (queue.contents.waiting() >= MAX_WAITING || on_their_way >= MAX_COPIES as u64)
     }
 
     pub(in crate::manager) fn retained_read(

@@ -21,12 +21,15 @@ pub struct Envelope {
     /// It never travels. Within a broker, no other message with this token is accepted until a void has freed it.
     #[doc(hidden)]
     pub token: Option<u16>,
+    /// Nor does this. Once a stream has had one such message refused, all its later ones are refused too.
+    #[doc(hidden)]
+    pub is_chained: bool,
 }
 
 impl Envelope {
     /// Wraps an encoded message.
     pub fn new(message: Bytes) -> Self {
-        Self { message, weight: Weight::ONE, token: None }
+        Self { message, weight: Weight::ONE, token: None, is_chained: false }
     }
 
     /// What a forwarder sends under the number of a message that it no longer has, or cannot send. Unless the

@@ -43,6 +43,19 @@ async fn an_unacknowledged_message_comes_again_with_its_identifier() {
     assert_eq!((again.packet_id, again.payload), (first.packet_id, first.payload));
 }
 
+#[tokio::test]
+async fn what_was_in_flight_comes_again_before_a_more_urgent_message() {
+    let site = start("").await;
+    let mut bus = subscriber(&site, "bus", "orders", ExactlyOnce).await;
+    post(&site, packet("orders", ExactlyOnce, "first")).await;
+    bus.receive().await;
+    bus.leave().await;
+    let urgent = mq_client::Message::new("urgent").with_topic("orders").with_priority(mq_client::Priority::HIGHEST);
+    mq_tests::announce(&site.client().await, [urgent]).await;
+    site.handed_over().await;
+    assert_eq!(Device::connect(&site, hello("bus")).await.receive().await.payload, "first");
+}
+
 async fn release(device: &mut Device, id: u16) {
     device.send(ClientPacket::PubRel(Ack::new(id))).await;
     assert_eq!(device.next().await, Some(ServerPacket::PubComp(Ack::new(id))));
@@ -118,7 +131,7 @@ async fn an_evicted_session_keeps_its_subscriptions_options() {
 
 #[tokio::test]
 async fn messages_with_no_durable_destination_never_touch_the_disk() {
-    let site = start("managers.m.queues.speeds = { storage = 'memory', topics = ['speed'] }").await;
+    let site = start("managers.m.queues = { speeds = { storage = 'memory', topics = ['speed'] }, tolls = {} }").await;
     let mut watcher = Device::passing(&site, Version::V5).await;
     watcher.subscribe("#", AtLeastOnce).await;
     let mut radar = Device::passing(&site, Version::V5).await;

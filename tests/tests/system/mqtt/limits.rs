@@ -8,7 +8,7 @@ use super::{assert_quiet, post, start, subscriber};
 use crate::assert_numbers;
 
 const CAPPED: &str =
-    "managers.m.queues.tolls = { max_messages = 100, when_full = 'reject', topics = ['toll'] }";
+    "managers.m.queues.tolls = { max_messages = 100, when_full = 'refuse', topics = ['toll'] }";
 
 #[tokio::test]
 async fn a_full_queue_answers_0x97_in_version_5() {
@@ -31,6 +31,37 @@ async fn a_full_queue_gives_no_puback_in_version_3() {
     assert!(site.queue("tolls").await.refused > 0);
     assert_numbers(&drain(&site.client().await, "tolls", 100).await, 0..100);
     assert_eq!(site.queue("tolls").await.books.depth, 0);
+}
+
+#[tokio::test]
+async fn in_version_3_no_later_message_overtakes_one_that_was_refused() {
+    let site = start("managers.m.queues.tolls = { max_bytes = '100B', when_full = 'refuse' }").await;
+    let (mut lane, mut bytes) = (Device::passing(&site, Version::V311).await, bytes::BytesMut::new());
+    for (packet_id, size) in [(1, 60), (2, 60), (3, 10)] {
+        let publish = mq_mqtt::Publish { packet_id, ..packet("$queue/tolls", AtLeastOnce, vec![0; size]) };
+        ClientPacket::Publish(publish).encode(Version::V311, &mut bytes);
+    }
+    lane.send_bytes(&bytes).await;
+    lane.dismissal().await;
+    assert_eq!(site.queue_when("tolls", |queue| queue.books.accepted + queue.refused == 3).await.books.accepted, 1);
+}
+
+#[tokio::test]
+async fn subscribers_that_acknowledge_nothing_leave_others_the_ram_for_large_messages() {
+    let site = start("").await;
+    let mut idlers = Vec::new();
+    for number in 0..20 {
+        idlers.push(Device::connect(&site, Connect { receive_maximum: Some(1), ..hello(&format!("idler-{number}")) }).await);
+        idlers[number].subscribe("maps", AtLeastOnce).await;
+    }
+    let mut keen = subscriber(&site, "keen", "maps", AtLeastOnce).await;
+    for round in 0..4 {
+        post(&site, packet("maps", AtLeastOnce, vec![round; 1 << 20])).await;
+        if round == 0 {
+            futures_util::future::join_all(idlers.iter_mut().map(Device::receive)).await;
+        }
+        assert_eq!(keen.take().await.payload[0], round);
+    }
 }
 
 #[tokio::test]

@@ -20,14 +20,17 @@ async fn a_queue_is_consumed_by_subscribing_to_it() {
     // The subscription is part of its session.
     let mut worker = Device::connect(&site, hello("worker")).await;
     let refused = worker.receive().await;
-    assert_eq!((&*refused.topic, number_of(&refused.payload)), ("$queue/jobs", 1000));
-    assert_numbers(&worker.take_numbers(999).await, 1001..2000);
+    assert_eq!(refused.topic, "$queue/jobs");
     worker
         .send(ClientPacket::PubAck(Ack {
             reason: Reason::PAYLOAD_FORMAT_INVALID,
             ..Ack::new(refused.packet_id)
         }))
         .await;
+    // Those that it had left unanswered come after their back-off.
+    let mut rest = [worker.take_numbers(999).await, vec![number_of(&refused.payload)]].concat();
+    rest.sort_unstable();
+    assert_numbers(&rest, 1000..2000);
     assert_eq!(site.queue_when("jobs", |queue| queue.books.depth == 0).await.books.dead_lettered, 1);
 }
 
@@ -69,6 +72,16 @@ async fn a_group_keeps_messages_while_its_members_are_away() {
     post(&site, packet("toll", AtLeastOnce, "passage")).await;
     site.bounce(true).await;
     assert_eq!(Device::connect(&site, hello("clerk")).await.take().await.payload, "passage");
+}
+
+#[tokio::test]
+async fn members_that_never_return_do_not_fill_their_group() {
+    let site = start("").await;
+    for number in 0..1100 {
+        subscriber(&site, &format!("clerk-{number}"), "$share/billing/toll", AtLeastOnce).await.leave().await;
+    }
+    post(&site, packet("toll", AtLeastOnce, "passage")).await;
+    assert_eq!(Device::connect(&site, hello("clerk-1099")).await.take().await.payload, "passage");
 }
 
 #[tokio::test]

@@ -32,9 +32,9 @@ impl Conversation<'_> {
         {
             let (ticket, id, is_received) =
                 (waiting.ticket, packet_id(&waiting.delivery), waiting.delivery.is_received);
-            let flights = &self.deliveries.flights;
-            let must_wait = flights.len() >= self.guest.window.into() || flights.contains_key(&id);
-            match (!is_received).then(|| self.compose(waiting, now)) {
+            let composed = (!is_received).then(|| self.compose(waiting, now));
+            let must_wait = self.deliveries.flights.len() >= self.guest.window.into() || !self.deliveries.claim(id);
+            match composed {
                 None | Some(Ok(Publish { qos: Qos::AtLeastOnce | Qos::ExactlyOnce, .. })) if must_wait => {
                     return;
                 }
@@ -135,6 +135,9 @@ impl Conversation<'_> {
             return;
         };
         self.deliveries.flights.remove(&ack.packet_id);
+        if awaiting == Awaiting::PubComp && !self.guest.is_temporary {
+            self.deliveries.to_sync.completed.push(ack.packet_id);
+        }
         let verdict = match ack.reason.is_error() && ticket.handle != SESSION {
             true => Verdict::Reject(format!(
                 "{} {}",
@@ -163,7 +166,7 @@ impl Conversation<'_> {
                 let ticket = *ticket;
                 *awaiting = Awaiting::Sync;
                 self.deliveries.note_receipt(ticket);
-                return self.deliveries.to_sync.push(ack.packet_id);
+                return self.deliveries.to_sync.received.push(ack.packet_id);
             }
             Some((_, awaiting @ (Awaiting::PubRec | Awaiting::PubComp))) => {
                 *awaiting = Awaiting::PubComp;
@@ -177,21 +180,22 @@ impl Conversation<'_> {
         self.say(ServerPacket::PubRel(release));
     }
 
-    /// Asks the session to say when the PUBRECs so far are durable, unless it owes an answer already.
+    /// Asks the session to say when the answers so far are durable, unless it owes an answer already.
     pub(super) fn barrier(&mut self) -> Option<ClientFrame> {
-        if self.deliveries.to_sync.is_empty()
+        let unsynced = &self.deliveries.to_sync;
+        if (unsynced.received.is_empty() && !unsynced.holds_one_up)
             || self.deliveries.is_syncing()
             || self.is_saving()
             || self.phase != Phase::Open
         {
             return None;
         }
-        self.deliveries.syncing = std::mem::take(&mut self.deliveries.to_sync);
+        self.deliveries.syncing = Some(std::mem::take(&mut self.deliveries.to_sync));
         Some(Subscribe::new(SESSION, Vec::new(), Vec::new()).into())
     }
 
     pub(super) fn synced(&mut self) {
-        for id in std::mem::take(&mut self.deliveries.syncing) {
+        for id in self.deliveries.syncing.take().unwrap_or_default().received {
             self.deliveries.flights.entry(id).and_modify(|(_, awaiting)| *awaiting = Awaiting::PubComp);
             self.say(ServerPacket::PubRel(Ack::new(id)));
         }

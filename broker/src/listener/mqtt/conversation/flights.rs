@@ -30,14 +30,24 @@ pub(super) enum Awaiting {
     PubComp,
 }
 
+/// Packet identifiers of QoS 2 whose latest step the log may not have yet.
+#[derive(Debug, Default)]
+pub(super) struct Unsynced {
+    pub(super) received: Vec<u16>,
+    /// A crash would bring their PUBREL back, which would then release the next message with that identifier.
+    pub(super) completed: Vec<u16>,
+    /// Whether such a message waits.
+    pub(super) holds_one_up: bool,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Deliveries {
     pub(super) waiting: VecDeque<Waiting>,
     /// By packet identifier.
     pub(super) flights: HashMap<u16, (Ticket, Awaiting)>,
-    /// Those that await the next barrier, and the one that is under way.
-    pub(super) to_sync: Vec<u16>,
-    pub(super) syncing: Vec<u16>,
+    /// What awaits the next barrier, and the one that is under way.
+    pub(super) to_sync: Unsynced,
+    pub(super) syncing: Option<Unsynced>,
     /// The topics that have aliases, from 1 on.
     pub(super) aliases: Vec<Box<str>>,
     verdicts: BTreeMap<Handle, Settle>,
@@ -54,7 +64,16 @@ impl Deliveries {
     }
 
     pub(super) fn is_syncing(&self) -> bool {
-        !self.syncing.is_empty()
+        self.syncing.is_some()
+    }
+
+    /// Whether another message may go under this identifier. If it must wait for a barrier, that is asked for.
+    pub(super) fn claim(&mut self, id: u16) -> bool {
+        let awaits_barrier = self.to_sync.completed.contains(&id);
+        self.to_sync.holds_one_up |= awaits_barrier;
+        !awaits_barrier
+            && !self.flights.contains_key(&id)
+            && self.syncing.as_ref().is_none_or(|syncing| !syncing.completed.contains(&id))
     }
 
     fn frame_for(&mut self, handle: Handle) -> &mut Settle {

@@ -32,7 +32,6 @@ const ASIDE: Handle = 2;
 /// Consumers of queues and of groups' sessions take the numbers from here on.
 const FIRST_FEED: Handle = 3;
 
-const SESSION_CREDIT: u32 = 1024;
 /// With so much to write, no more deliveries are added, and with twice as much no packet is read.
 const OUTPUT_BYTES: usize = 128 << 10;
 
@@ -278,7 +277,8 @@ impl<'a> Conversation<'a> {
 
 fn open_session(handle: Handle, guest: &Guest, door: &Door) -> ClientFrame {
     let (terms, is_own) = (Terms::new(Some(guest.expiry_ms()), None, None, None), handle == SESSION);
-    let (session, credit) = (door.address(&guest.session()), if is_own { SESSION_CREDIT } else { 0 });
+    // What a client may not be sent yet stays in its session, where it takes none of the RAM for deliveries.
+    let (session, credit) = (door.address(&guest.session()), if is_own { guest.window.into() } else { 0 });
     let mut open = OpenSession::new(handle, session, credit, is_own && guest.is_clean, terms, Vec::new());
     open.manner = Manner::Ordered;
     open.into()

@@ -128,6 +128,8 @@ impl<'a> Conversation<'a> {
         };
         let mut envelope = Envelope::new(translation::inward(publish, &self.guest.client_id)?);
         envelope.token = token;
+        // Version 3.1.1 sends a refused message again, which must not find later ones ahead of it.
+        envelope.is_chained = self.guest.version == Version::V311 && !matches!(answer, Answer::None);
         self.publishing().push(envelope, answer, permit);
         Ok(())
     }

@@ -4,12 +4,12 @@ use mq_mqtt::{
     ByteString, Qos, Reason, RetainHandling, ServerPacket, SubAck, Subscribe, SubscriptionOptions,
     Unsubscribe,
 };
-use mq_protocol::Fault;
+use mq_protocol::{ErrorCode, Fault};
 use mq_protocol::frame::{self, Close, Handle, Manner, OpenConsumer, OpenSession, Terms};
 use mq_routing::Filter;
 
 use super::subscriptions::Own;
-use super::{Conversation, SESSION};
+use super::{Conversation, SESSION, dismissal};
 use crate::listener::mqtt::names::{self, Wanted};
 use crate::listener::mqtt::reason_for;
 use crate::manager::io::CatchUp;
@@ -129,6 +129,10 @@ impl Conversation<'_> {
                 problem.get_or_insert(fault.text);
             }
         } else if let Some(fault) = fault {
+            if fault.code != ErrorCode::NoSuchQueue {
+                // The client cannot be told in any other way, and its next connection opens the feed again.
+                return self.fail(dismissal(&fault));
+            }
             tracing::info!(client = ?self.guest.client_id, "a subscription gets no more messages: {fault}");
             self.subscriptions.iter_mut().for_each(|own| _ = own.feed.take_if(|feed| *feed == handle));
         }
