@@ -7,13 +7,16 @@ mod consumer;
 mod forwarding;
 mod injury;
 mod model;
+mod mqtt;
 mod network;
 mod node;
 mod overload;
 mod scenario;
 mod sender;
+mod site;
 mod tally;
 mod topics;
+mod wires;
 mod world;
 
 use std::panic::catch_unwind;
@@ -25,20 +28,44 @@ use mq_log::disk::Lie;
 use parking_lot::Mutex;
 
 use self::forwarding::Chain;
+use self::mqtt::Fleet;
 use self::node::Sabotage;
 use self::tally::{EVENTS, Tally};
 use self::world::World;
 
-/// Every fourth seed is for a chain of brokers, and the others for one broker with many clients.
 fn simulate(seed: u64, sabotage: Option<Sabotage>) -> Tally {
-    let mut tally =
-        if is_chain(seed) { Chain::new(seed, sabotage).run() } else { World::new(seed, sabotage).run() };
+    let mut tally = match Kind::of(seed) {
+        Kind::World => World::new(seed, sabotage).run(),
+        Kind::Chain => Chain::new(seed, sabotage).run(),
+        Kind::Fleet => Fleet::new(seed, sabotage).run(),
+    };
     tally.note("seeds");
     tally
 }
 
-fn is_chain(seed: u64) -> bool {
-    seed % 4 == 3
+/// What a seed simulates.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    /// One broker with many native clients.
+    World,
+    /// Three brokers with channels.
+    Chain,
+    /// One broker with MQTT clients.
+    Fleet,
+}
+
+impl Kind {
+    fn of(seed: u64) -> Self {
+        match seed % 8 {
+            3 | 7 => Self::Chain,
+            5 => Self::Fleet,
+            _ => Self::World,
+        }
+    }
+
+    fn seeds(self) -> impl Iterator<Item = u64> {
+        (0..300).filter(move |&seed| Self::of(seed) == self)
+    }
 }
 
 fn run(seed: u64, sabotage: Option<Sabotage>) -> Result<Tally, String> {
@@ -87,7 +114,7 @@ fn the_promises_hold_for_two_hundred_seeds() {
 
 #[test]
 fn a_seed_reproduces_its_run() {
-    for seed in 1000..1005 {
+    for seed in 1001..1006 {
         assert_eq!(run(seed, None).unwrap(), run(seed, None).unwrap());
     }
 }
@@ -98,8 +125,8 @@ fn it_catches_each_missing_safeguard() {
         [Sabotage::Disk(Lie::FileSyncs(".log")), Sabotage::Disk(Lie::NameSyncs), Sabotage::EarlyCheckpoint]
     {
         let is_loss = |why: &String| why.starts_with("stored messages are lost");
-        let caught = (0..300)
-            .filter(|&seed| !is_chain(seed))
+        let caught = Kind::World
+            .seeds()
             .find_map(|seed| run(seed, Some(sabotage)).err().filter(is_loss).map(|why| (seed, why)));
         let (seed, why) = caught.unwrap_or_else(|| panic!("{sabotage:?} lost no message"));
         println!("{sabotage:?} is caught by seed {seed}: {why}");
@@ -107,14 +134,12 @@ fn it_catches_each_missing_safeguard() {
 }
 
 #[test]
-fn it_catches_a_channel_whose_log_is_not_synced() {
+fn it_catches_an_unsynced_log_under_channels_and_under_mqtt() {
     let sabotage = Some(Sabotage::Disk(Lie::FileSyncs(".log")));
     let is_breach = |why: &String| why.contains("lost on their way") || why.contains("is doubled");
-    assert!(
-        (0..300)
-            .filter(|&seed| is_chain(seed))
-            .any(|seed| run(seed, sabotage).is_err_and(|why| is_breach(&why)))
-    );
+    for kind in [Kind::Chain, Kind::Fleet] {
+        assert!(kind.seeds().any(|seed| run(seed, sabotage).is_err_and(|why| is_breach(&why))));
+    }
 }
 
 /// What `tests/simulate` runs.

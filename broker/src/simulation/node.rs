@@ -7,7 +7,7 @@ use mq_log::disk::Lie;
 use mq_protocol::frame::BrokerFrame;
 
 use crate::manager::Manager;
-use crate::manager::io::{ConnectionId, Done, Job, ReadJob, SessionRead, StoreJob, Upkeep, WriteJob};
+use crate::manager::io::{ConnectionId, Done, Job, ReadJob, SessionRead, StoreJob, Stride, Upkeep, WriteJob};
 use crate::storage::Workers;
 use crate::time::Time;
 
@@ -30,6 +30,8 @@ pub(super) struct Node {
     early_checkpoints: bool,
     /// When the manager asked for its next turn.
     pub(super) alarm: Option<Time>,
+    /// How far the latest catch-up on retained messages has come.
+    pub(super) stride: Option<Stride>,
     /// Where the last batch that was written begins and ends.
     pub(super) last_batch: (Position, Position),
 }
@@ -44,6 +46,7 @@ impl Node {
             done: Default::default(),
             early_checkpoints,
             alarm: Some(Time::default()),
+            stride: None,
             last_batch: Default::default(),
         }
     }
@@ -51,6 +54,7 @@ impl Node {
     pub(super) fn advance(&mut self) -> Vec<(ConnectionId, BrokerFrame)> {
         let effects = self.manager.advance();
         self.alarm = self.manager.wake_at();
+        self.stride = effects.stride.or(self.stride.take());
         for job in effects.jobs {
             let worker = match &job {
                 Job::Write(_) => 0,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 /// What every batch of runs must have met.
-pub(super) const EVENTS: [&str; 45] = [
+pub(super) const EVENTS: [&str; 51] = [
     "power cuts",
     "kills",
     "crashes during recovery",
@@ -50,6 +50,12 @@ pub(super) const EVENTS: [&str; 45] = [
     "dead letters of channels",
     "stores put back in time",
     "gaps reported",
+    "crashes under MQTT",
+    "MQTT deliveries",
+    "MQTT publishes sent again",
+    "QoS 2 deliveries sent again",
+    "PUBRELs sent again",
+    "retained copies",
 ];
 
 /// How often each thing happened.

@@ -12,6 +12,8 @@ mod connection;
 mod conversation;
 mod guest;
 mod names;
+#[cfg(test)]
+pub(crate) mod stand_in;
 mod tenancy;
 mod translation;
 mod websocket;

@@ -34,7 +34,8 @@ pub(super) async fn upgrade(
         .max_frame_size(Some(max_packet_bytes));
     let handshake = accept_hdr_async_with_config(socket, Negotiation, Some(config));
     let upgraded = tokio::time::timeout(HANDSHAKE_TIME, handshake).await.ok()?;
-    let (sink, messages) = upgraded.inspect_err(|error| tracing::debug!("no WebSocket: {error}")).ok()?.split();
+    let (sink, messages) =
+        upgraded.inspect_err(|error| tracing::debug!("no WebSocket: {error}")).ok()?.split();
     let bytes = messages.map(|message| match message.map_err(io::Error::other)? {
         Message::Binary(bytes) => Ok(bytes),
         Message::Ping(_) | Message::Pong(_) => Ok(Bytes::new()),

@@ -52,6 +52,11 @@ impl Output {
         }
     }
 
+    #[cfg(test)]
+    pub(super) fn into_bytes(self) -> BytesMut {
+        self.pieces.iter().flatten().chain(&self.tail).collect()
+    }
+
     /// Writes it all, and says whether that worked. If it is cancelled, it holds what is left.
     pub(super) async fn write(&mut self, socket: &mut (impl AsyncWrite + Unpin)) -> bool {
         while self.bytes() > 0 {

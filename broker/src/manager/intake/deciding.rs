@@ -277,7 +277,8 @@ impl<D: Destination> Round<'_, D> {
                     self.stream.stalled_at = stall.queue;
                     let code = self.give_up(&stall, arrived).ok_or(stall)?;
                     self.refuse(count as u32, code, None, stall.queue);
-                    self.stream.broken_by = self.stream.broken_by.or(is_chained.then_some((code, stall.queue)));
+                    self.stream.broken_by =
+                        self.stream.broken_by.or(is_chained.then_some((code, stall.queue)));
                 }
             }
             messages.drain(..count);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use mq_log::Position;
 use mq_protocol::frame::{Envelope, OpenStream, OutcomeRun, Publish, Receipts, StreamOpened};
-use mq_protocol::{MAX_BATCH, Outcome, Receipt};
+use mq_protocol::{ErrorCode, MAX_BATCH, Outcome, Receipt};
 
 use super::window::Window;
 use crate::format::{StreamKey, StreamPosition};

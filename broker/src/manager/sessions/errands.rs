@@ -14,6 +14,9 @@ use crate::manager::io::Peer;
 use crate::manager::queue::{Failure, Needs};
 use crate::time::Time;
 
+const MAX_KNOWN_MEMBERS: usize = 256;
+const OTHER_MEMBERS: &str = "$share/others";
+
 const ERRAND_BYTES: usize = 256;
 const ITEM_BYTES: usize = 64;
 
@@ -181,7 +184,13 @@ impl Manager {
         }
     }
 
-    fn open_session(&mut self, slot: usize, peer: Peer, mut open: OpenSession, asked: Time) -> Result<(), Fault> {
+    fn open_session(
+        &mut self,
+        slot: usize,
+        peer: Peer,
+        mut open: OpenSession,
+        asked: Time,
+    ) -> Result<(), Fault> {
         let session = &self.sessions.residents[&slot];
         // Members that never return leave their marks. Later ones share one that stays, so that there is room for them.
         if open.manner == frame::Manner::Shared && session.subscriptions.len() >= MAX_KNOWN_MEMBERS {

@@ -33,8 +33,11 @@ impl Manager {
     }
 
     fn could_overflow(&self, session: &str) -> bool {
-        let Some(queue) = self.names.get(&*session_key(session)).map(|&slot| &self.queues[slot]) else { return false };
-        let is_limited = queue.is_temporary() || queue.settings.limit_messages.or(queue.settings.limit_bytes).is_some();
+        let Some(queue) = self.names.get(&*session_key(session)).map(|&slot| &self.queues[slot]) else {
+            return false;
+        };
+        let is_limited =
+            queue.is_temporary() || queue.settings.limit_messages.or(queue.settings.limit_bytes).is_some();
         let on_their_way = self.queues[self.topics.slot].contents.tally().depth;
         is_limited && (queue.contents.waiting() >= MAX_WAITING || on_their_way >= MAX_COPIES as u64)
     }

@@ -9,10 +9,10 @@ use mq_protocol::frame::{
 use mq_protocol::{ErrorCode, Message};
 
 use super::model::{MAX_FRAME_BYTES, Model};
-use super::site::Site;
-use super::wires::Wires;
 use crate::link::{Line, Side, Switchboard};
 use crate::manager::io::ConnectionId;
+use crate::simulation::site::Site;
+use crate::simulation::wires::Wires;
 
 /// Sends each message once, and never again.
 pub(super) struct Source {

@@ -7,8 +7,7 @@
 
 mod clients;
 mod model;
-mod site;
-mod wires;
+mod settings;
 
 use std::time::Duration;
 
@@ -16,11 +15,12 @@ use fastrand::Rng;
 
 use self::clients::{Carrier, Sink, Source};
 use self::model::Model;
-use self::site::Site;
-use self::wires::Wires;
+use self::settings::settings;
 use super::node::{Sabotage, WORKERS};
 use super::scenario::pick;
+use super::site::Site;
 use super::tally::Tally;
+use super::wires::Wires;
 
 const NAMES: [&str; 3] = ["station", "region", "centre"];
 const STATION: usize = 0;
@@ -46,7 +46,8 @@ pub(super) struct Chain {
 impl Chain {
     pub(super) fn new(seed: u64, sabotage: Option<Sabotage>) -> Self {
         let mut random = Rng::with_seed(seed);
-        let sites = [STATION, REGION, CENTRE].map(|place| Site::new(place, sabotage, &mut random));
+        let sites = [STATION, REGION, CENTRE]
+            .map(|place| Site::new(settings(place, &mut random), sabotage, &mut random));
         let sinks = [(CENTRE, "tolls"), (STATION, "orders")];
         let [first, second] = sinks.map(|(site, queue)| Sink::new(site, queue));
         let [third, fourth, fifth] = [STATION, REGION, CENTRE].map(|site| Sink::new(site, "dead-letter"));
@@ -103,7 +104,7 @@ impl Chain {
             0 => self.sources[random.usize(..2)].act(wires, model, self.is_calm, random),
             1..3 => self.sinks[random.usize(..self.sinks.len())].act(wires, model),
             3..7 => self.carriers[random.usize(..2)].act(wires, model, random),
-            7..12 => wires.carry(sites, model, random),
+            7..12 => wires.carry(sites, model.now, random),
             12..16 => sites[place].report(worker),
             _ => sites[place].work(worker),
         }
@@ -112,7 +113,13 @@ impl Chain {
             if site.has_ended() {
                 model.look_at(site.status());
                 wires.sever(place);
-                site.end(self.loses_stores && !self.is_calm, model, random);
+                let end = site.end(self.loses_stores && !self.is_calm, random);
+                for event in ["crashes", "crashes among channels"] {
+                    model.tally.note_many(event, end.is_crash.into());
+                }
+                if end.is_store_lost {
+                    model.store_lost();
+                }
             } else if random.u8(..100) == 0 {
                 site.start(model.now, random);
             }

@@ -50,7 +50,8 @@ async fn what_was_in_flight_comes_again_before_a_more_urgent_message() {
     post(&site, packet("orders", ExactlyOnce, "first")).await;
     bus.receive().await;
     bus.leave().await;
-    let urgent = mq_client::Message::new("urgent").with_topic("orders").with_priority(mq_client::Priority::HIGHEST);
+    let urgent =
+        mq_client::Message::new("urgent").with_topic("orders").with_priority(mq_client::Priority::HIGHEST);
     mq_tests::announce(&site.client().await, [urgent]).await;
     site.handed_over().await;
     assert_eq!(Device::connect(&site, hello("bus")).await.receive().await.payload, "first");
@@ -131,7 +132,9 @@ async fn an_evicted_session_keeps_its_subscriptions_options() {
 
 #[tokio::test]
 async fn messages_with_no_durable_destination_never_touch_the_disk() {
-    let site = start("managers.m.queues = { speeds = { storage = 'memory', topics = ['speed'] }, tolls = {} }").await;
+    let site =
+        start("managers.m.queues = { speeds = { storage = 'memory', topics = ['speed'] }, tolls = {} }")
+            .await;
     let mut watcher = Device::passing(&site, Version::V5).await;
     watcher.subscribe("#", AtLeastOnce).await;
     let mut radar = Device::passing(&site, Version::V5).await;

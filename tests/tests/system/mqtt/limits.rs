@@ -43,7 +43,10 @@ async fn in_version_3_no_later_message_overtakes_one_that_was_refused() {
     }
     lane.send_bytes(&bytes).await;
     lane.dismissal().await;
-    assert_eq!(site.queue_when("tolls", |queue| queue.books.accepted + queue.refused == 3).await.books.accepted, 1);
+    assert_eq!(
+        site.queue_when("tolls", |queue| queue.books.accepted + queue.refused == 3).await.books.accepted,
+        1
+    );
 }
 
 #[tokio::test]
@@ -51,7 +54,10 @@ async fn subscribers_that_acknowledge_nothing_leave_others_the_ram_for_large_mes
     let site = start("").await;
     let mut idlers = Vec::new();
     for number in 0..20 {
-        idlers.push(Device::connect(&site, Connect { receive_maximum: Some(1), ..hello(&format!("idler-{number}")) }).await);
+        idlers.push(
+            Device::connect(&site, Connect { receive_maximum: Some(1), ..hello(&format!("idler-{number}")) })
+                .await,
+        );
         idlers[number].subscribe("maps", AtLeastOnce).await;
     }
     let mut keen = subscriber(&site, "keen", "maps", AtLeastOnce).await;

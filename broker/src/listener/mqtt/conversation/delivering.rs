@@ -33,7 +33,8 @@ impl Conversation<'_> {
             let (ticket, id, is_received) =
                 (waiting.ticket, packet_id(&waiting.delivery), waiting.delivery.is_received);
             let composed = (!is_received).then(|| self.compose(waiting, now));
-            let must_wait = self.deliveries.flights.len() >= self.guest.window.into() || !self.deliveries.claim(id);
+            let must_wait =
+                self.deliveries.flights.len() >= self.guest.window.into() || !self.deliveries.claim(id);
             match composed {
                 None | Some(Ok(Publish { qos: Qos::AtLeastOnce | Qos::ExactlyOnce, .. })) if must_wait => {
                     return;

@@ -4,8 +4,8 @@ use mq_mqtt::{
     ByteString, Qos, Reason, RetainHandling, ServerPacket, SubAck, Subscribe, SubscriptionOptions,
     Unsubscribe,
 };
-use mq_protocol::{ErrorCode, Fault};
 use mq_protocol::frame::{self, Close, Handle, Manner, OpenConsumer, OpenSession, Terms};
+use mq_protocol::{ErrorCode, Fault};
 use mq_routing::Filter;
 
 use super::subscriptions::Own;

@@ -1,4 +1,4 @@
-//! One broker of the chain: its configuration, its disk, and its lives.
+//! A broker that crashes and starts again by itself, for simulations with more than a broker in them.
 
 use std::sync::Arc;
 
@@ -7,16 +7,18 @@ use mq_log::disk::{Directory, SimulatedDisk};
 use mq_protocol::frame::BrokerFrame;
 use mq_protocol::status::{ManagerStatus, QueueStatus};
 
-use super::model::{MAX_PAYLOAD, Model};
-use super::{CENTRE, NAMES, STATION};
-use crate::Config;
+use super::node::{Node, Sabotage};
 use crate::config::ManagerSettings;
 use crate::manager::Manager;
-use crate::manager::io::{ConnectionId, DiskFault};
-use crate::simulation::node::{Node, Sabotage};
-use crate::simulation::scenario::pick;
+use crate::manager::io::{ConnectionId, DiskFault, Stride};
 use crate::storage::recover;
 use crate::time::{Time, WallTime};
+
+/// How a life has ended.
+pub(super) struct End {
+    pub(super) is_crash: bool,
+    pub(super) is_store_lost: bool,
+}
 
 pub(super) struct Site {
     pub(super) settings: Arc<ManagerSettings>,
@@ -32,12 +34,12 @@ pub(super) struct Site {
 }
 
 impl Site {
-    pub(super) fn new(place: usize, sabotage: Option<Sabotage>, random: &mut Rng) -> Self {
+    pub(super) fn new(settings: ManagerSettings, sabotage: Option<Sabotage>, random: &mut Rng) -> Self {
         let disk = SimulatedDisk::new(random.u64(..));
         if let Some(Sabotage::Disk(lie)) = sabotage {
             disk.lie(lie);
         }
-        let (settings, copy) = (settings(place, random), SimulatedDisk::new(0));
+        let (settings, copy) = (Arc::new(settings), SimulatedDisk::new(0));
         Self {
             settings,
             disk,
@@ -112,6 +114,10 @@ impl Site {
             .map_or_else(Vec::new, Node::advance)
     }
 
+    pub(super) fn take_stride(&mut self) -> Option<Stride> {
+        self.node.as_mut()?.stride.take()
+    }
+
     /// It will crash within a few changes to its disk.
     pub(super) fn doom(&mut self, random: &mut Rng) {
         if self.node.is_some() {
@@ -143,11 +149,8 @@ impl Site {
         self.node.as_ref().is_some_and(|node| self.disk.is_halted() || node.manager.stopped().is_some())
     }
 
-    pub(super) fn end(&mut self, may_lose_store: bool, model: &mut Model, random: &mut Rng) {
-        if self.disk.is_halted() {
-            model.tally.note("crashes");
-            model.tally.note("crashes among channels");
-        }
+    pub(super) fn end(&mut self, may_lose_store: bool, random: &mut Rng) -> End {
+        let mut end = End { is_crash: self.disk.is_halted(), is_store_lost: false };
         self.disk.halt_after(0);
         self.node = None;
         if random.u8(..4) > 0 {
@@ -160,10 +163,11 @@ impl Site {
             2 if may_lose_store => {
                 tracing::debug!(site = self.settings.name, "restored");
                 self.disk = duplicate(&self.copy, random);
-                model.store_lost();
+                end.is_store_lost = true;
             }
             _ => {}
         }
+        end
     }
 }
 
@@ -176,37 +180,4 @@ fn duplicate(disk: &SimulatedDisk, random: &mut Rng) -> SimulatedDisk {
     }
     copy.sync().unwrap();
     copy
-}
-
-fn settings(place: usize, random: &mut Rng) -> Arc<ManagerSettings> {
-    let name = NAMES[place];
-    let mut text = String::new();
-    for queue in ["tolls", "orders"] {
-        text += &format!(
-            "[managers.{name}.queues.{queue}]\nmax_messages = {}\nram_messages = {}\nin_flight = {}\ncatch_up_rate = {}
-             when_full = 'refuse'\nmax_attempts = 'unlimited'\nbackoff = {{ first = '0ms', max = '0ms' }}\n",
-            pick(random, [30, 100_000, 100_000]),
-            pick(random, [0, 20, 1000]),
-            pick(random, [8, 100, 4096]),
-            pick(random, ["'unlimited'", "'unlimited'", "300"]),
-        );
-    }
-    let up = (place != CENTRE).then_some(("up", "tolls", "mq://next/tolls"));
-    for (channel, from, to) in
-        up.into_iter().chain((place == STATION).then_some(("down", "mq://next/orders", "orders")))
-    {
-        text += &format!(
-            "[managers.{name}.channels.{channel}]\nfrom = '{from}'\nto = '{to}'\nstall_after = '2s'\ncompress = {}\n{}\n",
-            random.bool(),
-            pick(random, ["", "", "max_rate = 400", "bandwidth = '100KiB/s'"]),
-        );
-    }
-    let mut settings = Config::from_toml(&text).unwrap().managers.remove(0);
-    settings.memory = pick(random, [256 << 10, 1 << 20, 16 << 20]);
-    settings.sessions.memory = 32 << 10;
-    settings.segment_bytes = pick(random, [32 << 10, 64 << 10]);
-    if place == CENTRE {
-        settings.max_message_bytes = MAX_PAYLOAD;
-    }
-    Arc::new(settings)
 }

@@ -1,4 +1,4 @@
-//! The connections to the chain's brokers, which delay frames, fall silent and break.
+//! The connections to sites, which delay frames, fall silent and break.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -6,11 +6,10 @@ use std::time::Duration;
 use fastrand::Rng;
 use mq_protocol::frame::{BrokerFrame, ClientFrame};
 
-use super::model::Model;
+use super::scenario::pick;
 use super::site::Site;
 use crate::compression::unpack;
 use crate::manager::io::{ConnectionId, Input, Peer, delivery_cost};
-use crate::simulation::scenario::pick;
 use crate::time::Time;
 
 #[derive(Debug, Default)]
@@ -85,15 +84,15 @@ impl Wires {
     }
 
     /// Gives a broker some of a wire's frames, or does that wire harm.
-    pub(super) fn carry(&mut self, sites: &mut [Site], model: &mut Model, random: &mut Rng) {
+    pub(super) fn carry(&mut self, sites: &mut [Site], now: Time, random: &mut Rng) {
         let is_busy =
-            |wire: &Wire| wire.silent_until <= model.now && (wire.is_abandoned || !wire.to_broker.is_empty());
+            |wire: &Wire| wire.silent_until <= now && (wire.is_abandoned || !wire.to_broker.is_empty());
         let busy: Vec<_> = self.wires.iter_mut().filter(|(_, wire)| is_busy(wire)).collect();
         let Some((&id, wire)) = random.choice(busy) else { return };
         if sites[wire.site].is_down() {
             self.wires.remove(&id);
         } else if !self.is_calm && random.u32(..self.odds) == 0 {
-            wire.silent_until = model.now + Duration::from_millis(pick(random, [0, 20, 3000]));
+            wire.silent_until = now + Duration::from_millis(pick(random, [0, 20, 3000]));
             if random.bool() {
                 wire.to_broker.truncate(random.usize(..=wire.to_broker.len()));
                 wire.is_abandoned = true;
