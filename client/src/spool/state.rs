@@ -16,6 +16,8 @@ use super::{Drops, LinkState, SpoolStatus, WhenFull};
 
 const MAX_ALARMS: usize = 8;
 const MAX_TEXT_BYTES: usize = 512;
+const JAM_REASON: &str = "there is no room to set aside a message that the broker will not take; move \
+                          diverted-*.jsonl out of the spool's directory, or make room on its disk";
 
 /// A spool at one moment.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -39,6 +41,8 @@ pub(super) struct State {
     pub(super) terms: Terms,
     pub(super) link: LinkState,
     pub(super) reason: Option<String>,
+    /// Whether a refused message waits for room to be set aside. That hides the state of the link.
+    pub(super) is_jammed: bool,
     pub(super) alarms: Vec<String>,
     /// The messages that have a number and no answer, from [`Cursor::confirmed`] on.
     pub(super) stamped: VecDeque<Stamped>,
@@ -54,6 +58,14 @@ impl State {
         (self.link, self.reason) = (link, reason.map(one_line));
     }
 
+    /// How forwarding is going, and why.
+    pub(super) fn shown_link(&self) -> (LinkState, Option<String>) {
+        match self.is_jammed {
+            true => (LinkState::Blocked, Some(JAM_REASON.into())),
+            false => (self.link, self.reason.clone()),
+        }
+    }
+
     pub(super) fn raise_alarm(&mut self, text: &str) {
         let text = one_line(text);
         if !self.alarms.contains(&text) {
@@ -64,6 +76,7 @@ impl State {
     }
 
     pub(super) fn status(&self) -> SpoolStatus {
+        let (link, reason) = self.shown_link();
         SpoolStatus {
             queue: self.queue.clone(),
             origin: self.origin.clone(),
@@ -75,8 +88,8 @@ impl State {
             max_messages: self.terms.max_messages,
             max_bytes: self.terms.max_bytes,
             when_full: self.terms.when_full,
-            link: self.link,
-            reason: self.reason.clone(),
+            link,
+            reason,
             alarms: self.alarms.clone(),
         }
     }
@@ -132,8 +145,8 @@ impl Cursor {
         self.ticket.map(|(store, time)| Ticket::new(store, time))
     }
 
-    pub(super) fn set_ticket(&mut self, ticket: Option<Ticket>) {
-        self.ticket = ticket.map(|ticket| (ticket.store, ticket.time));
+    pub(super) fn set_ticket(&mut self, ticket: Ticket) {
+        self.ticket = Some((ticket.store, ticket.time));
     }
 }
 

@@ -53,7 +53,8 @@ pub struct Drops {
     pub expired: u64,
     /// The disk did not give them back.
     pub damaged: u64,
-    /// The broker would not take them, and there was no room to set them aside.
+    /// The broker would not take them, and there was no room to set them aside. Never under
+    /// [`WhenFull::Wait`] or [`WhenFull::Refuse`].
     pub undeliverable: u64,
 }
 
@@ -83,6 +84,10 @@ pub enum WhenFull {
 }
 
 impl WhenFull {
+    pub(super) fn is_lossless(self) -> bool {
+        matches!(self, Self::Wait | Self::Refuse)
+    }
+
     pub(super) const ALL: [Self; 5] =
         [Self::Wait, Self::Refuse, Self::DropOldest, Self::Random, Self::LowestPriority];
 }
@@ -119,7 +124,7 @@ pub enum LinkState {
     Refused,
     /// Its stream is open.
     Up,
-    /// The destination is full.
+    /// The destination is full, or there is no room to set aside a message that the broker refuses.
     Blocked,
     /// A broker kept the connection alive and confirmed nothing, and none has confirmed anything since.
     Stalled,

@@ -209,3 +209,26 @@ fn a_blocking_spool_needs_no_runtime_and_no_broker() {
     spool.close().unwrap();
     assert_eq!(spooled.answer().unwrap(), Receipt::Spooled);
 }
+
+#[tokio::test]
+async fn a_lossless_spool_keeps_a_refused_message_until_there_is_room_to_set_it_aside() {
+    for policy in [WhenFull::Wait, WhenFull::Refuse] {
+        let (folder, listener) = (tempfile::tempdir().unwrap(), Listener::new());
+        leave(settings(folder.path()).when_full(policy), ["poison", "good"]).await;
+        let hoard = folder.path().join("diverted-old.jsonl");
+        fs::File::create(&hoard).unwrap().set_len(64 << 20).unwrap();
+        let spool = settings(folder.path()).open("q", listener.address()).await.unwrap();
+        let mut peer = listener.accept().await;
+        let handle = peer.open_stream(Continuity::New).await.handle;
+        assert_eq!(payloads(&next_publish(&mut peer).await), ["poison", "good"]);
+        peer.answer(handle, 0, &[Outcome::Refused(ErrorCode::TooLarge), STORED]).await;
+        let status = status_when(&spool, |status| status.link == LinkState::Blocked).await;
+        assert!(status.reason.unwrap().contains("move diverted-*.jsonl"));
+        assert_eq!((status.accounts.held, status.accounts.dropped), (2, 0));
+
+        fs::remove_file(hoard).unwrap();
+        soon(spool.drained()).await.unwrap();
+        let SpoolStatus { accounts, link, .. } = spool.status();
+        assert_eq!((accounts.diverted, accounts.forwarded, link), (1, 1, LinkState::Up));
+    }
+}

@@ -1,6 +1,11 @@
-//! `mq put --spool` and `mq spool`, with no broker.
+//! `mq put --spool` and `mq spool`.
 
-use crate::mock::Vacancy;
+use std::fs::File;
+
+use mq_protocol::frame::{ClientFrame, Closed, Continuity, StreamOpened, Ticket};
+use mq_protocol::{ErrorCode, Outcome};
+
+use crate::mock::{Listener, Vacancy};
 use crate::run::mq;
 
 #[tokio::test]
@@ -31,4 +36,34 @@ async fn a_full_spool_names_the_lines_that_it_did_not_take() {
     let put = format!("put q --spool {} --max-messages 2 --wait-timeout 10ms", folder.path().display());
     let texts = ["accepted: lines 1-2", "line 3: queue-full: the spool for q is full at 2 messages"];
     mq(&vacancy.address(), &put, "a\nb\nc\n").await.with(1, &texts);
+}
+
+/// Serves one connection, and refuses every message for good.
+async fn refuse_all(listener: &Listener) {
+    let mut peer = listener.accept().await;
+    while let Some(frame) = peer.next().await {
+        match frame {
+            ClientFrame::OpenStream(open) => {
+                peer.send(StreamOpened::new(open.handle, Ticket::new(1, 1), Continuity::New)).await;
+            }
+            ClientFrame::Publish(publish) => {
+                let outcomes = vec![Outcome::Refused(ErrorCode::TooLarge); publish.messages.len()];
+                peer.answer(publish.handle, publish.first, &outcomes).await;
+            }
+            ClientFrame::Close(close) => return peer.send(Closed::new(close.handle, None)).await,
+            _ => {}
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_drain_that_drops_an_undeliverable_message_exits_1() {
+    let (folder, vacancy) = (tempfile::tempdir().unwrap(), Vacancy::new());
+    let (directory, server) = (folder.path().display(), vacancy.address());
+    mq(&server, &format!("put q --spool {directory} --when-full drop-oldest"), "a\n").await.with(0, &[]);
+    File::create(folder.path().join("diverted-old.jsonl")).unwrap().set_len(64 << 20).unwrap();
+    let (listener, drain) = (vacancy.listen(), format!("spool {directory} --drain"));
+    tokio::join!(mq(&server, &drain, ""), refuse_all(&listener)).0.with(1, &["dropped 1 message(s)"]);
+    // The next run has dropped nothing.
+    mq(&server, &drain, "").await.with(0, &[]);
 }

@@ -24,6 +24,11 @@ pub(crate) enum Failure {
     Gaps(u64),
     #[error("the spool still holds {0} message(s); do not send them again, but run `mq spool DIR --drain`")]
     Undrained(u64),
+    #[error(
+        "the spool dropped {0} message(s) that the broker will not take, for want of room to set them aside; \
+         move diverted-*.jsonl out of its directory, or make room on its disk"
+    )]
+    Undeliverable(u64),
     #[error("{0}")]
     Bench(String),
     #[error("cannot read standard input: {0}; give it a file or a pipe")]
@@ -50,7 +55,7 @@ impl Failure {
             Self::Client(Error::Spool(error)) => {
                 !matches!(**error, SpoolError::InUse(_) | SpoolError::Damaged(_) | SpoolError::Disk(_))
             }
-            Self::Undrained(_) => false,
+            Self::Undrained(_) | Self::Undeliverable(_) => false,
             Self::Client(error) | Self::Unaccepted { error, .. } => {
                 use ErrorCode::{BadMessage, BadName, BadSelector, BadTopic, TooLarge};
                 matches!(error.code(), Some(TooLarge | BadMessage | BadName | BadTopic | BadSelector))

@@ -73,8 +73,7 @@ impl Engine {
     }
 
     fn obstacle(&self, offer: &Offer) -> Option<Obstacle> {
-        let is_lossless = matches!(self.state.terms.when_full, WhenFull::Wait | WhenFull::Refuse);
-        if is_lossless && self.is_over_limit(1, offer.payload_bytes as u64) {
+        if self.state.terms.when_full.is_lossless() && self.is_over_limit(1, offer.payload_bytes as u64) {
             return Some(Obstacle::Limit);
         }
         let has_spare = self.appender.end().segment() < self.space.last_segment();

@@ -3,7 +3,7 @@
 //! # Invariants
 //!
 //! 1. Neither a publisher nor the broker is told anything that is not in a synced checkpoint.
-//! 2. A checkpoint has every answer that has come, so that it never holds a ticket without its consequences.
+//! 2. A checkpoint never holds a ticket without the answers that came with it.
 //! 3. A stamped message leaves only by the broker's answer.
 //! 4. Space is given back only when a synced checkpoint says that its messages are gone.
 
@@ -79,6 +79,8 @@ pub(super) struct Engine {
     backlog: Backlog,
     space: Space,
     uplink: Uplink,
+    /// When to try again to set aside what there was no room for.
+    divert_at: Duration,
     notices: VecDeque<Notice>,
     /// How many of them are true on disk.
     due_notices: usize,
@@ -100,6 +102,7 @@ impl Engine {
             disk: Disk::Idle,
             epoch: random.u64(1..),
             uplink: Uplink::new(random.u64(..)),
+            divert_at: Duration::ZERO,
             random,
             offers: VecDeque::new(),
             last_admission: Duration::ZERO,
@@ -114,7 +117,7 @@ impl Engine {
     pub(super) fn status(&self) -> SpoolStatus {
         let (link, reason) = match &self.life {
             Life::Ended(failure) => (LinkState::Closed, failure.as_ref().map(Error::to_string)),
-            _ => (self.state.link, self.state.reason.clone()),
+            _ => self.state.shown_link(),
         };
         SpoolStatus { link, reason, ..self.synced.state.status() }
     }
@@ -162,7 +165,7 @@ impl Engine {
     }
 
     fn next_work(&mut self, now: Duration) -> Option<Work> {
-        if let Some(work) = self.poll_tidy(now).or_else(|| self.poll_divert()) {
+        if let Some(work) = self.poll_tidy(now).or_else(|| self.poll_divert(now)) {
             return Some(work);
         }
         self.settle(Vec::new());
@@ -221,7 +224,7 @@ impl Engine {
             // The stream that asked for them may have given way to another.
             Done::Loaded { first, .. } if self.uplink.wanted(&self.synced.state) != Some(first) => {}
             Done::Loaded { envelopes, .. } => self.uplink.push(envelopes, now),
-            Done::Diverted(disposals) => self.settle(disposals),
+            Done::Diverted(disposals) => self.handle_diverted(disposals, now),
             Done::Tidied(tidied) => self.space.handle_tidied(&tidied, now),
             Done::Failed(error) => self.fail(error.into()),
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use mq_protocol::{ErrorCode, Fault, Receipt};
 
-use super::Engine;
+use super::{Engine, RETRY_PAUSE};
 use crate::spool::state::{Extent, Terms};
 use crate::spool::work::{Disposal, Notice, Work};
 
@@ -18,7 +18,7 @@ impl Engine {
         if self.state.stamped.is_empty() {
             self.state.cursor.epoch = self.epoch;
         }
-        if !self.uplink.is_open_in(self.epoch) {
+        if self.state.is_jammed || !self.uplink.is_open_in(self.epoch) {
             return;
         }
         // Half of the spool at most, so that the policy has something to choose from if the link stalls.
@@ -53,11 +53,26 @@ impl Engine {
     }
 
     /// Asks for the refused messages to be set aside, which must come before their answers are settled.
-    pub(super) fn poll_divert(&self) -> Option<Work> {
+    pub(super) fn poll_divert(&self, now: Duration) -> Option<Work> {
+        if now < self.divert_at {
+            return None;
+        }
         let answered = self.state.stamped.iter().zip(&self.uplink.answers);
         let refused: Vec<_> =
             answered.filter_map(|(stamped, answer)| Some((*stamped, answer.clone().err()?))).collect();
         (!refused.is_empty()).then_some(Work::Divert(refused))
+    }
+
+    /// Under a lossless policy, a message that found no room stays in flight, and so do those behind it.
+    pub(super) fn handle_diverted(&mut self, mut disposals: Vec<Disposal>, now: Duration) {
+        let unplaced = disposals.iter().position(|disposal| *disposal == Disposal::NoRoom);
+        let kept = unplaced.filter(|_| self.state.terms.when_full.is_lossless());
+        self.state.is_jammed = kept.is_some();
+        if let Some(first) = kept {
+            disposals.truncate(first);
+            self.divert_at = now + RETRY_PAUSE;
+        }
+        self.settle(disposals);
     }
 
     /// Enters answers in the books, up to the first refusal that has no disposal.
@@ -70,8 +85,12 @@ impl Engine {
             });
             let stamped = self.state.stamped.pop_front().expect("only stamped messages are answered");
             self.state.cursor.confirmed += 1;
+            if answer == Ok(Receipt::Stored) {
+                self.state.cursor.stored = self.state.cursor.confirmed;
+            }
             self.dismiss(stamped.extent, answer);
         }
+        self.uplink.enter_ticket(&mut self.state);
     }
 
     /// Gives what to tell the message's publisher.

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use mq_protocol::frame::{
-    BrokerFrame, ClientFrame, Continuity, Envelope, Handle, Receipts, Statement, StreamOpened,
+    BrokerFrame, ClientFrame, Continuity, Envelope, Handle, Receipts, Statement, StreamOpened, Ticket,
 };
 use mq_protocol::status::Accounts;
 use mq_protocol::{ErrorCode, Fault, Outbox, OutboxError, Outcome, Receipt};
@@ -25,6 +25,8 @@ pub(super) struct Uplink {
     stream: Option<Stream>,
     /// Those of the oldest stamped messages, which are still to be entered in the books.
     pub(super) answers: VecDeque<Result<Receipt, Fault>>,
+    /// That of the last opening, until the answers that came with it are in the books.
+    ticket: Option<Ticket>,
     reopen_at: Duration,
     backoff: Backoff,
 }
@@ -49,7 +51,7 @@ enum Phase {
 impl Uplink {
     pub(super) fn new(seed: u64) -> Self {
         let backoff = Backoff::new(FIRST_REOPEN_PAUSE, LONGEST_REOPEN_PAUSE, seed);
-        Self { stream: None, answers: VecDeque::new(), reopen_at: Duration::ZERO, backoff }
+        Self { stream: None, answers: VecDeque::new(), ticket: None, reopen_at: Duration::ZERO, backoff }
     }
 
     pub(super) fn is_shut(&self) -> bool {
@@ -125,6 +127,8 @@ impl Uplink {
         match (stream.phase, frame) {
             (Phase::Opening, BrokerFrame::StreamOpened(opened)) => {
                 self.answers.extend(stream.handle_opened(&opened, link, state));
+                self.ticket = stream.outbox.ticket();
+                self.enter_ticket(state);
             }
             (Phase::Open, BrokerFrame::Receipts(receipts)) => {
                 stream.handle_receipts(&receipts, state, &mut self.answers)?;
@@ -144,6 +148,13 @@ impl Uplink {
             _ => return Err(out_of_place()),
         }
         Ok(())
+    }
+
+    /// With the new ticket and without its answers, a restart would resend to a position that has lapsed.
+    pub(super) fn enter_ticket(&mut self, state: &mut State) {
+        if let Some(ticket) = self.ticket.take_if(|_| self.answers.is_empty()) {
+            state.cursor.set_ticket(ticket);
+        }
     }
 
     pub(super) fn handle_disconnect(&mut self, state: &mut State) {
@@ -203,8 +214,6 @@ impl Stream {
         }
         self.phase = Phase::Open;
         self.outbox.opened(opened, link.max_frame_bytes, |(), _| {});
-        state.cursor.set_ticket(self.outbox.ticket());
-        state.cursor.stored = self.outbox.progress().stored;
         // Only a confirmation ends a stall.
         if state.link != LinkState::Stalled || state.stamped.is_empty() {
             state.set_link(LinkState::Up, None);
@@ -226,7 +235,6 @@ impl Stream {
             return Err(Break::Told(Fault::new(ErrorCode::StorageFailed, receipts.detail.clone())));
         }
         self.outbox.receipts(receipts, |(), answer| answers.push_back(answer)).map_err(violation)?;
-        state.cursor.stored = self.outbox.progress().stored;
         match (receipts.runs.is_empty(), receipts.detail.as_str()) {
             (true, "") => {}
             (true, what_is_full) => state.set_link(LinkState::Blocked, Some(what_is_full)),

@@ -14,7 +14,7 @@ use super::receiver::Receiver;
 use crate::spool::engine::{Engine, Offer, Tuning};
 use crate::spool::store::{Request, Store};
 use crate::spool::work::{Done, Work};
-use crate::spool::{SpoolError, SpoolStatus, WhenFull};
+use crate::spool::{LinkState, SpoolError, SpoolStatus, WhenFull};
 use crate::state::Link;
 
 const LIVES: u32 = 10;
@@ -119,6 +119,7 @@ impl World {
             (drops.priority, *when_full == WhenFull::LowestPriority),
             (drops.expired, self.has_expiry),
             (drops.damaged, self.has_damage),
+            (drops.undeliverable, !when_full.is_lossless()),
         ];
         assert!(reasons.iter().all(|(count, is_given)| *count == 0 || *is_given), "{drops:?}");
     }
@@ -199,9 +200,12 @@ impl World {
         let mut life = self.open().unwrap();
         self.disk.set_capacity(self.random.bool().then(|| self.disk.used()));
         self.connect(&mut life);
-        self.step_until(&mut life, Engine::is_drained);
+        let is_blocked = |engine: &Engine| engine.status().link == LinkState::Blocked;
+        self.step_until(&mut life, |engine| engine.is_drained() || is_blocked(engine));
+        self.count("waits for room to divert", is_blocked(&life.engine));
 
         self.disk.set_capacity(None);
+        self.step_until(&mut life, Engine::is_drained);
         let spooled = self.model.spooled();
         life.now += Duration::from_secs(1);
         self.offer(&mut life);

@@ -113,6 +113,7 @@ pub(in crate::spool) fn rehearse(directory: Arc<dyn Directory>) -> Result<Checkp
     let mut checkpoint = peek(&*directory)?;
     replay(mq_log::disk::overlay(directory), &mut checkpoint, 0)?;
     checkpoint.state.set_link(LinkState::Closed, None);
+    checkpoint.state.is_jammed = false;
     Ok(checkpoint)
 }
 
@@ -121,6 +122,7 @@ fn resume(saved: &Saved, wall: Duration) -> Checkpoint {
     let downtime = wall.checked_sub(saved.wall).filter(|_| saved.wall >= EARLIEST_WALL);
     checkpoint.clock += downtime.filter(|time| *time <= LONGEST_DOWNTIME).unwrap_or_default();
     checkpoint.state.alarms.clear();
+    checkpoint.state.is_jammed = false;
     checkpoint
 }
 

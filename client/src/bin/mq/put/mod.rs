@@ -65,9 +65,10 @@ async fn put_spooled(
     let window = job.flags.window as usize;
     let settings = spooling.settings.clone().connection(server.builder("put").window(window));
     let spool = server.spool(settings, &job.address).await?;
+    let opened = spool.status();
     let outcome =
         put_each(async |message| spool.send(message).await, Input::start(job)?, window, report).await;
-    let (status, forwarded) = spooling.forwarding.finish(&spool, server).await;
+    let (status, forwarded) = spooling.forwarding.finish(&spool, &opened, server).await;
     report.record_spool(status);
     outcome.and(forwarded)
 }

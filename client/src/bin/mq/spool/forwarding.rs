@@ -26,7 +26,14 @@ pub(crate) struct Forwarding {
 
 impl Forwarding {
     /// Forwards for as long as the flags say, and closes the spool. The status has the link as it was before that.
-    pub(crate) async fn finish(&self, spool: &Spool, server: &Server) -> (SpoolStatus, Result<(), Failure>) {
+    ///
+    /// `opened` is the status with which this run began.
+    pub(crate) async fn finish(
+        &self,
+        spool: &Spool,
+        opened: &SpoolStatus,
+        server: &Server,
+    ) -> (SpoolStatus, Result<(), Failure>) {
         let giving_up = async {
             match (self.drain, self.drain_timeout) {
                 (false, _) => standstill(spool, server.patience()).await,
@@ -43,8 +50,10 @@ impl Forwarding {
         let mut status = spool.status();
         (status.link, status.reason) = (last_seen.link, last_seen.reason);
         status.alarms.iter().for_each(|alarm| note(format_args!("warning: {alarm}")));
+        let dropped = status.drops.undeliverable - opened.drops.undeliverable;
         let outcome = match (closed, status.accounts.held) {
             (Ok(()), held @ 1..) if self.drain => Err(Failure::Undrained(held)),
+            (Ok(()), _) if self.drain && dropped > 0 => Err(Failure::Undeliverable(dropped)),
             (closed, _) => closed.map_err(Failure::from),
         };
         (status, outcome)

@@ -33,6 +33,6 @@ pub(crate) async fn run(flags: &Flags, server: &Server, format: Format) -> Resul
     }
     let settings = Spool::builder(&flags.directory).connection(server.builder("spool"));
     let spool = server.spool(settings, &status.queue).await?;
-    let (status, outcome) = flags.forwarding.finish(&spool, server).await;
+    let (status, outcome) = flags.forwarding.finish(&spool, &spool.status(), server).await;
     format.print(&Report(status)).and(outcome)
 }
