@@ -87,7 +87,7 @@ impl SpoolBuilder {
     }
 
     /// How long a broker may leave messages unanswered, without saying why, before the spool connects again or
-    /// fails over. It must be longer than the largest message takes to send. The default is 30 s.
+    /// fails over. A message gets a second more for each KiB beyond 64. The default is 30 s.
     pub fn stall_after(mut self, silence: Duration) -> Self {
         self.tuning.stall_after = silence;
         self

@@ -232,3 +232,20 @@ async fn a_lossless_spool_keeps_a_refused_message_until_there_is_room_to_set_it_
         assert_eq!((accounts.diverted, accounts.forwarded, link), (1, 1, LinkState::Up));
     }
 }
+
+#[tokio::test]
+async fn a_large_message_gets_longer_to_cross() {
+    let (folder, listener) = (tempfile::tempdir().unwrap(), Listener::new());
+    let settings = settings(folder.path()).segment_bytes(1 << 20).stall_after(ms(500));
+    let spool = settings.open("q", listener.address()).await.unwrap();
+    let (large, mut peer) = (spool.publish(vec![0; 200 << 10]).await.unwrap(), listener.accept().await);
+    let handle = peer.open_stream(Continuity::New).await.handle;
+    next_publish(&mut peer).await;
+    spool.publish("small").await.unwrap();
+    next_publish(&mut peer).await;
+    tokio::time::sleep(ms(1200)).await;
+    assert_eq!(spool.status().link, LinkState::Up);
+    peer.answer(handle, 0, &[STORED]).await;
+    assert_eq!(soon(large.answer()).await.unwrap(), Receipt::Stored);
+    status_when(&spool, |status| status.link == LinkState::Stalled).await;
+}

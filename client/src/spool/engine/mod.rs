@@ -275,11 +275,9 @@ impl Engine {
 
     /// How long the broker has answered nothing, if it is time to give up the connection.
     pub(super) fn poll_stall(&mut self, now: Duration) -> Option<Duration> {
-        let patience = self.tuning.stall_after;
-        self.uplink.poll_stall(patience, now).then(|| {
+        self.uplink.poll_stall(self.tuning.stall_after, &self.state, now).inspect(|&patience| {
             let reason = format!("the broker answered nothing for {}", format_duration(patience));
             self.state.set_link(LinkState::Stalled, Some(&reason));
-            patience
         })
     }
 }

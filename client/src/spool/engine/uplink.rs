@@ -163,15 +163,23 @@ impl Uplink {
         }
     }
 
-    /// Whether the broker has owed an answer for so long in silence. It is then given that long again.
-    pub(super) fn poll_stall(&mut self, patience: Duration, now: Duration) -> bool {
-        let Some(stream) = &mut self.stream else { return false };
+    /// How long the broker has owed an answer in silence, if that is too long. It is then given that long again.
+    pub(super) fn poll_stall(
+        &mut self,
+        stall_after: Duration,
+        state: &State,
+        now: Duration,
+    ) -> Option<Duration> {
+        let stream = self.stream.as_mut()?;
+        let oldest = state.stamped.get(self.answers.len()).filter(|_| stream.phase == Phase::Open);
+        let allowance = crossing_allowance(oldest.map_or(0, |stamped| stamped.extent.record_bytes));
+        let patience = stall_after.saturating_add(allowance);
         let is_owed = stream.phase != Phase::Open || !stream.outbox.is_empty();
         let is_stalled = is_owed && now.saturating_sub(stream.heard) >= patience;
         if is_stalled {
             stream.heard = now;
         }
-        is_stalled
+        is_stalled.then_some(patience)
     }
 }
 
@@ -242,6 +250,11 @@ impl Stream {
         }
         Ok(())
     }
+}
+
+/// A second for each KiB beyond a usual frame, as a slow line takes. A larger message has a frame to itself.
+fn crossing_allowance(bytes: u32) -> Duration {
+    Duration::from_secs((bytes.saturating_sub(64 << 10) >> 10).into())
 }
 
 fn violation(error: OutboxError) -> Break {
