@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use mq_client::spool::{LinkState, SpoolBuilder, SpoolError, SpoolStatus, WhenFull};
-use mq_client::{Error, ErrorCode, Fault, Message, Receipt, Spool, blocking};
+use mq_client::{Error, ErrorCode, Fault, Message, Priority, Receipt, Spool, blocking};
 use mq_protocol::frame::{ClientFrame, Closed, Continuity, Publish, Receipts};
 use mq_protocol::{Outcome, json};
 
@@ -248,4 +248,38 @@ async fn a_large_message_gets_longer_to_cross() {
     peer.answer(handle, 0, &[STORED]).await;
     assert_eq!(soon(large.answer()).await.unwrap(), Receipt::Stored);
     status_when(&spool, |status| status.link == LinkState::Stalled).await;
+}
+
+#[tokio::test]
+async fn a_message_that_cannot_fit_beside_those_in_flight_is_shed_alone() {
+    for policy in [WhenFull::DropOldest, WhenFull::LowestPriority, WhenFull::Random] {
+        let (folder, listener) = (tempfile::tempdir().unwrap(), Listener::new());
+        let limited = settings(folder.path()).max_bytes(1000).when_full(policy);
+        let spool = limited.open("q", listener.address()).await.unwrap();
+        spool.publish(vec![0; 500]).await.unwrap();
+        let mut peer = listener.accept().await;
+        peer.open_stream(Continuity::New).await;
+        next_publish(&mut peer).await;
+        for _ in 0..10 {
+            spool.publish(vec![0; 10]).await.unwrap();
+        }
+        assert_eq!(spool.publish(vec![0; 501]).await.unwrap().receipt(), Receipt::Shed);
+        let accounts = spool.status().accounts;
+        assert_eq!((accounts.held, accounts.dropped), (11, 1), "{policy}");
+    }
+}
+
+#[tokio::test]
+async fn a_message_that_cannot_fit_beside_higher_priorities_is_shed_alone() {
+    let (folder, vacancy) = (tempfile::tempdir().unwrap(), Vacancy::new());
+    let limited = settings(folder.path()).max_bytes(1000).when_full(WhenFull::LowestPriority);
+    let spool = limited.open("q", vacancy.address()).await.unwrap();
+    spool.publish(Message::new(vec![0; 500]).with_priority(Priority::HIGHEST)).await.unwrap();
+    spool.publish("small").await.unwrap();
+    assert_eq!(spool.publish(vec![0; 501]).await.unwrap().receipt(), Receipt::Shed);
+    assert_eq!(spool.status().held_bytes, 505);
+    assert_eq!(spool.publish(vec![0; 500]).await.unwrap().receipt(), Receipt::Spooled);
+    spool.close().await.unwrap();
+    let status = Spool::inspect(folder.path()).unwrap();
+    assert_eq!((status.held_bytes, status.drops.priority), (1000, 2));
 }

@@ -31,12 +31,14 @@ const _: () = assert!(size_of::<Held>() == 24);
 #[derive(Default)]
 struct Rank {
     messages: VecDeque<Held>,
+    payload_bytes: u64,
     marks: Marks,
 }
 
 impl Rank {
     fn take(&mut self) -> Option<Extent> {
         let Held { extent, .. } = self.messages.pop_front()?;
+        self.payload_bytes -= u64::from(extent.payload_bytes);
         self.marks.taken = extent.position.into();
         if self.messages.capacity() > IDLE_CAPACITY.max(4 * self.messages.len()) {
             self.messages.shrink_to(IDLE_CAPACITY.max(2 * self.messages.len()));
@@ -58,10 +60,19 @@ impl Backlog {
     pub(in crate::spool) fn push(&mut self, rank: u8, held: Held) -> bool {
         let rank = usize::from(rank);
         self.ranks.resize_with(self.ranks.len().max(rank + 1), Rank::default);
-        let Rank { messages, marks } = &mut self.ranks[rank];
+        let Rank { messages, payload_bytes, marks } = &mut self.ranks[rank];
         let is_held = u64::from(held.extent.position) > marks.taken;
-        messages.extend(is_held.then_some(held));
+        if is_held {
+            messages.push_back(held);
+            *payload_bytes += u64::from(held.extent.payload_bytes);
+        }
         is_held
+    }
+
+    /// The payload of the messages of this rank and those below, if there are any.
+    pub(super) fn bytes_up_to(&self, rank: u8) -> Option<u64> {
+        let filled = self.ranks.iter().take(usize::from(rank) + 1).filter(|rank| !rank.messages.is_empty());
+        filled.map(|rank| rank.payload_bytes).reduce(|sum, bytes| sum + bytes)
     }
 
     pub(super) fn marks(&self) -> Vec<Marks> {

@@ -93,6 +93,11 @@ impl Engine {
             WhenFull::Random => random_rank(&mut self.random),
             _ => offer.priority.level(),
         };
+        if self.would_evict_in_vain(offer, rank) {
+            // It stays out of the log, since the marks can only say that the oldest of a rank have left.
+            self.count_drop();
+            return self.notices.push_back(Notice::Declined(Ok(Receipt::Shed)));
+        }
         let header = Header::new(rank, offer.expiry.map(|expiry| now.saturating_add(expiry)));
         let position = self.appender.append(&[&header.encode(), &offer.encoded]);
         let (record_bytes, payload_bytes) = (offer.record_bytes() as u32, offer.payload_bytes as u32);
@@ -106,6 +111,7 @@ impl Engine {
         while self.is_over_limit(0, 0)
             && let Some(victim) = self.take_victim(position)
         {
+            self.count_drop();
             if victim.position == position {
                 self.release(victim);
                 notice = Notice::Declined(Ok(Receipt::Shed));
@@ -116,17 +122,33 @@ impl Engine {
         self.notices.push_back(notice);
     }
 
-    /// Chooses a message to drop, and counts it.
+    /// Whether the offer would drop every message that it may, and still not fit.
+    ///
+    /// With none to drop it goes the usual way, by which the weights of the survivors learn of it.
+    fn would_evict_in_vain(&self, offer: &Offer, rank: u8) -> bool {
+        let (terms, bytes) = (self.state.terms, offer.payload_bytes as u64);
+        let reach = if terms.when_full == WhenFull::DropOldest { u8::MAX } else { rank };
+        let excess = (self.state.books.held_bytes + bytes).saturating_sub(terms.max_bytes);
+        excess > 0 && self.backlog.bytes_up_to(reach).is_some_and(|evictable| evictable < excess)
+    }
+
     fn take_victim(&mut self, newest: Position) -> Option<Extent> {
+        match self.state.terms.when_full {
+            WhenFull::Wait | WhenFull::Refuse => None,
+            WhenFull::DropOldest => self.backlog.take_oldest(),
+            WhenFull::Random => self.backlog.take_unlucky(newest),
+            WhenFull::LowestPriority => self.backlog.take_lowest(),
+        }
+    }
+
+    fn count_drop(&mut self) {
         let drops = &mut self.state.books.drops;
-        let (victim, count) = match self.state.terms.when_full {
-            WhenFull::Wait | WhenFull::Refuse => return None,
-            WhenFull::DropOldest => (self.backlog.take_oldest()?, &mut drops.oldest),
-            WhenFull::Random => (self.backlog.take_unlucky(newest)?, &mut drops.random),
-            WhenFull::LowestPriority => (self.backlog.take_lowest()?, &mut drops.priority),
-        };
-        *count += 1;
-        Some(victim)
+        match self.state.terms.when_full {
+            WhenFull::Wait | WhenFull::Refuse => unreachable!("a lossless spool admits only what fits"),
+            WhenFull::DropOldest => drops.oldest += 1,
+            WhenFull::Random => drops.random += 1,
+            WhenFull::LowestPriority => drops.priority += 1,
+        }
     }
 
     fn refuse(&mut self, obstacle: Obstacle) {
