@@ -23,6 +23,10 @@ impl Servers {
         list.split(',').map(str::trim).map(check).collect::<Result<_>>().map(Self)
     }
 
+    pub(crate) fn into_addresses(self) -> Vec<String> {
+        self.0
+    }
+
     pub(super) fn present(&self) -> &str {
         &self.0[0]
     }

@@ -14,10 +14,12 @@ use super::{Spool, SpoolError, WhenFull};
 use crate::builder::MAX_NAME_BYTES;
 use crate::client::parse_queue;
 use crate::state::Window;
-use crate::{ClientBuilder, Error, Result, random};
+use crate::{ClientBuilder, DEFAULT_SERVER, Error, Result, random};
 
 /// The most messages in flight.
 const WINDOW: u64 = 4096;
+/// The addresses are kept in the state, whose size is bounded.
+const MAX_SERVERS_BYTES: usize = 1 << 10;
 /// The share of outages that a spool sized for them survives, when messages arrive at random.
 const PERCENTILE: f64 = 0.9999;
 
@@ -111,11 +113,20 @@ impl SpoolBuilder {
     /// be in reach.
     ///
     /// `servers` is `HOST:PORT`, or several to fail over between, with commas between them.
-    pub async fn open(self, queue: &str, servers: impl ToString) -> Result<Spool> {
-        let (servers, request) = (self.connection.check(&servers.to_string())?, self.request_for(queue)?);
+    pub async fn open(mut self, queue: &str, servers: impl ToString) -> Result<Spool> {
+        self.request.servers = Some(self.connection.check(&servers.to_string())?.into_addresses());
+        self.reopen(queue).await
+    }
+
+    /// As [`open`](Self::open), with the addresses that the spool last had. A new one takes [`DEFAULT_SERVER`].
+    pub async fn reopen(self, queue: &str) -> Result<Spool> {
+        // Bad settings must leave no directory behind.
+        self.connection.check(DEFAULT_SERVER)?;
+        let request = self.request_for(queue)?;
         let Self { directory, tuning, connection, .. } = self;
         let opening = tokio::task::spawn_blocking(move || open_files(&directory, &request));
         let (store, lock, recovered) = opening.await.map_err(|_| Error::Closed)??;
+        let servers = connection.check(&recovered.checkpoint.state.servers.join(","))?;
         let clock = recovered.checkpoint.clock;
         let engine = Engine::new(recovered, tuning, random::unique_u64());
 
@@ -137,9 +148,11 @@ impl SpoolBuilder {
         }
         let is_name = |name: &String| (1..=MAX_NAME_BYTES).contains(&name.len());
         let is_segment_size = |bytes| (4 << 10..=1 << 30).contains(&bytes);
+        let servers_bytes: usize = request.servers.iter().flatten().map(String::len).sum();
         let rules = [
             (!self.directory.as_os_str().is_empty(), "directory: give a path"),
             (request.origin.as_ref().is_none_or(is_name), "origin: use 1 to 128 bytes"),
+            (servers_bytes <= MAX_SERVERS_BYTES, "addresses: use 1 KiB or less in all"),
             (request.max_messages != Some(0), "max_messages: use 1 or more"),
             (request.max_bytes != Some(0), "max_bytes: use 1 byte or more"),
             (request.segment_bytes.is_none_or(is_segment_size), "segment size: use 4 KiB to 1 GiB"),

@@ -38,6 +38,7 @@ pub(super) struct State {
     pub(super) forwarder: u64,
     pub(super) queue: String,
     pub(super) origin: String,
+    pub(super) servers: Vec<String>,
     pub(super) terms: Terms,
     pub(super) link: LinkState,
     pub(super) reason: Option<String>,
@@ -80,6 +81,7 @@ impl State {
         SpoolStatus {
             queue: self.queue.clone(),
             origin: self.origin.clone(),
+            servers: self.servers.clone(),
             accounts: self.books.accounts(),
             drops: self.books.drops,
             refused: self.books.refused,

@@ -14,6 +14,8 @@ pub struct SpoolStatus {
     pub queue: String,
     /// The name under which the broker keeps its accounts.
     pub origin: String,
+    /// The addresses with which it was last opened.
+    pub servers: Vec<String>,
     /// What became of every message that it accepted.
     #[serde(flatten)]
     pub accounts: Accounts,

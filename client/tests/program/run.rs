@@ -29,9 +29,15 @@ impl Ended {
 }
 
 pub(crate) fn start(server: &str, arguments: &str) -> Child {
+    command(arguments).env("MQ_SERVER", server).spawn().unwrap()
+}
+
+/// Names no broker, so it is only for a spool that remembers one.
+pub(crate) fn command(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_mq"));
-    command.args(arguments.split_whitespace()).env("MQ_SERVER", server).kill_on_drop(true);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    command.args(arguments.split_whitespace()).env_remove("MQ_SERVER").kill_on_drop(true);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
 }
 
 pub(crate) async fn finish(child: Child) -> Ended {

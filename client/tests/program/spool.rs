@@ -6,7 +6,7 @@ use mq_protocol::frame::{ClientFrame, Closed, Continuity, StreamOpened, Ticket};
 use mq_protocol::{ErrorCode, Outcome};
 
 use crate::mock::{Listener, Vacancy};
-use crate::run::mq;
+use crate::run::{command, finish, mq};
 
 #[tokio::test]
 async fn lines_are_spooled_and_the_report_says_what_is_left_and_why() {
@@ -66,4 +66,23 @@ async fn a_drain_that_drops_an_undeliverable_message_exits_1() {
     tokio::join!(mq(&server, &drain, ""), refuse_all(&listener)).0.with(1, &["dropped 1 message(s)"]);
     // The next run has dropped nothing.
     mq(&server, &drain, "").await.with(0, &[]);
+}
+
+#[tokio::test]
+async fn a_spool_forwards_where_it_last_did_unless_told_otherwise() {
+    let (folder, first, second) = (tempfile::tempdir().unwrap(), Vacancy::new(), Vacancy::new());
+    let directory = folder.path().display();
+    let put = format!("put q --spool {directory}");
+    for server in [first.address(), second.address()] {
+        mq(&server, &put, "a\n").await.with(0, &[]);
+        let status = mq(&server, &format!("spool {directory} --json"), "").await.json();
+        assert_eq!(status["servers"], serde_json::json!([server]));
+    }
+    let out = finish(command(&put).spawn().unwrap()).await.with(0, &[]).out;
+    assert!(out.contains(&second.address()), "{out}");
+
+    let (listener, drain) =
+        (second.listen(), command(&format!("spool {directory} --drain")).spawn().unwrap());
+    let out = tokio::join!(finish(drain), refuse_all(&listener)).0.with(0, &[]).out;
+    assert!(out.contains("2 diverted"), "{out}");
 }

@@ -12,10 +12,11 @@ use crate::output::note;
 
 #[derive(Args)]
 pub(crate) struct Server {
-    /// The broker's native listener, or several to fail over between, with commas between them
-    #[arg(long = "server", env = "MQ_SERVER", default_value = DEFAULT_SERVER, value_name = "HOST:PORT")]
+    /// The broker's native listener, or several to fail over between, with commas between them [default:
+    /// 127.0.0.1:7411, or what a spool last had]
+    #[arg(long = "server", env = "MQ_SERVER", value_name = "HOST:PORT")]
     #[arg(global = true, display_order = 98)]
-    address: String,
+    address: Option<String>,
     /// How long to go on without a broker
     #[arg(long, default_value = "10s", value_name = "TIME", value_parser = flags::positive_duration)]
     #[arg(global = true, display_order = 99)]
@@ -33,9 +34,16 @@ impl Server {
             .give_up_after(self.give_up_after)
     }
 
-    /// Opens a spool that forwards to the broker.
+    fn address(&self) -> &str {
+        self.address.as_deref().unwrap_or(DEFAULT_SERVER)
+    }
+
+    /// Opens a spool that forwards to the broker, or where it did before if none is named.
     pub(crate) async fn spool(&self, settings: SpoolBuilder, queue: &str) -> Result<Spool, Error> {
-        settings.open(queue, &self.address).await
+        match &self.address {
+            Some(address) => settings.open(queue, address).await,
+            None => settings.reopen(queue).await,
+        }
     }
 
     /// How long to go on with a broker that gets nothing done.
@@ -45,7 +53,7 @@ impl Server {
 
     /// Makes one attempt to connect.
     pub(crate) async fn connect(&self, builder: ClientBuilder) -> Result<Client, Error> {
-        builder.connect(&self.address).await
+        builder.connect(self.address()).await
     }
 
     /// Connects, waiting for a broker that is still to start.
@@ -60,10 +68,10 @@ impl Server {
         };
         note(format_args!(
             "no broker at {} yet; trying for {}",
-            self.address,
+            self.address(),
             format_duration(self.give_up_after)
         ));
-        let client = builder.connect_lazy(&self.address)?;
+        let client = builder.connect_lazy(self.address())?;
         tokio::time::timeout_at(started + self.give_up_after, client.connected())
             .await
             .map_err(|_| error)??;

@@ -65,6 +65,7 @@ impl World {
             when_full: random.choice(WhenFull::ALL),
             segment_bytes: Some(SEGMENT_BYTES),
             origin: None,
+            servers: None,
         };
         let (wait_timeout, stall_after) = (Duration::from_secs(1), Duration::from_secs(1));
         Self {

@@ -19,6 +19,7 @@ use mq_sizing::units::format_count;
 
 use super::slots::{self, Saved, Slots};
 use super::{Header, Store, on, set_aside};
+use crate::DEFAULT_SERVER;
 use crate::spool::engine::{Backlog, Held};
 use crate::spool::state::{Checkpoint, Extent, State};
 use crate::spool::{LinkState, SpoolError, WhenFull};
@@ -32,6 +33,7 @@ const LONGEST_DOWNTIME: Duration = Duration::from_hours(180 * 24);
 pub(in crate::spool) struct Request {
     pub(in crate::spool) queue: String,
     pub(in crate::spool) origin: Option<String>,
+    pub(in crate::spool) servers: Option<Vec<String>>,
     pub(in crate::spool) default_origin: String,
     pub(in crate::spool) max_messages: Option<u64>,
     pub(in crate::spool) max_bytes: Option<u64>,
@@ -128,7 +130,8 @@ fn resume(saved: &Saved, wall: Duration) -> Checkpoint {
 
 fn begin(directory: &dyn Directory, request: &Request, forwarder: u64) -> Result<Checkpoint, SpoolError> {
     let (queue, origin) = (request.queue.clone(), request.default_origin.clone());
-    let mut state = State { forwarder, queue, origin, ..State::default() };
+    let mut state =
+        State { forwarder, queue, origin, servers: vec![DEFAULT_SERVER.into()], ..State::default() };
     let names = on(directory, "list", "", directory.list())?;
     let (own, others): (Vec<_>, Vec<_>) = names
         .iter()
@@ -160,6 +163,9 @@ fn apply(request: &Request, state: &mut State) {
     terms.segment_bytes = request.segment_bytes.unwrap_or(terms.segment_bytes);
     if let Some(origin) = &request.origin {
         state.origin.clone_from(origin);
+    }
+    if let Some(servers) = &request.servers {
+        state.servers.clone_from(servers);
     }
     state.set_link(LinkState::Connecting, None);
 }

@@ -16,6 +16,7 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self(status @ SpoolStatus { accounts, drops, .. }) = self;
         writeln!(f, "spool     {} to {}", printable(&status.origin), status.queue)?;
+        writeln!(f, "server    {}", printable(&status.servers.join(",")))?;
         let counts = [
             ("accepted", accounts.accepted),
             ("forwarded", accounts.forwarded),
