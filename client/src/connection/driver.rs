@@ -7,6 +7,7 @@ use tokio::time::{self, Instant};
 
 use super::{Backoff, Hub, Servers, Socket};
 use crate::builder::Settings;
+use crate::state::Break;
 use crate::{Error, Result, random};
 
 /// An attempt that starts just before it is time to give up still gets this long.
@@ -69,7 +70,9 @@ impl Driver {
         let Err(cause) = socket.run(&self.hub).await else { return };
         tracing::warn!(server, %cause, "connection lost");
         self.hub.handle_disconnect();
-        if self.hub.stall().is_some() {
+        let is_unwelcome =
+            matches!(cause.get_ref().and_then(|cause| cause.downcast_ref()), Some(Break::Unwelcome(_)));
+        if is_unwelcome || self.hub.stall().is_some() {
             self.servers.pass_over();
         } else if socket.proven {
             // It gets the next attempt too, since only its store can recognise what is resent.

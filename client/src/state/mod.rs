@@ -35,6 +35,9 @@ pub(crate) enum Break {
     Told(Fault),
     #[error("the broker broke the protocol: {0}")]
     Violation(String),
+    /// The next address may serve what this one will not.
+    #[error("the broker refuses the stream: {0}")]
+    Unwelcome(Fault),
 }
 
 impl Break {

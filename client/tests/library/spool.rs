@@ -283,3 +283,22 @@ async fn a_message_that_cannot_fit_beside_higher_priorities_is_shed_alone() {
     let status = Spool::inspect(folder.path()).unwrap();
     assert_eq!((status.held_bytes, status.drops.priority), (1000, 2));
 }
+
+#[tokio::test]
+async fn a_broker_that_refuses_the_stream_is_left_for_the_next() {
+    let (folder, listeners) = (tempfile::tempdir().unwrap(), [(); 2].map(|()| Listener::new()));
+    let servers = listeners.each_ref().map(Listener::address).join(",");
+    let spool = settings(folder.path()).open("q", servers).await.unwrap();
+    spool.publish("a").await.unwrap();
+    for (listener, link) in listeners.iter().zip([LinkState::Connecting, LinkState::Refused]) {
+        let mut peer = listener.accept().await;
+        let handle = receive!(peer, OpenStream).handle;
+        peer.send(mq_protocol::frame::Heartbeat).await;
+        peer.send(Closed::new(handle, Some(Fault::new(ErrorCode::NoSuchQueue, "make it".into())))).await;
+        assert!(peer.next().await.is_none());
+        assert_eq!(spool.status().link, link);
+    }
+    let mut peer = listeners[0].accept().await;
+    peer.open_stream(Continuity::New).await;
+    assert_eq!(payloads(&next_publish(&mut peer).await), ["a"]);
+}

@@ -29,6 +29,8 @@ pub(super) struct Uplink {
     ticket: Option<Ticket>,
     reopen_at: Duration,
     backoff: Backoff,
+    /// How often the stream was refused since the last receipts.
+    refusals: usize,
 }
 
 /// Lasts for one opening. The next is made from the state on disk, just as after a restart.
@@ -51,7 +53,14 @@ enum Phase {
 impl Uplink {
     pub(super) fn new(seed: u64) -> Self {
         let backoff = Backoff::new(FIRST_REOPEN_PAUSE, LONGEST_REOPEN_PAUSE, seed);
-        Self { stream: None, answers: VecDeque::new(), ticket: None, reopen_at: Duration::ZERO, backoff }
+        Self {
+            stream: None,
+            answers: VecDeque::new(),
+            ticket: None,
+            reopen_at: Duration::ZERO,
+            backoff,
+            refusals: 0,
+        }
     }
 
     pub(super) fn is_shut(&self) -> bool {
@@ -133,21 +142,32 @@ impl Uplink {
             (Phase::Open, BrokerFrame::Receipts(receipts)) => {
                 stream.handle_receipts(&receipts, state, &mut self.answers)?;
                 self.backoff.reset();
+                self.refusals = 0;
             }
             (Phase::Open, BrokerFrame::Resend(resend)) => stream.outbox.resend(&resend).map_err(violation)?,
             (Phase::Closing, BrokerFrame::Receipts(receipts)) if receipts.runs.is_empty() => {}
             (Phase::Closing, BrokerFrame::Closed(_)) => self.stream = None,
             (_, BrokerFrame::Closed(closed)) => {
                 let fault = Break::unless_final(closed.fault.ok_or_else(out_of_place)?)?;
-                if state.link != LinkState::Refused {
-                    tracing::warn!(queue = state.queue, %fault, "the broker refuses the spool's stream");
-                }
-                state.set_link(LinkState::Refused, Some(&fault.to_string()));
-                (self.stream, self.reopen_at) = (None, now + self.backoff.next_pause());
+                return self.handle_refusal(fault, state, now);
             }
             _ => return Err(out_of_place()),
         }
         Ok(())
+    }
+
+    /// Leaves the broker if there is another. The link shows as refused only once each has had its turn.
+    fn handle_refusal(&mut self, fault: Fault, state: &mut State, now: Duration) -> Result<(), Break> {
+        (self.stream, self.reopen_at) = (None, now + self.backoff.next_pause());
+        self.refusals = self.refusals.saturating_add(1);
+        if state.link != LinkState::Refused {
+            tracing::warn!(queue = state.queue, %fault, "the broker refuses the spool's stream");
+        }
+        match self.refusals < state.servers.len() {
+            true => state.set_link(LinkState::Connecting, None),
+            false => state.set_link(LinkState::Refused, Some(&fault.to_string())),
+        }
+        if state.servers.len() > 1 { Err(Break::Unwelcome(fault)) } else { Ok(()) }
     }
 
     /// With the new ticket and without its answers, a restart would resend to a position that has lapsed.
