@@ -7,7 +7,7 @@ use std::sync::Arc;
 use mq_log::disk;
 
 use super::engine::Offer;
-use super::shell::Shell;
+use super::shell::{Shell, wall_clock};
 use super::store::{self, Lock};
 use super::{PendingSpoolReceipt, SpoolBuilder, SpoolError, SpoolReceipt, SpoolStatus};
 use crate::connection::{CloseOnDrop, Hub, Slot};
@@ -47,7 +47,7 @@ impl Spool {
         let directory = disk::open_read_only(path).map_err(SpoolError::io("open", path))?;
         let checkpoint =
             if Lock::is_taken(path)? { store::peek(&*directory) } else { store::rehearse(directory) };
-        Ok(checkpoint?.state.status())
+        Ok(checkpoint?.status(wall_clock()))
     }
 
     pub(super) fn new(hub: Arc<Hub>, shell: Arc<Slot<Shell>>, window: Arc<Window>) -> Self {
@@ -89,7 +89,7 @@ impl Spool {
 
     /// Its accounts, its limits, and how forwarding is going.
     pub fn status(&self) -> SpoolStatus {
-        self.shell().with(|shell| shell.engine.status())
+        self.shell().with(|shell| shell.engine.status(wall_clock()))
     }
 
     /// Answers every message that was offered, waits up to two seconds for those in flight, and lets go of the

@@ -29,6 +29,42 @@ pub(super) struct Checkpoint {
     pub(super) logged: u64,
     /// The spool's own clock, which runs on from one start to the next.
     pub(super) clock: Duration,
+    /// The store fills these in, since it has the messages and the wall clock.
+    pub(super) times: Times,
+}
+
+impl Checkpoint {
+    /// `wall` is the time since 1970.
+    pub(super) fn status(&self, wall: Duration) -> SpoolStatus {
+        let Self { state, times, .. } = self;
+        let since = |time: Duration| wall.saturating_sub(time).as_millis() as f64 / 1e3;
+        let (link, reason) = state.shown_link();
+        SpoolStatus {
+            queue: state.queue.clone(),
+            origin: state.origin.clone(),
+            servers: state.servers.clone(),
+            accounts: state.books.accounts(),
+            drops: state.books.drops,
+            refused: state.books.refused,
+            held_bytes: state.books.held_bytes,
+            in_flight: state.stamped.len() as u64,
+            oldest_age_seconds: times.oldest_created.map(since),
+            last_confirmation_seconds: times.last_confirmation.map(since),
+            max_messages: state.terms.max_messages,
+            max_bytes: state.terms.max_bytes,
+            when_full: state.terms.when_full,
+            link,
+            reason,
+            alarms: state.alarms.clone(),
+        }
+    }
+}
+
+/// Since 1970.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Times {
+    pub(super) oldest_created: Option<Duration>,
+    pub(super) last_confirmation: Option<Duration>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -73,26 +109,6 @@ impl State {
             tracing::warn!(origin = self.origin, queue = self.queue, "{text}");
             self.alarms.push(text);
             self.alarms.drain(..self.alarms.len().saturating_sub(MAX_ALARMS));
-        }
-    }
-
-    pub(super) fn status(&self) -> SpoolStatus {
-        let (link, reason) = self.shown_link();
-        SpoolStatus {
-            queue: self.queue.clone(),
-            origin: self.origin.clone(),
-            servers: self.servers.clone(),
-            accounts: self.books.accounts(),
-            drops: self.books.drops,
-            refused: self.books.refused,
-            held_bytes: self.books.held_bytes,
-            in_flight: self.stamped.len() as u64,
-            max_messages: self.terms.max_messages,
-            max_bytes: self.terms.max_bytes,
-            when_full: self.terms.when_full,
-            link,
-            reason,
-            alarms: self.alarms.clone(),
         }
     }
 }

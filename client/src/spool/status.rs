@@ -27,6 +27,10 @@ pub struct SpoolStatus {
     pub held_bytes: u64,
     /// The part of those messages that is on its way and not confirmed.
     pub in_flight: u64,
+    /// The time since the oldest message that it holds was [`created`](crate::Message::created).
+    pub oldest_age_seconds: Option<f64>,
+    /// The time since a broker last confirmed a message, if one ever has.
+    pub last_confirmation_seconds: Option<f64>,
     /// The most messages that it holds.
     pub max_messages: u64,
     /// The most payload that it holds.

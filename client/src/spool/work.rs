@@ -28,6 +28,8 @@ pub(super) enum Work {
 pub(super) struct Commit {
     pub(super) batches: VecDeque<Batch>,
     pub(super) checkpoint: Arc<Checkpoint>,
+    /// The oldest message that is held.
+    pub(super) oldest: Option<Position>,
 }
 
 /// Give back the space of messages that are gone, and keep a segment ready after the present one.

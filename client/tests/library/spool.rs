@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::time::SystemTime;
 
 use mq_client::spool::{LinkState, SpoolBuilder, SpoolError, SpoolStatus, WhenFull};
 use mq_client::{Error, ErrorCode, Fault, Message, Priority, Receipt, Spool, blocking};
@@ -301,4 +302,30 @@ async fn a_broker_that_refuses_the_stream_is_left_for_the_next() {
     let mut peer = listeners[0].accept().await;
     peer.open_stream(Continuity::New).await;
     assert_eq!(payloads(&next_publish(&mut peer).await), ["a"]);
+}
+
+#[tokio::test]
+async fn the_status_has_the_oldest_age_and_the_last_confirmation() {
+    let (folder, listener) = (tempfile::tempdir().unwrap(), Listener::new());
+    let aged = |hours: u64| {
+        let mut message = Message::new("a");
+        message.created = Some(SystemTime::now() - ms(hours * 3_600_000 + 1000));
+        message
+    };
+    let hours = |status: &SpoolStatus| status.oldest_age_seconds.map(|seconds| seconds as u64 / 3600);
+    leave(settings(folder.path()), [aged(5), aged(2)]).await;
+    let status = Spool::inspect(folder.path()).unwrap();
+    assert_eq!((hours(&status), status.last_confirmation_seconds), (Some(5), None));
+
+    let spool = settings(folder.path()).open("q", listener.address()).await.unwrap();
+    let mut peer = listener.accept().await;
+    let handle = peer.open_stream(Continuity::New).await.handle;
+    next_publish(&mut peer).await;
+    for (number, oldest) in [(0, Some(2)), (1, None)] {
+        peer.answer(handle, number, &[STORED]).await;
+        assert_eq!(hours(&status_when(&spool, |status| status.accounts.forwarded > number).await), oldest);
+    }
+    drop(peer);
+    spool.close().await.unwrap();
+    assert!(Spool::inspect(folder.path()).unwrap().last_confirmation_seconds.unwrap() < 60.0);
 }

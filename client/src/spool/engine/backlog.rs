@@ -11,7 +11,7 @@ use std::time::Duration;
 use mq_log::Position;
 use mq_protocol::Weight;
 
-use crate::spool::state::{Extent, Marks, Stamped};
+use crate::spool::state::{Extent, Marks, Stamped, State};
 
 /// The chance of reaching a rank halves with every so many.
 const RANKS_PER_HALVING: f64 = 8.0;
@@ -73,6 +73,13 @@ impl Backlog {
     pub(super) fn bytes_up_to(&self, rank: u8) -> Option<u64> {
         let filled = self.ranks.iter().take(usize::from(rank) + 1).filter(|rank| !rank.messages.is_empty());
         filled.map(|rank| rank.payload_bytes).reduce(|sum, bytes| sum + bytes)
+    }
+
+    /// The oldest message that the spool holds, in flight or here.
+    pub(in crate::spool) fn oldest_held(&self, state: &State) -> Option<Position> {
+        let waiting = self.ranks.iter().filter_map(|rank| rank.messages.front()).map(|held| held.extent);
+        let in_flight = state.stamped.front().map(|stamped| stamped.extent);
+        waiting.chain(in_flight).map(|extent| extent.position).min()
     }
 
     pub(super) fn marks(&self) -> Vec<Marks> {

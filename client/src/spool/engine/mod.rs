@@ -114,12 +114,12 @@ impl Engine {
         }
     }
 
-    pub(super) fn status(&self) -> SpoolStatus {
+    pub(super) fn status(&self, wall: Duration) -> SpoolStatus {
         let (link, reason) = match &self.life {
             Life::Ended(failure) => (LinkState::Closed, failure.as_ref().map(Error::to_string)),
             _ => self.state.shown_link(),
         };
-        SpoolStatus { link, reason, ..self.synced.state.status() }
+        SpoolStatus { link, reason, ..self.synced.status(wall) }
     }
 
     /// Whether every message that was offered has left, durably.
@@ -207,9 +207,14 @@ impl Engine {
     fn commit(&mut self, now: Duration) -> Commit {
         let logged = self.appender.commit().into();
         let batches = std::iter::from_fn(|| self.appender.take(self.space.last_segment())).collect();
-        let checkpoint =
-            Checkpoint { state: self.state.clone(), marks: self.backlog.marks(), logged, clock: now };
-        Commit { batches, checkpoint: Arc::new(checkpoint) }
+        let checkpoint = Checkpoint {
+            state: self.state.clone(),
+            marks: self.backlog.marks(),
+            logged,
+            clock: now,
+            times: self.synced.times,
+        };
+        Commit { batches, checkpoint: Arc::new(checkpoint), oldest: self.backlog.oldest_held(&self.state) }
     }
 
     pub(super) fn handle_done(&mut self, done: Done, now: Duration) {

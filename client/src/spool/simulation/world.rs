@@ -130,7 +130,7 @@ impl World {
         let (store, recovered) = Store::open(directory, &self.request, self.tuning.window, self.wall, seed)?;
         let now = recovered.checkpoint.clock;
         let engine = Engine::new(recovered, self.tuning, self.random.u64(..));
-        self.model.check_books(&engine.status());
+        self.model.check_books(&engine.status(self.wall));
         Ok(Life { engine, store, work: None, done: None, now, connection: None })
     }
 
@@ -201,7 +201,7 @@ impl World {
         let mut life = self.open().unwrap();
         self.disk.set_capacity(self.random.bool().then(|| self.disk.used()));
         self.connect(&mut life);
-        let is_blocked = |engine: &Engine| engine.status().link == LinkState::Blocked;
+        let is_blocked = |engine: &Engine| engine.status(Duration::ZERO).link == LinkState::Blocked;
         self.step_until(&mut life, |engine| engine.is_drained() || is_blocked(engine));
         self.count("waits for room to divert", is_blocked(&life.engine));
 
@@ -217,7 +217,7 @@ impl World {
         life.engine.close();
         self.step_until(&mut life, |engine| engine.outcome().is_some());
         life.engine.outcome().unwrap().unwrap();
-        life.engine.status()
+        life.engine.status(self.wall)
     }
 
     fn step_until(&mut self, life: &mut Life, is_reached: impl Fn(&Engine) -> bool) {
@@ -226,7 +226,7 @@ impl World {
             self.step(life);
             is_reached(&life.engine)
         });
-        assert!(is_reached, "it is stuck: {:#?}", life.engine.status());
+        assert!(is_reached, "it is stuck: {:#?}", life.engine.status(self.wall));
     }
 
     fn offer(&mut self, life: &mut Life) {

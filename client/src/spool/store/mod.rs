@@ -7,7 +7,8 @@ mod recovery;
 mod slots;
 
 use std::io;
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use mq_log::disk::Directory;
@@ -30,6 +31,9 @@ pub(super) struct Store {
     slots: Slots,
     writer: Writer,
     reader: Reader,
+    /// The count of forwarded messages in the last checkpoint, and its oldest message.
+    forwarded: u64,
+    oldest: Option<Position>,
 }
 
 impl Store {
@@ -56,7 +60,16 @@ impl Store {
             self.writer.write(batch)?;
             commit.batches.pop_front();
         }
-        self.slots.save(&commit.checkpoint, wall)
+        let checkpoint = Arc::make_mut(&mut commit.checkpoint);
+        if checkpoint.state.books.forwarded > self.forwarded {
+            checkpoint.times.last_confirmation = Some(wall);
+        }
+        if commit.oldest != self.oldest {
+            checkpoint.times.oldest_created = commit.oldest.and_then(|oldest| created(&self.reader, oldest));
+        }
+        self.slots.save(checkpoint, wall)?;
+        (self.forwarded, self.oldest) = (checkpoint.state.books.forwarded, commit.oldest);
+        Ok(())
     }
 
     /// A message with what is left of its expiry, or a void if it is damaged.
@@ -122,6 +135,15 @@ impl Store {
             lacked_room: last_segment == present || pack.is_some() != packed.is_some(),
         })
     }
+}
+
+/// When a message was created, since 1970. One that cannot be read is dealt with when it is sent.
+fn created(reader: &Reader, position: Position) -> Option<Duration> {
+    let mut body = Vec::new();
+    reader.read(position, &mut body).ok()?;
+    let body = Bytes::from(body);
+    let message = Message::decode(body.slice_ref(Header::split(&body)?.1)).ok()?;
+    message.created?.duration_since(SystemTime::UNIX_EPOCH).ok()
 }
 
 /// Keeps a damaged segment for a person to look at. Forwarding matters more, if there is no room for that.

@@ -18,7 +18,7 @@ use mq_protocol::Summary;
 use mq_sizing::units::format_count;
 
 use super::slots::{self, Saved, Slots};
-use super::{Header, Store, on, set_aside};
+use super::{Header, Store, created, on, set_aside};
 use crate::DEFAULT_SERVER;
 use crate::spool::engine::{Backlog, Held};
 use crate::spool::state::{Checkpoint, Extent, State};
@@ -89,7 +89,13 @@ impl Store {
         let Log { appender, writer, reader, segments, .. } = log;
         let last_segment = writer.last_segment();
         Ok((
-            Self { slots, writer, reader },
+            Self {
+                slots,
+                writer,
+                reader,
+                forwarded: books.forwarded,
+                oldest: backlog.oldest_held(&checkpoint.state),
+            },
             Recovered { checkpoint, appender, backlog, segments, last_segment },
         ))
     }
@@ -206,6 +212,8 @@ fn replay(
             "{count} message(s) are lost to damage; what is left of them is in *.damaged; check the disk"
         ));
     }
+    checkpoint.times.oldest_created =
+        backlog.oldest_held(state).and_then(|oldest| created(&log.reader, oldest));
     checkpoint.logged = log.appender.end().into();
     Ok((log, backlog))
 }

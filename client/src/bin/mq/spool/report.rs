@@ -6,7 +6,7 @@ use mq_client::spool::SpoolStatus;
 use mq_sizing::units::{format_bytes, format_count};
 use serde::Serialize;
 
-use crate::output::{printable, tally};
+use crate::output::{age, printable, tally};
 
 /// All of it.
 #[derive(Serialize)]
@@ -39,6 +39,11 @@ impl fmt::Display for Report {
         let messages = share(accounts.held, status.max_messages, format_count);
         let bytes = share(status.held_bytes, status.max_bytes, format_bytes);
         writeln!(f, "holds     {messages} messages, {bytes}; when full: {}", status.when_full)?;
+        if let Some(seconds) = status.oldest_age_seconds {
+            writeln!(f, "oldest    created {} ago", age(seconds))?;
+        }
+        let confirmed = status.last_confirmation_seconds.map(|seconds| format!("{} ago", age(seconds)));
+        writeln!(f, "confirmed {}", confirmed.as_deref().unwrap_or("never"))?;
         write!(f, "link      {}", status.link)?;
         status.reason.iter().try_for_each(|reason| write!(f, ": {reason}"))?;
         status.alarms.iter().try_for_each(|alarm| write!(f, "\nalarm     {alarm}"))
