@@ -42,7 +42,7 @@ impl Spool {
     pub fn inspect(directory: impl AsRef<Path>) -> Result<SpoolStatus> {
         let path = directory.as_ref();
         if !path.try_exists().map_err(SpoolError::io("open", path))? {
-            return Err(SpoolError::Missing(path.into()).into());
+            return Err(SpoolError::Missing { path: path.into() }.into());
         }
         let directory = disk::open_read_only(path).map_err(SpoolError::io("open", path))?;
         let checkpoint =

@@ -31,7 +31,7 @@ mod store;
 mod work;
 
 pub use builder::SpoolBuilder;
-pub use error::SpoolError;
+pub use error::{DiskError, SpoolError};
 pub use handle::Spool;
 pub use receipt::{PendingSpoolReceipt, SpoolReceipt};
 pub use status::{Drops, LinkState, SpoolStatus, WhenFull};

@@ -63,7 +63,7 @@ async fn a_directory_serves_one_program_and_one_queue() {
     let directory = folder.path().join("spool");
     let spool = open(settings(&directory), "q").await.unwrap();
     let waiting = spool.publish("a").await.unwrap();
-    assert!(matches!(cause(&open(settings(&directory), "q").await.unwrap_err()), SpoolError::InUse(_)));
+    assert!(matches!(cause(&open(settings(&directory), "q").await.unwrap_err()), SpoolError::InUse { .. }));
     assert_eq!(Spool::inspect(&directory).unwrap().accounts.held, 1);
     spool.close().await.unwrap();
     assert_eq!(waiting.answer().await.unwrap(), Receipt::Spooled);
@@ -72,8 +72,11 @@ async fn a_directory_serves_one_program_and_one_queue() {
     let error = open(settings(&directory), "other").await.unwrap_err();
     assert!(matches!(cause(&error), SpoolError::OtherQueue { queue, .. } if queue == "q"));
     let error = open(settings(&directory).when_full(WhenFull::Random), "q").await.unwrap_err();
-    assert!(matches!(cause(&error), SpoolError::OtherPolicy(_)));
-    assert!(matches!(cause(&open(settings(folder.path()), "q").await.unwrap_err()), SpoolError::Occupied(_)));
+    assert!(matches!(cause(&error), SpoolError::OtherPolicy { .. }));
+    assert!(matches!(
+        cause(&open(settings(folder.path()), "q").await.unwrap_err()),
+        SpoolError::Occupied { .. }
+    ));
 }
 
 #[tokio::test]

@@ -52,9 +52,10 @@ impl Failure {
     fn is_bad_input(&self) -> bool {
         match self {
             Self::BadLine { .. } | Self::Input(_) | Self::Client(Error::Invalid(_)) => true,
-            Self::Client(Error::Spool(error)) => {
-                !matches!(**error, SpoolError::InUse(_) | SpoolError::Damaged(_) | SpoolError::Disk(_))
-            }
+            Self::Client(Error::Spool(error)) => !matches!(
+                **error,
+                SpoolError::InUse { .. } | SpoolError::Damaged { .. } | SpoolError::Disk { .. }
+            ),
             Self::Undrained(_) | Self::Undeliverable(_) => false,
             Self::Client(error) | Self::Unaccepted { error, .. } => {
                 use ErrorCode::{BadMessage, BadName, BadSelector, BadTopic, TooLarge};

@@ -23,7 +23,7 @@ impl Lock {
             }
             std::thread::sleep(PAUSE);
         }
-        Err(SpoolError::InUse(path.into()))
+        Err(SpoolError::InUse { path: path.into() })
     }
 
     pub(in crate::spool) fn is_taken(path: &Path) -> Result<bool, SpoolError> {

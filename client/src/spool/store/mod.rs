@@ -57,7 +57,7 @@ impl Store {
 
     fn commit(&mut self, commit: &mut Commit, wall: Duration) -> Result<(), SpoolError> {
         while let Some(batch) = commit.batches.front_mut() {
-            self.writer.write(batch)?;
+            self.writer.write(batch).map_err(SpoolError::log)?;
             commit.batches.pop_front();
         }
         let checkpoint = Arc::make_mut(&mut commit.checkpoint);
@@ -85,7 +85,7 @@ impl Store {
         let mut body = Vec::new();
         match self.reader.read(position, &mut body) {
             Err(LogError::Damaged(_)) => set_aside(&self.reader, position.segment())?,
-            read => read?,
+            read => read.map_err(SpoolError::log)?,
         }
         let body = Bytes::from(body);
         Ok(Header::split(&body).map(|(header, message)| (header, body.slice_ref(message))))
@@ -114,7 +114,7 @@ impl Store {
         for segment in retire {
             let is_wanted = self.writer.last_segment() < present + READY_SEGMENTS;
             if !is_wanted || unless_full(self.writer.recycle(segment))?.is_none() {
-                self.writer.remove(segment)?;
+                self.writer.remove(segment).map_err(SpoolError::log)?;
             }
         }
         let packed = match &pack {
@@ -147,14 +147,14 @@ fn created(reader: &Reader, position: Position) -> Option<Duration> {
 }
 
 /// Keeps a damaged segment for a person to look at. Forwarding matters more, if there is no room for that.
-fn set_aside(reader: &Reader, segment: u32) -> Result<(), LogError> {
+fn set_aside(reader: &Reader, segment: u32) -> Result<(), SpoolError> {
     unless_full(reader.set_aside(segment)).map(drop)
 }
 
-fn unless_full<T>(result: Result<T, LogError>) -> Result<Option<T>, LogError> {
+fn unless_full<T>(result: Result<T, LogError>) -> Result<Option<T>, SpoolError> {
     match result {
         Err(error) if error.is_full() => Ok(None),
-        other => other.map(Some),
+        other => other.map(Some).map_err(SpoolError::log),
     }
 }
 

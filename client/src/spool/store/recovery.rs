@@ -82,7 +82,7 @@ impl Store {
         let (log, backlog) = replay(directory.clone(), &mut checkpoint, random.u32(..))?;
         let State { terms, books, .. } = checkpoint.state;
         if saved.is_some() && books.held > 0 && was_random != (terms.when_full == WhenFull::Random) {
-            return Err(SpoolError::OtherPolicy(directory.path().into()));
+            return Err(SpoolError::OtherPolicy { path: directory.path().into() });
         }
         slots.save(&checkpoint, wall)?;
 
@@ -111,9 +111,8 @@ pub(in crate::spool) fn peek(directory: &dyn Directory) -> Result<Checkpoint, Sp
     }
     let names = on(directory, "list", "", directory.list())?;
     let has_slots = names.iter().any(|name| slots::NAMES.contains(&name.as_str()));
-    let cause =
-        if has_slots && names.len() > slots::NAMES.len() { SpoolError::Damaged } else { SpoolError::Missing };
-    Err(cause(directory.path().into()))
+    let (is_damaged, path) = (has_slots && names.len() > slots::NAMES.len(), directory.path().into());
+    Err(if is_damaged { SpoolError::Damaged { path } } else { SpoolError::Missing { path } })
 }
 
 /// The state in which opening would find a spool. Nothing is written.
@@ -145,7 +144,7 @@ fn begin(directory: &dyn Directory, request: &Request, forwarder: u64) -> Result
         .partition(|name| slots::NAMES.contains(&name.as_str()));
     match (own.is_empty(), others.is_empty()) {
         (_, true) => {}
-        (true, false) => return Err(SpoolError::Occupied(directory.path().into())),
+        (true, false) => return Err(SpoolError::Occupied { path: directory.path().into() }),
         (false, false) => {
             for name in own {
                 let aside = format!("{name}.{forwarder:016x}.damaged");
@@ -183,14 +182,15 @@ fn replay(
     tag: u32,
 ) -> Result<(Log, Backlog), SpoolError> {
     let (state, logged) = (&mut checkpoint.state, Position::from(checkpoint.logged));
-    let log = Log::open(directory, &Options::new(state.terms.segment_bytes, tag), logged)?;
+    let log = Log::open(directory, &Options::new(state.terms.segment_bytes, tag), logged)
+        .map_err(SpoolError::log)?;
     let mut missing = state.books.held.saturating_sub(state.stamped.len() as u64);
     (state.books.held, state.books.held_bytes) = (0, 0);
     state.stamped.iter().for_each(|stamped| state.books.hold(stamped.extent));
 
     let (mut backlog, mut damaged) = (Backlog::new(&checkpoint.marks), BTreeSet::new());
-    let mut scan = log.reader.scan(Position::ZERO, log.appender.end())?;
-    while let Some(found) = scan.advance()? {
+    let mut scan = log.reader.scan(Position::ZERO, log.appender.end()).map_err(SpoolError::log)?;
+    while let Some(found) = scan.advance().map_err(SpoolError::log)? {
         match found {
             Found::Record(position, body) => {
                 let Some((rank, held)) = describe(position, body) else { continue };

@@ -55,7 +55,9 @@ fn read(directory: &dyn Directory, name: &str) -> Result<Option<Saved>, SpoolErr
     }
     match check(&bytes) {
         Some((VERSION, covered)) => Ok(decode(covered)),
-        Some((version, _)) => Err(LogError::Version { path: directory.path().join(name), version }.into()),
+        Some((version, _)) => {
+            Err(SpoolError::log(LogError::Version { path: directory.path().join(name), version }))
+        }
         None => Ok(None),
     }
 }
