@@ -332,3 +332,17 @@ async fn the_status_has_the_oldest_age_and_the_last_confirmation() {
     spool.close().await.unwrap();
     assert!(Spool::inspect(folder.path()).unwrap().last_confirmation_seconds.unwrap() < 60.0);
 }
+
+#[tokio::test]
+async fn segments_with_no_state_files_are_salvaged_unless_among_other_files() {
+    let (folder, vacancy) = (tempfile::tempdir().unwrap(), Vacancy::new());
+    let open = async || settings(folder.path()).open("q", vacancy.address()).await;
+    leave(settings(folder.path()), ["a", "b"]).await;
+    files_ending(folder.path(), "state").into_iter().for_each(|path| fs::remove_file(path).unwrap());
+    fs::write(folder.path().join("notes.txt"), "").unwrap();
+    assert!(matches!(cause(&open().await.unwrap_err()), SpoolError::Occupied { .. }));
+    fs::remove_file(folder.path().join("notes.txt")).unwrap();
+    assert!(matches!(cause(&Spool::inspect(folder.path()).unwrap_err()), SpoolError::Damaged { .. }));
+    let status = open().await.unwrap().status();
+    assert_eq!((status.accounts.held, status.alarms.len()), (2, 1));
+}

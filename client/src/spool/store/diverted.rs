@@ -10,8 +10,8 @@ use mq_protocol::{Fault, Message, Weight, json};
 use super::on;
 use crate::spool::SpoolError;
 
-const PREFIX: &str = "diverted-";
-const PARTIAL: &str = "diverted.tmp";
+pub(super) const PREFIX: &str = "diverted-";
+pub(super) const PARTIAL: &str = "diverted.tmp";
 const REASON: &str = "diverted.reason";
 const MAX_REASON_BYTES: usize = 512;
 const MAX_BYTES: u64 = 64 << 20;

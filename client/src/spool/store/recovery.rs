@@ -2,11 +2,13 @@
 //!
 //! | Found | Verdict |
 //! |---|---|
-//! | One slot is unreadable | It was torn. Nothing was said on the strength of it. |
+//! | One slot fails its check | It was torn. Nothing was said on the strength of it. |
 //! | The log goes on past the checkpoint | Those messages are accepted, though nobody was told. |
 //! | The log lacks messages that the books hold | They are dropped as damaged, and their segments set aside. |
 //! | A stamped message is unreadable | That shows when it is sent, and the broker may have it. |
-//! | Both slots are unreadable | It starts again under a new identity, with all that the log has. |
+//! | Both slots fail their checks | It starts again under a new identity, with all that the log has. |
+//! | Both slots are missing | The same, if every file and record is of a kind that a spool writes. |
+//! | The system fails to read a slot | An error: the slot may be the newer, and have been acted on. |
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -18,7 +20,7 @@ use mq_protocol::Summary;
 use mq_sizing::units::format_count;
 
 use super::slots::{self, Saved, Slots};
-use super::{Header, Store, created, on, set_aside};
+use super::{Header, Store, created, diverted, on, set_aside};
 use crate::DEFAULT_SERVER;
 use crate::spool::engine::{Backlog, Held};
 use crate::spool::state::{Checkpoint, Extent, State};
@@ -63,7 +65,7 @@ impl Store {
         let saved = slots::newest(&*directory)?;
         let mut checkpoint = match &saved {
             Some(saved) => resume(saved, wall),
-            None => begin(&*directory, request, random.u64(..))?,
+            None => begin(&directory, request, random.u64(..))?,
         };
         if checkpoint.state.queue != request.queue {
             return Err(SpoolError::OtherQueue {
@@ -111,7 +113,8 @@ pub(in crate::spool) fn peek(directory: &dyn Directory) -> Result<Checkpoint, Sp
     }
     let names = on(directory, "list", "", directory.list())?;
     let has_slots = names.iter().any(|name| slots::NAMES.contains(&name.as_str()));
-    let (is_damaged, path) = (has_slots && names.len() > slots::NAMES.len(), directory.path().into());
+    let is_damaged = if has_slots { names.len() > slots::NAMES.len() } else { looks_like_spool(&names) };
+    let path = directory.path().into();
     Err(if is_damaged { SpoolError::Damaged { path } } else { SpoolError::Missing { path } })
 }
 
@@ -133,7 +136,8 @@ fn resume(saved: &Saved, wall: Duration) -> Checkpoint {
     checkpoint
 }
 
-fn begin(directory: &dyn Directory, request: &Request, forwarder: u64) -> Result<Checkpoint, SpoolError> {
+fn begin(shared: &Arc<dyn Directory>, request: &Request, forwarder: u64) -> Result<Checkpoint, SpoolError> {
+    let directory = &**shared;
     let (queue, origin) = (request.queue.clone(), request.default_origin.clone());
     let mut state =
         State { forwarder, queue, origin, servers: vec![DEFAULT_SERVER.into()], ..State::default() };
@@ -144,6 +148,10 @@ fn begin(directory: &dyn Directory, request: &Request, forwarder: u64) -> Result
         .partition(|name| slots::NAMES.contains(&name.as_str()));
     match (own.is_empty(), others.is_empty()) {
         (_, true) => {}
+        (true, false) if looks_like_spool(&names) && has_only_messages(shared.clone())? => state.raise_alarm(
+            "the spool's state is missing; its accounts start again, and messages that it had forwarded or \
+             dropped may be sent",
+        ),
         (true, false) => return Err(SpoolError::Occupied { path: directory.path().into() }),
         (false, false) => {
             for name in own {
@@ -158,6 +166,37 @@ fn begin(directory: &dyn Directory, request: &Request, forwarder: u64) -> Result
         }
     }
     Ok(Checkpoint { state, ..Checkpoint::default() })
+}
+
+/// Whether these are the names of segments, and of nothing that a spool would not leave beside them.
+fn looks_like_spool(names: &[String]) -> bool {
+    let is_segment = |name: &String| {
+        name.split_once('.').is_some_and(|(number, kind)| {
+            number.len() == 10 && number.parse::<u32>().is_ok() && matches!(kind, "log" | "packed")
+        })
+    };
+    let is_leftover = |name: &String| {
+        name.starts_with(diverted::PREFIX)
+            || name.ends_with(".damaged")
+            || name.ends_with(".partial")
+            || [diverted::PARTIAL, "lost+found"].contains(&name.as_str())
+    };
+    names.iter().any(is_segment) && names.iter().all(|name| is_segment(name) || is_leftover(name))
+}
+
+/// A broker's log has the same names and other records, and a spool would recycle it. Nothing is written.
+fn has_only_messages(directory: Arc<dyn Directory>) -> Result<bool, SpoolError> {
+    let check = || -> Result<bool, mq_log::LogError> {
+        let log = Log::open(mq_log::disk::overlay(directory), &Options::new(0, 0), Position::ZERO)?;
+        let mut scan = log.reader.scan(Position::ZERO, log.appender.end())?;
+        while let Some(found) = scan.advance()? {
+            if matches!(found, Found::Record(position, body) if describe(position, body).is_none()) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    };
+    check().map_err(SpoolError::log)
 }
 
 fn apply(request: &Request, state: &mut State) {
@@ -223,4 +262,22 @@ fn describe(position: Position, body: &[u8]) -> Option<(u8, Held)> {
     let payload_bytes = Summary::of(message).ok()?.payload_bytes as u32;
     let extent = Extent { position, record_bytes: Header::record_bytes(message.len()) as u32, payload_bytes };
     Some((header.rank, Held { extent, expires_ms: header.expires_ms }))
+}
+
+#[cfg(test)]
+mod tests {
+    use mq_log::disk::SimulatedDisk;
+
+    use super::*;
+
+    #[test]
+    fn a_log_of_other_records_is_not_salvaged() {
+        let disk: Arc<dyn Directory> = Arc::new(SimulatedDisk::new(0));
+        let mut log = Log::open(disk.clone(), &Options::new(4 << 10, 1), Position::ZERO).unwrap();
+        log.appender.append(&[b"other"]);
+        log.appender.commit();
+        log.writer.write(&mut log.appender.take(log.writer.last_segment()).unwrap()).unwrap();
+        let opened = Store::open(disk, &Request::default(), 1, Duration::ZERO, 0);
+        assert!(matches!(opened, Err(SpoolError::Occupied { .. })));
+    }
 }

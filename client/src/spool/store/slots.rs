@@ -50,8 +50,10 @@ fn read(directory: &dyn Directory, name: &str) -> Result<Option<Saved>, SpoolErr
         opened => on(directory, "open", name, opened)?,
     };
     let mut bytes = vec![0; on(directory, "measure", name, file.size())?.min(MAX_BYTES) as usize];
-    if file.read_at(0, &mut bytes).is_err() {
-        return Ok(None);
+    match file.read_at(0, &mut bytes) {
+        // Another process has replaced it since it was measured.
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(None),
+        read => on(directory, "read", name, read)?,
     }
     match check(&bytes) {
         Some((VERSION, covered)) => Ok(decode(covered)),
@@ -140,7 +142,7 @@ impl Slots {
 
 #[cfg(test)]
 mod tests {
-    use mq_log::disk::SimulatedDisk;
+    use mq_log::disk::{Injury, SimulatedDisk};
 
     use super::*;
 
@@ -159,6 +161,16 @@ mod tests {
             disk.cut_power();
             assert!(newest(&disk).unwrap().is_some_and(|saved| saved.checkpoint.logged >= 1), "seed {seed}");
         }
+    }
+
+    #[test]
+    fn a_read_error_is_not_taken_for_a_torn_write() {
+        let disk = SimulatedDisk::new(0);
+        let mut slots = Slots::open(Arc::new(disk.clone()), None, 0).unwrap();
+        (0..2).for_each(|_| slots.save(&Checkpoint::default(), Duration::ZERO).unwrap());
+        disk.injure(NAMES[0], Injury::BadSector(0)).unwrap();
+        let error = newest(&disk).err().unwrap().to_string();
+        assert!(error.contains("cannot read") && error.contains(NAMES[0]), "{error}");
     }
 
     #[test]
