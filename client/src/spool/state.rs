@@ -16,6 +16,8 @@ use super::{Drops, LinkState, SpoolStatus, WhenFull};
 
 const MAX_ALARMS: usize = 8;
 const MAX_TEXT_BYTES: usize = 512;
+const JAM_REASON: &str = "there is no room to set aside a message that the broker will not take; move \
+                          diverted-*.jsonl out of the spool's directory, or make room on its disk";
 
 /// A spool at one moment.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -27,6 +29,42 @@ pub(super) struct Checkpoint {
     pub(super) logged: u64,
     /// The spool's own clock, which runs on from one start to the next.
     pub(super) clock: Duration,
+    /// The store fills these in, since it has the messages and the wall clock.
+    pub(super) times: Times,
+}
+
+impl Checkpoint {
+    /// `wall` is the time since 1970.
+    pub(super) fn status(&self, wall: Duration) -> SpoolStatus {
+        let Self { state, times, .. } = self;
+        let since = |time: Duration| wall.saturating_sub(time).as_millis() as f64 / 1e3;
+        let (link, reason) = state.shown_link();
+        SpoolStatus {
+            queue: state.queue.clone(),
+            origin: state.origin.clone(),
+            servers: state.servers.clone(),
+            accounts: state.books.accounts(),
+            drops: state.books.drops,
+            refused: state.books.refused,
+            held_bytes: state.books.held_bytes,
+            in_flight: state.stamped.len() as u64,
+            oldest_age_seconds: times.oldest_created.map(since),
+            last_confirmation_seconds: times.last_confirmation.map(since),
+            max_messages: state.terms.max_messages,
+            max_bytes: state.terms.max_bytes,
+            when_full: state.terms.when_full,
+            link,
+            reason,
+            alarms: state.alarms.clone(),
+        }
+    }
+}
+
+/// Since 1970.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Times {
+    pub(super) oldest_created: Option<Duration>,
+    pub(super) last_confirmation: Option<Duration>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -36,9 +74,12 @@ pub(super) struct State {
     pub(super) forwarder: u64,
     pub(super) queue: String,
     pub(super) origin: String,
+    pub(super) servers: Vec<String>,
     pub(super) terms: Terms,
     pub(super) link: LinkState,
     pub(super) reason: Option<String>,
+    /// Whether a refused message waits for room to be set aside. That hides the state of the link.
+    pub(super) is_jammed: bool,
     pub(super) alarms: Vec<String>,
     /// The messages that have a number and no answer, from [`Cursor::confirmed`] on.
     pub(super) stamped: VecDeque<Stamped>,
@@ -54,30 +95,20 @@ impl State {
         (self.link, self.reason) = (link, reason.map(one_line));
     }
 
+    /// How forwarding is going, and why.
+    pub(super) fn shown_link(&self) -> (LinkState, Option<String>) {
+        match self.is_jammed {
+            true => (LinkState::Blocked, Some(JAM_REASON.into())),
+            false => (self.link, self.reason.clone()),
+        }
+    }
+
     pub(super) fn raise_alarm(&mut self, text: &str) {
         let text = one_line(text);
         if !self.alarms.contains(&text) {
             tracing::warn!(origin = self.origin, queue = self.queue, "{text}");
             self.alarms.push(text);
             self.alarms.drain(..self.alarms.len().saturating_sub(MAX_ALARMS));
-        }
-    }
-
-    pub(super) fn status(&self) -> SpoolStatus {
-        SpoolStatus {
-            queue: self.queue.clone(),
-            origin: self.origin.clone(),
-            accounts: self.books.accounts(),
-            drops: self.books.drops,
-            refused: self.books.refused,
-            held_bytes: self.books.held_bytes,
-            in_flight: self.stamped.len() as u64,
-            max_messages: self.terms.max_messages,
-            max_bytes: self.terms.max_bytes,
-            when_full: self.terms.when_full,
-            link: self.link,
-            reason: self.reason.clone(),
-            alarms: self.alarms.clone(),
         }
     }
 }
@@ -132,8 +163,8 @@ impl Cursor {
         self.ticket.map(|(store, time)| Ticket::new(store, time))
     }
 
-    pub(super) fn set_ticket(&mut self, ticket: Option<Ticket>) {
-        self.ticket = ticket.map(|ticket| (ticket.store, ticket.time));
+    pub(super) fn set_ticket(&mut self, ticket: Ticket) {
+        self.ticket = Some((ticket.store, ticket.time));
     }
 }
 

@@ -14,6 +14,8 @@ pub struct SpoolStatus {
     pub queue: String,
     /// The name under which the broker keeps its accounts.
     pub origin: String,
+    /// The addresses with which it was last opened.
+    pub servers: Vec<String>,
     /// What became of every message that it accepted.
     #[serde(flatten)]
     pub accounts: Accounts,
@@ -25,6 +27,10 @@ pub struct SpoolStatus {
     pub held_bytes: u64,
     /// The part of those messages that is on its way and not confirmed.
     pub in_flight: u64,
+    /// The time since the oldest message that it holds was [`created`](crate::Message::created).
+    pub oldest_age_seconds: Option<f64>,
+    /// The time since a broker last confirmed a message, if one ever has.
+    pub last_confirmation_seconds: Option<f64>,
     /// The most messages that it holds.
     pub max_messages: u64,
     /// The most payload that it holds.
@@ -53,7 +59,8 @@ pub struct Drops {
     pub expired: u64,
     /// The disk did not give them back.
     pub damaged: u64,
-    /// The broker would not take them, and there was no room to set them aside.
+    /// The broker would not take them, and there was no room to set them aside. Never under
+    /// [`WhenFull::Wait`] or [`WhenFull::Refuse`].
     pub undeliverable: u64,
 }
 
@@ -83,6 +90,10 @@ pub enum WhenFull {
 }
 
 impl WhenFull {
+    pub(super) fn is_lossless(self) -> bool {
+        matches!(self, Self::Wait | Self::Refuse)
+    }
+
     pub(super) const ALL: [Self; 5] =
         [Self::Wait, Self::Refuse, Self::DropOldest, Self::Random, Self::LowestPriority];
 }
@@ -119,7 +130,7 @@ pub enum LinkState {
     Refused,
     /// Its stream is open.
     Up,
-    /// The destination is full.
+    /// The destination is full, or there is no room to set aside a message that the broker refuses.
     Blocked,
     /// A broker kept the connection alive and confirmed nothing, and none has confirmed anything since.
     Stalled,

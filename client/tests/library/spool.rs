@@ -2,9 +2,10 @@
 
 use std::fs;
 use std::path::Path;
+use std::time::SystemTime;
 
 use mq_client::spool::{LinkState, SpoolBuilder, SpoolError, SpoolStatus, WhenFull};
-use mq_client::{Error, ErrorCode, Fault, Message, Receipt, Spool, blocking};
+use mq_client::{Error, ErrorCode, Fault, Message, Priority, Receipt, Spool, blocking};
 use mq_protocol::frame::{ClientFrame, Closed, Continuity, Publish, Receipts};
 use mq_protocol::{Outcome, json};
 
@@ -62,7 +63,7 @@ async fn a_directory_serves_one_program_and_one_queue() {
     let directory = folder.path().join("spool");
     let spool = open(settings(&directory), "q").await.unwrap();
     let waiting = spool.publish("a").await.unwrap();
-    assert!(matches!(cause(&open(settings(&directory), "q").await.unwrap_err()), SpoolError::InUse(_)));
+    assert!(matches!(cause(&open(settings(&directory), "q").await.unwrap_err()), SpoolError::InUse { .. }));
     assert_eq!(Spool::inspect(&directory).unwrap().accounts.held, 1);
     spool.close().await.unwrap();
     assert_eq!(waiting.answer().await.unwrap(), Receipt::Spooled);
@@ -71,8 +72,11 @@ async fn a_directory_serves_one_program_and_one_queue() {
     let error = open(settings(&directory), "other").await.unwrap_err();
     assert!(matches!(cause(&error), SpoolError::OtherQueue { queue, .. } if queue == "q"));
     let error = open(settings(&directory).when_full(WhenFull::Random), "q").await.unwrap_err();
-    assert!(matches!(cause(&error), SpoolError::OtherPolicy(_)));
-    assert!(matches!(cause(&open(settings(folder.path()), "q").await.unwrap_err()), SpoolError::Occupied(_)));
+    assert!(matches!(cause(&error), SpoolError::OtherPolicy { .. }));
+    assert!(matches!(
+        cause(&open(settings(folder.path()), "q").await.unwrap_err()),
+        SpoolError::Occupied { .. }
+    ));
 }
 
 #[tokio::test]
@@ -208,4 +212,137 @@ fn a_blocking_spool_needs_no_runtime_and_no_broker() {
     assert!(!spool.drained_timeout(ms(10)).unwrap());
     spool.close().unwrap();
     assert_eq!(spooled.answer().unwrap(), Receipt::Spooled);
+}
+
+#[tokio::test]
+async fn a_lossless_spool_keeps_a_refused_message_until_there_is_room_to_set_it_aside() {
+    for policy in [WhenFull::Wait, WhenFull::Refuse] {
+        let (folder, listener) = (tempfile::tempdir().unwrap(), Listener::new());
+        leave(settings(folder.path()).when_full(policy), ["poison", "good"]).await;
+        let hoard = folder.path().join("diverted-old.jsonl");
+        fs::File::create(&hoard).unwrap().set_len(64 << 20).unwrap();
+        let spool = settings(folder.path()).open("q", listener.address()).await.unwrap();
+        let mut peer = listener.accept().await;
+        let handle = peer.open_stream(Continuity::New).await.handle;
+        assert_eq!(payloads(&next_publish(&mut peer).await), ["poison", "good"]);
+        peer.answer(handle, 0, &[Outcome::Refused(ErrorCode::TooLarge), STORED]).await;
+        let status = status_when(&spool, |status| status.link == LinkState::Blocked).await;
+        assert!(status.reason.unwrap().contains("move diverted-*.jsonl"));
+        assert_eq!((status.accounts.held, status.accounts.dropped), (2, 0));
+
+        fs::remove_file(hoard).unwrap();
+        soon(spool.drained()).await.unwrap();
+        let SpoolStatus { accounts, link, .. } = spool.status();
+        assert_eq!((accounts.diverted, accounts.forwarded, link), (1, 1, LinkState::Up));
+    }
+}
+
+#[tokio::test]
+async fn a_large_message_gets_longer_to_cross() {
+    let (folder, listener) = (tempfile::tempdir().unwrap(), Listener::new());
+    let settings = settings(folder.path()).segment_bytes(1 << 20).stall_after(ms(500));
+    let spool = settings.open("q", listener.address()).await.unwrap();
+    let (large, mut peer) = (spool.publish(vec![0; 200 << 10]).await.unwrap(), listener.accept().await);
+    let handle = peer.open_stream(Continuity::New).await.handle;
+    next_publish(&mut peer).await;
+    spool.publish("small").await.unwrap();
+    next_publish(&mut peer).await;
+    tokio::time::sleep(ms(1200)).await;
+    assert_eq!(spool.status().link, LinkState::Up);
+    peer.answer(handle, 0, &[STORED]).await;
+    assert_eq!(soon(large.answer()).await.unwrap(), Receipt::Stored);
+    status_when(&spool, |status| status.link == LinkState::Stalled).await;
+}
+
+#[tokio::test]
+async fn a_message_that_cannot_fit_beside_those_in_flight_is_shed_alone() {
+    for policy in [WhenFull::DropOldest, WhenFull::LowestPriority, WhenFull::Random] {
+        let (folder, listener) = (tempfile::tempdir().unwrap(), Listener::new());
+        let limited = settings(folder.path()).max_bytes(1000).when_full(policy);
+        let spool = limited.open("q", listener.address()).await.unwrap();
+        spool.publish(vec![0; 500]).await.unwrap();
+        let mut peer = listener.accept().await;
+        peer.open_stream(Continuity::New).await;
+        next_publish(&mut peer).await;
+        for _ in 0..10 {
+            spool.publish(vec![0; 10]).await.unwrap();
+        }
+        assert_eq!(spool.publish(vec![0; 501]).await.unwrap().receipt(), Receipt::Shed);
+        let accounts = spool.status().accounts;
+        assert_eq!((accounts.held, accounts.dropped), (11, 1), "{policy}");
+    }
+}
+
+#[tokio::test]
+async fn a_message_that_cannot_fit_beside_higher_priorities_is_shed_alone() {
+    let (folder, vacancy) = (tempfile::tempdir().unwrap(), Vacancy::new());
+    let limited = settings(folder.path()).max_bytes(1000).when_full(WhenFull::LowestPriority);
+    let spool = limited.open("q", vacancy.address()).await.unwrap();
+    spool.publish(Message::new(vec![0; 500]).with_priority(Priority::HIGHEST)).await.unwrap();
+    spool.publish("small").await.unwrap();
+    assert_eq!(spool.publish(vec![0; 501]).await.unwrap().receipt(), Receipt::Shed);
+    assert_eq!(spool.status().held_bytes, 505);
+    assert_eq!(spool.publish(vec![0; 500]).await.unwrap().receipt(), Receipt::Spooled);
+    spool.close().await.unwrap();
+    let status = Spool::inspect(folder.path()).unwrap();
+    assert_eq!((status.held_bytes, status.drops.priority), (1000, 2));
+}
+
+#[tokio::test]
+async fn a_broker_that_refuses_the_stream_is_left_for_the_next() {
+    let (folder, listeners) = (tempfile::tempdir().unwrap(), [(); 2].map(|()| Listener::new()));
+    let servers = listeners.each_ref().map(Listener::address).join(",");
+    let spool = settings(folder.path()).open("q", servers).await.unwrap();
+    spool.publish("a").await.unwrap();
+    for (listener, link) in listeners.iter().zip([LinkState::Connecting, LinkState::Refused]) {
+        let mut peer = listener.accept().await;
+        let handle = receive!(peer, OpenStream).handle;
+        peer.send(mq_protocol::frame::Heartbeat).await;
+        peer.send(Closed::new(handle, Some(Fault::new(ErrorCode::NoSuchQueue, "make it".into())))).await;
+        assert!(peer.next().await.is_none());
+        assert_eq!(spool.status().link, link);
+    }
+    let mut peer = listeners[0].accept().await;
+    peer.open_stream(Continuity::New).await;
+    assert_eq!(payloads(&next_publish(&mut peer).await), ["a"]);
+}
+
+#[tokio::test]
+async fn the_status_has_the_oldest_age_and_the_last_confirmation() {
+    let (folder, listener) = (tempfile::tempdir().unwrap(), Listener::new());
+    let aged = |hours: u64| {
+        let mut message = Message::new("a");
+        message.created = Some(SystemTime::now() - ms(hours * 3_600_000 + 1000));
+        message
+    };
+    let hours = |status: &SpoolStatus| status.oldest_age_seconds.map(|seconds| seconds as u64 / 3600);
+    leave(settings(folder.path()), [aged(5), aged(2)]).await;
+    let status = Spool::inspect(folder.path()).unwrap();
+    assert_eq!((hours(&status), status.last_confirmation_seconds), (Some(5), None));
+
+    let spool = settings(folder.path()).open("q", listener.address()).await.unwrap();
+    let mut peer = listener.accept().await;
+    let handle = peer.open_stream(Continuity::New).await.handle;
+    next_publish(&mut peer).await;
+    for (number, oldest) in [(0, Some(2)), (1, None)] {
+        peer.answer(handle, number, &[STORED]).await;
+        assert_eq!(hours(&status_when(&spool, |status| status.accounts.forwarded > number).await), oldest);
+    }
+    drop(peer);
+    spool.close().await.unwrap();
+    assert!(Spool::inspect(folder.path()).unwrap().last_confirmation_seconds.unwrap() < 60.0);
+}
+
+#[tokio::test]
+async fn segments_with_no_state_files_are_salvaged_unless_among_other_files() {
+    let (folder, vacancy) = (tempfile::tempdir().unwrap(), Vacancy::new());
+    let open = async || settings(folder.path()).open("q", vacancy.address()).await;
+    leave(settings(folder.path()), ["a", "b"]).await;
+    files_ending(folder.path(), "state").into_iter().for_each(|path| fs::remove_file(path).unwrap());
+    fs::write(folder.path().join("notes.txt"), "").unwrap();
+    assert!(matches!(cause(&open().await.unwrap_err()), SpoolError::Occupied { .. }));
+    fs::remove_file(folder.path().join("notes.txt")).unwrap();
+    assert!(matches!(cause(&Spool::inspect(folder.path()).unwrap_err()), SpoolError::Damaged { .. }));
+    let status = open().await.unwrap().status();
+    assert_eq!((status.accounts.held, status.alarms.len()), (2, 1));
 }

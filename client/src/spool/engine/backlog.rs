@@ -11,7 +11,7 @@ use std::time::Duration;
 use mq_log::Position;
 use mq_protocol::Weight;
 
-use crate::spool::state::{Extent, Marks, Stamped};
+use crate::spool::state::{Extent, Marks, Stamped, State};
 
 /// The chance of reaching a rank halves with every so many.
 const RANKS_PER_HALVING: f64 = 8.0;
@@ -31,12 +31,14 @@ const _: () = assert!(size_of::<Held>() == 24);
 #[derive(Default)]
 struct Rank {
     messages: VecDeque<Held>,
+    payload_bytes: u64,
     marks: Marks,
 }
 
 impl Rank {
     fn take(&mut self) -> Option<Extent> {
         let Held { extent, .. } = self.messages.pop_front()?;
+        self.payload_bytes -= u64::from(extent.payload_bytes);
         self.marks.taken = extent.position.into();
         if self.messages.capacity() > IDLE_CAPACITY.max(4 * self.messages.len()) {
             self.messages.shrink_to(IDLE_CAPACITY.max(2 * self.messages.len()));
@@ -58,10 +60,26 @@ impl Backlog {
     pub(in crate::spool) fn push(&mut self, rank: u8, held: Held) -> bool {
         let rank = usize::from(rank);
         self.ranks.resize_with(self.ranks.len().max(rank + 1), Rank::default);
-        let Rank { messages, marks } = &mut self.ranks[rank];
+        let Rank { messages, payload_bytes, marks } = &mut self.ranks[rank];
         let is_held = u64::from(held.extent.position) > marks.taken;
-        messages.extend(is_held.then_some(held));
+        if is_held {
+            messages.push_back(held);
+            *payload_bytes += u64::from(held.extent.payload_bytes);
+        }
         is_held
+    }
+
+    /// The payload of the messages of this rank and those below, if there are any.
+    pub(super) fn bytes_up_to(&self, rank: u8) -> Option<u64> {
+        let filled = self.ranks.iter().take(usize::from(rank) + 1).filter(|rank| !rank.messages.is_empty());
+        filled.map(|rank| rank.payload_bytes).reduce(|sum, bytes| sum + bytes)
+    }
+
+    /// The oldest message that the spool holds, in flight or here.
+    pub(in crate::spool) fn oldest_held(&self, state: &State) -> Option<Position> {
+        let waiting = self.ranks.iter().filter_map(|rank| rank.messages.front()).map(|held| held.extent);
+        let in_flight = state.stamped.front().map(|stamped| stamped.extent);
+        waiting.chain(in_flight).map(|extent| extent.position).min()
     }
 
     pub(super) fn marks(&self) -> Vec<Marks> {

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use mq_protocol::frame::{
-    BrokerFrame, ClientFrame, Continuity, Envelope, Handle, Receipts, Statement, StreamOpened,
+    BrokerFrame, ClientFrame, Continuity, Envelope, Handle, Receipts, Statement, StreamOpened, Ticket,
 };
 use mq_protocol::status::Accounts;
 use mq_protocol::{ErrorCode, Fault, Outbox, OutboxError, Outcome, Receipt};
@@ -25,8 +25,12 @@ pub(super) struct Uplink {
     stream: Option<Stream>,
     /// Those of the oldest stamped messages, which are still to be entered in the books.
     pub(super) answers: VecDeque<Result<Receipt, Fault>>,
+    /// That of the last opening, until the answers that came with it are in the books.
+    ticket: Option<Ticket>,
     reopen_at: Duration,
     backoff: Backoff,
+    /// How often the stream was refused since the last receipts.
+    refusals: usize,
 }
 
 /// Lasts for one opening. The next is made from the state on disk, just as after a restart.
@@ -49,7 +53,14 @@ enum Phase {
 impl Uplink {
     pub(super) fn new(seed: u64) -> Self {
         let backoff = Backoff::new(FIRST_REOPEN_PAUSE, LONGEST_REOPEN_PAUSE, seed);
-        Self { stream: None, answers: VecDeque::new(), reopen_at: Duration::ZERO, backoff }
+        Self {
+            stream: None,
+            answers: VecDeque::new(),
+            ticket: None,
+            reopen_at: Duration::ZERO,
+            backoff,
+            refusals: 0,
+        }
     }
 
     pub(super) fn is_shut(&self) -> bool {
@@ -125,25 +136,45 @@ impl Uplink {
         match (stream.phase, frame) {
             (Phase::Opening, BrokerFrame::StreamOpened(opened)) => {
                 self.answers.extend(stream.handle_opened(&opened, link, state));
+                self.ticket = stream.outbox.ticket();
+                self.enter_ticket(state);
             }
             (Phase::Open, BrokerFrame::Receipts(receipts)) => {
                 stream.handle_receipts(&receipts, state, &mut self.answers)?;
                 self.backoff.reset();
+                self.refusals = 0;
             }
             (Phase::Open, BrokerFrame::Resend(resend)) => stream.outbox.resend(&resend).map_err(violation)?,
             (Phase::Closing, BrokerFrame::Receipts(receipts)) if receipts.runs.is_empty() => {}
             (Phase::Closing, BrokerFrame::Closed(_)) => self.stream = None,
             (_, BrokerFrame::Closed(closed)) => {
                 let fault = Break::unless_final(closed.fault.ok_or_else(out_of_place)?)?;
-                if state.link != LinkState::Refused {
-                    tracing::warn!(queue = state.queue, %fault, "the broker refuses the spool's stream");
-                }
-                state.set_link(LinkState::Refused, Some(&fault.to_string()));
-                (self.stream, self.reopen_at) = (None, now + self.backoff.next_pause());
+                return self.handle_refusal(fault, state, now);
             }
             _ => return Err(out_of_place()),
         }
         Ok(())
+    }
+
+    /// Leaves the broker if there is another. The link shows as refused only once each has had its turn.
+    fn handle_refusal(&mut self, fault: Fault, state: &mut State, now: Duration) -> Result<(), Break> {
+        (self.stream, self.reopen_at) = (None, now + self.backoff.next_pause());
+        self.refusals = self.refusals.saturating_add(1);
+        if state.link != LinkState::Refused {
+            tracing::warn!(queue = state.queue, %fault, "the broker refuses the spool's stream");
+        }
+        match self.refusals < state.servers.len() {
+            true => state.set_link(LinkState::Connecting, None),
+            false => state.set_link(LinkState::Refused, Some(&fault.to_string())),
+        }
+        if state.servers.len() > 1 { Err(Break::Unwelcome(fault)) } else { Ok(()) }
+    }
+
+    /// With the new ticket and without its answers, a restart would resend to a position that has lapsed.
+    pub(super) fn enter_ticket(&mut self, state: &mut State) {
+        if let Some(ticket) = self.ticket.take_if(|_| self.answers.is_empty()) {
+            state.cursor.set_ticket(ticket);
+        }
     }
 
     pub(super) fn handle_disconnect(&mut self, state: &mut State) {
@@ -152,15 +183,23 @@ impl Uplink {
         }
     }
 
-    /// Whether the broker has owed an answer for so long in silence. It is then given that long again.
-    pub(super) fn poll_stall(&mut self, patience: Duration, now: Duration) -> bool {
-        let Some(stream) = &mut self.stream else { return false };
+    /// How long the broker has owed an answer in silence, if that is too long. It is then given that long again.
+    pub(super) fn poll_stall(
+        &mut self,
+        stall_after: Duration,
+        state: &State,
+        now: Duration,
+    ) -> Option<Duration> {
+        let stream = self.stream.as_mut()?;
+        let oldest = state.stamped.get(self.answers.len()).filter(|_| stream.phase == Phase::Open);
+        let allowance = crossing_allowance(oldest.map_or(0, |stamped| stamped.extent.record_bytes));
+        let patience = stall_after.saturating_add(allowance);
         let is_owed = stream.phase != Phase::Open || !stream.outbox.is_empty();
         let is_stalled = is_owed && now.saturating_sub(stream.heard) >= patience;
         if is_stalled {
             stream.heard = now;
         }
-        is_stalled
+        is_stalled.then_some(patience)
     }
 }
 
@@ -203,8 +242,6 @@ impl Stream {
         }
         self.phase = Phase::Open;
         self.outbox.opened(opened, link.max_frame_bytes, |(), _| {});
-        state.cursor.set_ticket(self.outbox.ticket());
-        state.cursor.stored = self.outbox.progress().stored;
         // Only a confirmation ends a stall.
         if state.link != LinkState::Stalled || state.stamped.is_empty() {
             state.set_link(LinkState::Up, None);
@@ -226,7 +263,6 @@ impl Stream {
             return Err(Break::Told(Fault::new(ErrorCode::StorageFailed, receipts.detail.clone())));
         }
         self.outbox.receipts(receipts, |(), answer| answers.push_back(answer)).map_err(violation)?;
-        state.cursor.stored = self.outbox.progress().stored;
         match (receipts.runs.is_empty(), receipts.detail.as_str()) {
             (true, "") => {}
             (true, what_is_full) => state.set_link(LinkState::Blocked, Some(what_is_full)),
@@ -234,6 +270,11 @@ impl Stream {
         }
         Ok(())
     }
+}
+
+/// A second for each KiB beyond a usual frame, as a slow line takes. A larger message has a frame to itself.
+fn crossing_allowance(bytes: u32) -> Duration {
+    Duration::from_secs((bytes.saturating_sub(64 << 10) >> 10).into())
 }
 
 fn violation(error: OutboxError) -> Break {

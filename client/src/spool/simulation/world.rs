@@ -14,7 +14,7 @@ use super::receiver::Receiver;
 use crate::spool::engine::{Engine, Offer, Tuning};
 use crate::spool::store::{Request, Store};
 use crate::spool::work::{Done, Work};
-use crate::spool::{SpoolError, SpoolStatus, WhenFull};
+use crate::spool::{LinkState, SpoolError, SpoolStatus, WhenFull};
 use crate::state::Link;
 
 const LIVES: u32 = 10;
@@ -65,6 +65,7 @@ impl World {
             when_full: random.choice(WhenFull::ALL),
             segment_bytes: Some(SEGMENT_BYTES),
             origin: None,
+            servers: None,
         };
         let (wait_timeout, stall_after) = (Duration::from_secs(1), Duration::from_secs(1));
         Self {
@@ -119,6 +120,7 @@ impl World {
             (drops.priority, *when_full == WhenFull::LowestPriority),
             (drops.expired, self.has_expiry),
             (drops.damaged, self.has_damage),
+            (drops.undeliverable, !when_full.is_lossless()),
         ];
         assert!(reasons.iter().all(|(count, is_given)| *count == 0 || *is_given), "{drops:?}");
     }
@@ -128,7 +130,7 @@ impl World {
         let (store, recovered) = Store::open(directory, &self.request, self.tuning.window, self.wall, seed)?;
         let now = recovered.checkpoint.clock;
         let engine = Engine::new(recovered, self.tuning, self.random.u64(..));
-        self.model.check_books(&engine.status());
+        self.model.check_books(&engine.status(self.wall));
         Ok(Life { engine, store, work: None, done: None, now, connection: None })
     }
 
@@ -199,9 +201,12 @@ impl World {
         let mut life = self.open().unwrap();
         self.disk.set_capacity(self.random.bool().then(|| self.disk.used()));
         self.connect(&mut life);
-        self.step_until(&mut life, Engine::is_drained);
+        let is_blocked = |engine: &Engine| engine.status(Duration::ZERO).link == LinkState::Blocked;
+        self.step_until(&mut life, |engine| engine.is_drained() || is_blocked(engine));
+        self.count("waits for room to divert", is_blocked(&life.engine));
 
         self.disk.set_capacity(None);
+        self.step_until(&mut life, Engine::is_drained);
         let spooled = self.model.spooled();
         life.now += Duration::from_secs(1);
         self.offer(&mut life);
@@ -212,7 +217,7 @@ impl World {
         life.engine.close();
         self.step_until(&mut life, |engine| engine.outcome().is_some());
         life.engine.outcome().unwrap().unwrap();
-        life.engine.status()
+        life.engine.status(self.wall)
     }
 
     fn step_until(&mut self, life: &mut Life, is_reached: impl Fn(&Engine) -> bool) {
@@ -221,7 +226,7 @@ impl World {
             self.step(life);
             is_reached(&life.engine)
         });
-        assert!(is_reached, "it is stuck: {:#?}", life.engine.status());
+        assert!(is_reached, "it is stuck: {:#?}", life.engine.status(self.wall));
     }
 
     fn offer(&mut self, life: &mut Life) {

@@ -7,7 +7,8 @@ mod recovery;
 mod slots;
 
 use std::io;
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use mq_log::disk::Directory;
@@ -30,6 +31,9 @@ pub(super) struct Store {
     slots: Slots,
     writer: Writer,
     reader: Reader,
+    /// The count of forwarded messages in the last checkpoint, and its oldest message.
+    forwarded: u64,
+    oldest: Option<Position>,
 }
 
 impl Store {
@@ -53,10 +57,19 @@ impl Store {
 
     fn commit(&mut self, commit: &mut Commit, wall: Duration) -> Result<(), SpoolError> {
         while let Some(batch) = commit.batches.front_mut() {
-            self.writer.write(batch)?;
+            self.writer.write(batch).map_err(SpoolError::log)?;
             commit.batches.pop_front();
         }
-        self.slots.save(&commit.checkpoint, wall)
+        let checkpoint = Arc::make_mut(&mut commit.checkpoint);
+        if checkpoint.state.books.forwarded > self.forwarded {
+            checkpoint.times.last_confirmation = Some(wall);
+        }
+        if commit.oldest != self.oldest {
+            checkpoint.times.oldest_created = commit.oldest.and_then(|oldest| created(&self.reader, oldest));
+        }
+        self.slots.save(checkpoint, wall)?;
+        (self.forwarded, self.oldest) = (checkpoint.state.books.forwarded, commit.oldest);
+        Ok(())
     }
 
     /// A message with what is left of its expiry, or a void if it is damaged.
@@ -72,7 +85,7 @@ impl Store {
         let mut body = Vec::new();
         match self.reader.read(position, &mut body) {
             Err(LogError::Damaged(_)) => set_aside(&self.reader, position.segment())?,
-            read => read?,
+            read => read.map_err(SpoolError::log)?,
         }
         let body = Bytes::from(body);
         Ok(Header::split(&body).map(|(header, message)| (header, body.slice_ref(message))))
@@ -101,7 +114,7 @@ impl Store {
         for segment in retire {
             let is_wanted = self.writer.last_segment() < present + READY_SEGMENTS;
             if !is_wanted || unless_full(self.writer.recycle(segment))?.is_none() {
-                self.writer.remove(segment)?;
+                self.writer.remove(segment).map_err(SpoolError::log)?;
             }
         }
         let packed = match &pack {
@@ -124,15 +137,24 @@ impl Store {
     }
 }
 
+/// When a message was created, since 1970. One that cannot be read is dealt with when it is sent.
+fn created(reader: &Reader, position: Position) -> Option<Duration> {
+    let mut body = Vec::new();
+    reader.read(position, &mut body).ok()?;
+    let body = Bytes::from(body);
+    let message = Message::decode(body.slice_ref(Header::split(&body)?.1)).ok()?;
+    message.created?.duration_since(SystemTime::UNIX_EPOCH).ok()
+}
+
 /// Keeps a damaged segment for a person to look at. Forwarding matters more, if there is no room for that.
-fn set_aside(reader: &Reader, segment: u32) -> Result<(), LogError> {
+fn set_aside(reader: &Reader, segment: u32) -> Result<(), SpoolError> {
     unless_full(reader.set_aside(segment)).map(drop)
 }
 
-fn unless_full<T>(result: Result<T, LogError>) -> Result<Option<T>, LogError> {
+fn unless_full<T>(result: Result<T, LogError>) -> Result<Option<T>, SpoolError> {
     match result {
         Err(error) if error.is_full() => Ok(None),
-        other => other.map(Some),
+        other => other.map(Some).map_err(SpoolError::log),
     }
 }
 
