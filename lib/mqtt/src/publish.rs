@@ -32,11 +32,20 @@ pub struct Publish {
     pub subscription_ids: Vec<u32>,
     /// The properties that are passed on to subscribers.
     pub properties: MessageProperties,
+    /// More of them, as [`Self::encode_properties`] has left them. Decoding leaves this empty.
+    pub encoded_properties: Bytes,
     /// The application's bytes.
     pub payload: Bytes,
 }
 
 impl Publish {
+    /// Encodes its properties now, once for all its clones. Each clone may add others of its own.
+    pub fn encode_properties(&mut self) {
+        let mut out = BytesMut::from(&self.encoded_properties[..]);
+        std::mem::take(&mut self.properties).write(&mut Writer::new(Version::V5, &mut out));
+        self.encoded_properties = out.freeze();
+    }
+
     /// Appends all of the packet but its payload, which the caller must send next. Many subscribers
     /// can thus share one payload.
     ///
@@ -72,6 +81,7 @@ impl Publish {
         w.properties(|w| {
             w.property(property::TOPIC_ALIAS, self.topic_alias, Writer::u16);
             w.subscription_ids(&self.subscription_ids);
+            w.raw(&self.encoded_properties);
             self.properties.write(w);
         });
     }

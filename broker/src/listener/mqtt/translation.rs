@@ -69,7 +69,8 @@ impl Translation {
                 .collect(),
         };
         let topic = message.topic.unwrap_or_default().into();
-        let publish = Publish { qos, retain: message.retain, topic, properties, ..Publish::default() };
+        let mut publish = Publish { qos, retain: message.retain, topic, properties, ..Publish::default() };
+        publish.encode_properties();
         Some(Self { publish, source: message.source, summary })
     }
 }

@@ -173,6 +173,7 @@ impl Arbitrary {
         let qos = self.qos();
         let topic_alias = self.property(Self::short);
         Publish {
+            encoded_properties: Default::default(),
             dup: qos > Qos::AtMostOnce && self.flag(),
             qos,
             retain: self.flag(),
