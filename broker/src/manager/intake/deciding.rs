@@ -115,7 +115,11 @@ impl Intake {
             });
             let mut round =
                 Round { stream, destination, commons, allowed, decided: 0, logged: false, has_freed: false };
-            let stalled = round.decide_frame().err();
+            let mut stalled = round.decide_frame().err();
+            // Under a rate, a turn is worth the same to all, however short their frames are.
+            while pacer.is_some() && stalled.is_none() && !round.stream.waiting.is_empty() {
+                stalled = round.decide_frame().err();
+            }
             round.close_group();
             let decided = round.decided;
             let next_turn = pacer.map(|pacer| {
