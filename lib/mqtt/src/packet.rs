@@ -20,7 +20,10 @@ pub(crate) enum Sender {
 
 /// A packet from a client, other than its first.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[expect(clippy::large_enum_variant, reason = "most packets are publishes, and a box would cost each an allocation")]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "most packets are publishes, and a box would cost each an allocation"
+)]
 pub enum ClientPacket {
     /// A message.
     Publish(Publish),
