@@ -63,7 +63,7 @@ pub struct Summary {
     pub expiry: Option<Duration>,
     /// See [`Message::retain`].
     pub retain: bool,
-    /// Whether it is [for one session alone](crate::address).
+    /// Whether it is a copy for one session alone.
     #[doc(hidden)]
     pub is_addressed: bool,
     /// The payload's length.
