@@ -1,0 +1,110 @@
+//! The end that listens.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::{fmt, io};
+
+use tokio::net::TcpStream;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::pki_types::CertificateDer;
+use tokio_rustls::rustls::server::WebPkiClientVerifier;
+
+use crate::{FileError, Socket, files};
+
+/// The object identifier 2.5.4.3, encoded.
+const COMMON_NAME: &[u8] = &[0x06, 0x03, 0x55, 0x04, 0x03];
+/// The tag of a certificate's version, which the oldest ones lack.
+const VERSION_TAG: u8 = 0xA0;
+
+/// What a listener asks of its clients' certificates.
+#[derive(Clone, Copy, Debug)]
+pub struct ClientCheck<'a> {
+    /// The PEM file of the authorities that may sign them.
+    pub ca: &'a Path,
+    /// Whether a client without one is turned away.
+    pub is_required: bool,
+}
+
+/// A client that has proved who it is.
+#[derive(Clone, Debug)]
+pub struct Certified {
+    name: String,
+    authorities: Arc<[CertificateDer<'static>]>,
+}
+
+impl Certified {
+    /// Its certificate's common name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+/// A listener's certificate, and its check of clients. The files are read once, when this is made.
+#[derive(Clone)]
+pub struct Acceptor {
+    config: Arc<ServerConfig>,
+    authorities: Arc<[CertificateDer<'static>]>,
+}
+
+impl Acceptor {
+    /// Takes PEM files. The certificate's has its chain too.
+    pub fn new(certificate: &Path, key: &Path, clients: Option<ClientCheck<'_>>) -> Result<Self, FileError> {
+        let (verifier, authorities) = match clients {
+            None => (WebPkiClientVerifier::no_client_auth(), Vec::new()),
+            Some(ClientCheck { ca, is_required }) => {
+                let strict = WebPkiClientVerifier::builder_with_provider(
+                    files::authorities(ca)?.into(),
+                    files::provider(),
+                );
+                let verifier = if is_required { strict } else { strict.allow_unauthenticated() }.build();
+                (verifier.map_err(|error| FileError::new(ca, error))?, files::certificates(ca)?)
+            }
+        };
+        let versions =
+            ServerConfig::builder_with_provider(files::provider()).with_safe_default_protocol_versions();
+        let config = (versions.expect("ring has the usual versions").with_client_cert_verifier(verifier))
+            .with_single_cert(files::certificates(certificate)?, files::key(key)?)
+            .map_err(|error| files::mismatch(certificate, key, error))?;
+        Ok(Self { config: config.into(), authorities: authorities.into() })
+    }
+
+    /// Shakes hands, for as long as that takes.
+    pub async fn accept(&self, socket: TcpStream) -> io::Result<(Socket, Option<Certified>)> {
+        let secured = Box::pin(TlsAcceptor::from(self.config.clone()).accept(socket)).await?;
+        let certificate = secured.get_ref().1.peer_certificates().and_then(<[_]>::first);
+        let name = certificate.and_then(|certificate| common_name(certificate));
+        let certified = name.map(|name| Certified { name, authorities: self.authorities.clone() });
+        Ok((Socket::Right(Box::new(secured.into())), certified))
+    }
+
+    /// Whether it still believes every authority that may have vouched for a client.
+    pub fn upholds(&self, client: &Certified) -> bool {
+        client.authorities.iter().all(|authority| self.authorities.contains(authority))
+    }
+}
+
+impl fmt::Debug for Acceptor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Acceptor").field("authorities", &self.authorities.len()).finish_non_exhaustive()
+    }
+}
+
+/// That of the subject, if it has exactly one. See section 4.1 of RFC 5280.
+fn common_name(certificate: &[u8]) -> Option<String> {
+    let sequence =
+        |der: &[u8]| yasna::parse_der(der, |all| all.collect_sequence_of(|one| one.read_der())).ok();
+    let set = |der: &[u8]| yasna::parse_der(der, |all| all.collect_set_of(|one| one.read_der())).ok();
+    let fields = sequence(sequence(certificate)?.first()?)?;
+    // The serial number, the algorithm, the issuer and the validity come first.
+    let subject = fields.iter().filter(|field| field.first() != Some(&VERSION_TAG)).nth(4)?;
+    let pairs = sequence(subject)?
+        .into_iter()
+        .filter_map(|part| set(&part))
+        .flatten()
+        .filter_map(|pair| sequence(&pair));
+    let mut names = pairs.filter(|pair| pair.first().is_some_and(|kind| kind == COMMON_NAME));
+    let name = names.next().filter(|_| names.next().is_none())?;
+    let text = yasna::parse_der(name.get(1)?, |value| value.read_tagged_der()).ok()?;
+    String::from_utf8(text.value().to_vec()).ok()
+}
