@@ -44,6 +44,7 @@ mod reader;
 mod recovery;
 mod scan;
 mod segment;
+mod snapshot;
 mod writer;
 
 pub use appender::{Appender, Batch};
@@ -53,4 +54,5 @@ pub use position::Position;
 pub use reader::Reader;
 pub use recovery::{Log, Options, SegmentFile};
 pub use scan::{Found, Scan};
+pub use snapshot::FrozenFile;
 pub use writer::Writer;

@@ -6,9 +6,11 @@
 //! - [`Message`] is what users send. [`Summary`] checks an encoded one without allocating.
 //! - [`frame`] holds what each side may say, and [`Codec`] turns a byte stream into that.
 //! - [`Outbox`] is the sender's half of the rule that a resend is stored once.
-//! - [`status`] holds the answers to queries.
+//! - [`status`] holds the answers to queries, and `admin` what an operator may ask for.
 
 mod address;
+#[cfg(feature = "json")]
+pub mod admin;
 mod codec;
 pub mod frame;
 #[cfg(feature = "json")]

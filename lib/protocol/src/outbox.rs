@@ -140,6 +140,11 @@ impl<T> Outbox<T> {
         self.pending.is_empty()
     }
 
+    /// Frees the room that no message takes.
+    pub fn shrink(&mut self) {
+        self.pending.shrink_to_fit();
+    }
+
     /// Adds an encoded message.
     pub fn push(&mut self, message: Bytes, token: T) {
         self.push_envelope(Envelope::new(message), token);

@@ -105,6 +105,8 @@ error_codes! {
     Void = 25, "void";
     /// No route wants a forwarder's persistent message.
     NoRoute = 26, "no-route";
+    /// The user has no right to this.
+    Forbidden = 27, "forbidden";
     /// The manager has no such queue.
     NoSuchQueue = 32, "no-such-queue";
     /// The broker has no such manager.
@@ -121,6 +123,10 @@ error_codes! {
     NoSuchSession = 38, "no-such-session";
     /// Someone ended the session while this consumer was attached.
     SessionEnded = 39, "session-ended";
+    /// An operator's request, or the settings in it, cannot be understood.
+    BadRequest = 40, "bad-request";
+    /// An operator's request does not fit the state of things, as when a queue to be created is there.
+    Conflict = 41, "conflict";
     /// A frame is malformed or out of place.
     BadFrame = 48, "bad-frame";
     /// A frame is longer than the limit.
@@ -131,6 +137,10 @@ error_codes! {
     TimedOut = 51, "timed-out";
     /// The broker is stopping.
     ShuttingDown = 52, "shutting-down";
+    /// The client's credentials are missing or wrong, or no longer hold.
+    Unauthenticated = 53, "unauthenticated";
+    /// The broker cannot attend to this just now. Trying again shortly will do.
+    Busy = 54, "busy";
 }
 
 impl fmt::Display for ErrorCode {

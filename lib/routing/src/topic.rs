@@ -95,6 +95,27 @@ impl Filter {
         found.next().is_none()
     }
 
+    /// Whether it matches a topic, or every topic that a filter does. `is_same` compares one of its plain levels with
+    /// the other's, which is then plain too.
+    pub fn covers(&self, other: &str, is_same: impl Fn(&str, &str) -> bool) -> bool {
+        if other.starts_with('$') && self.0.starts_with(['+', '#']) {
+            return false;
+        }
+        let mut asked = other.split('/');
+        for own in self.0.split('/') {
+            if own == "#" {
+                return true;
+            }
+            if !asked
+                .next()
+                .is_some_and(|level| level != "#" && (own == "+" || (level != "+" && is_same(own, level))))
+            {
+                return false;
+            }
+        }
+        asked.next().is_none()
+    }
+
     /// What every topic that it covers begins with.
     pub fn prefix(&self) -> &str {
         let literal = self.0.split(['+', '#']).next().unwrap_or_default();

@@ -1,12 +1,52 @@
 //! The handshake, and frames that serve every kind of handle.
 
+use std::fmt;
+
 use bytes::{BufMut, Bytes, BytesMut};
 
 use super::Handle;
-use crate::wire::{DecodeError, Decoded, Wire, wire_structs};
+use crate::wire::{DecodeError, Decoded, Wire, as_text, put_blob, take_blob, take_varint, wire_structs};
 use crate::{Fault, VERSION};
 
 const MAGIC: &[u8] = b"WEIR";
+/// The tags of the extensions of a [`Hello`] that hold its credentials.
+const USER: u8 = 1;
+const PASSWORD: u8 = 2;
+
+/// A user's name and password. Printing it shows the name alone.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Credentials {
+    /// The name.
+    pub user: String,
+    /// The password, which travels as it is.
+    pub password: Bytes,
+}
+
+impl Credentials {
+    /// Takes the two.
+    pub fn new(user: impl Into<String>, password: impl AsRef<[u8]>) -> Self {
+        Self { user: user.into(), password: Bytes::copy_from_slice(password.as_ref()) }
+    }
+
+    fn among(mut extensions: &[u8]) -> Decoded<Option<Self>> {
+        let (mut user, mut password) = (None, &[][..]);
+        while !extensions.is_empty() {
+            let (tag, value) = (take_varint(&mut extensions)?, take_blob(&mut extensions)?);
+            match u8::try_from(tag) {
+                Ok(USER) => user = Some(as_text(value)?),
+                Ok(PASSWORD) => password = value,
+                _ => {}
+            }
+        }
+        Ok(user.map(|user| Self::new(user, password)))
+    }
+}
+
+impl fmt::Debug for Credentials {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Credentials").field("user", &self.user).finish_non_exhaustive()
+    }
+}
 
 /// The client's first frame.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,12 +60,14 @@ pub struct Hello {
     pub heartbeat_ms: u32,
     /// What the broker's log calls this client.
     pub name: String,
+    /// Who it is, unless its certificate says so or the broker has no users.
+    pub credentials: Option<Credentials>,
 }
 
 impl Hello {
     /// A greeting in the versions that this crate speaks.
     pub fn new(heartbeat_ms: u32, name: String) -> Self {
-        Self { min_version: VERSION, max_version: VERSION, heartbeat_ms, name }
+        Self { min_version: VERSION, max_version: VERSION, heartbeat_ms, name, credentials: None }
     }
 }
 
@@ -36,6 +78,12 @@ impl Wire for Hello {
         self.max_version.put(out);
         self.heartbeat_ms.put(out);
         self.name.put(out);
+        if let Some(Credentials { user, password }) = &self.credentials {
+            for (tag, value) in [(USER, user.as_bytes()), (PASSWORD, password)] {
+                out.put_u8(tag);
+                put_blob(out, value);
+            }
+        }
     }
 
     fn get(input: &mut Bytes) -> Decoded<Self> {
@@ -47,6 +95,7 @@ impl Wire for Hello {
             max_version: Wire::get(input).map_err(|e| e.at("Hello.max_version"))?,
             heartbeat_ms: Wire::get(input).map_err(|e| e.at("Hello.heartbeat_ms"))?,
             name: Wire::get(input).map_err(|e| e.at("Hello.name"))?,
+            credentials: Credentials::among(&std::mem::take(input)).map_err(|e| e.at("extensions"))?,
         })
     }
 }

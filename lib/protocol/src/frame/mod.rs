@@ -11,7 +11,7 @@ mod publish;
 mod session;
 
 use bytes::{BufMut, Bytes, BytesMut};
-pub use connection::{Answer, Close, Closed, Heartbeat, Hello, Query, Welcome};
+pub use connection::{Answer, Close, Closed, Credentials, Heartbeat, Hello, Query, Welcome};
 pub use consume::{ConsumerOpened, Deliver, Delivery, OpenConsumer, Settle, SettleRun, Verdict};
 pub use forward::{ChannelTerms, Compressed, OpenChannel, Statement};
 pub use publish::{

@@ -86,6 +86,13 @@ pub fn write(out: &mut Vec<u8>, message: Message, attempt: u32, weight: Weight, 
     serde_json::to_writer(out, &line).expect("every key is text, and a Vec takes all bytes");
 }
 
+/// The same object as a value.
+pub fn to_value(message: Message, attempt: u32, weight: Weight) -> serde_json::Value {
+    let mut line = Vec::new();
+    write(&mut line, message, attempt, weight, None);
+    serde_json::from_slice(&line).unwrap_or_default()
+}
+
 /// Reads a line. What it leaves out comes from `template`.
 pub fn read(text: &[u8], template: &Message) -> Result<Message, LineError> {
     fill_in(text, template).map_err(LineError)

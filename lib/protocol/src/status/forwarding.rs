@@ -9,6 +9,7 @@ pub const ORIGINS_QUERY: &str = "origins";
 
 /// What became of every message that a spool or a channel's queue has accepted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Accounts {
@@ -33,6 +34,7 @@ impl From<Statement> for Accounts {
 
 /// One channel.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct ChannelStatus {
@@ -69,6 +71,7 @@ pub struct ChannelStatus {
 
 /// Asks for a page of a manager's origins.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct OriginsQuery {
@@ -80,6 +83,7 @@ pub struct OriginsQuery {
 
 /// A forwarder's place among a manager's origins.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct OriginKey {
@@ -93,6 +97,7 @@ pub struct OriginKey {
 
 /// Origins, in the order of their keys.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct OriginPage {
@@ -104,6 +109,7 @@ pub struct OriginPage {
 
 /// A spool or a channel, as the manager to which it forwards knows it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct OriginStatus {
@@ -135,6 +141,7 @@ pub struct OriginStatus {
 
 /// A break in the numbers of an origin's messages.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Gap {

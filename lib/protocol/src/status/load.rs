@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// A queue's traffic. The spreads cover the last one to two minutes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Measured {
@@ -27,6 +28,7 @@ pub struct Measured {
 
 /// How a quantity is distributed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Spread {
@@ -46,6 +48,7 @@ pub struct Spread {
 
 /// A queue's shedding policy, and what it does just now.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct SheddingStatus {
@@ -74,6 +77,7 @@ pub struct SheddingStatus {
 
 /// The messages of about one utility.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct BandStatus {
@@ -89,6 +93,7 @@ pub struct BandStatus {
 
 /// Queues that share one capacity.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct PoolStatus {

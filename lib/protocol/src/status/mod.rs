@@ -23,6 +23,7 @@ pub const QUERY: &str = "status";
 
 /// A whole broker.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Status {
@@ -30,8 +31,12 @@ pub struct Status {
     pub version: String,
     /// How long it has run.
     pub uptime_seconds: u64,
-    /// Its open connections.
+    /// Its native and MQTT connections that have been let in.
     pub connections: u64,
+    /// How many clients it has refused for their credentials.
+    pub sign_in_failures: u64,
+    /// How often it has taken up its configuration again.
+    pub reloads: u64,
     /// Its managers, the default one first.
     pub managers: Vec<ManagerStatus>,
     /// Every manager's queues.
@@ -56,6 +61,7 @@ impl Status {
 
 /// One queue manager.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct ManagerStatus {
@@ -83,11 +89,12 @@ pub struct ManagerStatus {
 
 /// Something that needs an operator's attention.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Alarm {
     /// Its kind, for programs: `disk-full`, `storage-failed`, `damage`, `dead-letter`, `session-target`,
-    /// `overload`, `plan`, `channel` or `gap`.
+    /// `overload`, `plan`, `channel`, `gap` or `reload`.
     pub kind: String,
     /// What happened and what to do, for people.
     pub text: String,

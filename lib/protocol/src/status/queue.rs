@@ -8,6 +8,7 @@ use super::{Measured, SheddingStatus};
 
 /// One queue.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct QueueStatus {
@@ -17,6 +18,8 @@ pub struct QueueStatus {
     pub name: String,
     /// `memory`, `persistent` or `hybrid`.
     pub storage: String,
+    /// Whether an operator has stopped its deliveries.
+    pub paused: bool,
     /// What became of every message that it accepted.
     #[serde(flatten)]
     pub books: Books,
@@ -60,6 +63,7 @@ pub struct QueueStatus {
 
 /// The accounts of a queue or a session: `accepted` is the sum of all the others.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Books {
@@ -94,6 +98,7 @@ impl Books {
 
 /// The terms from which a sized queue's limits follow.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct PlanStatus {

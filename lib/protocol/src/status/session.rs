@@ -9,6 +9,7 @@ pub const SESSIONS_QUERY: &str = "sessions";
 
 /// The query's arguments. The default asks for the first page of the first manager.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct SessionsQuery {
@@ -50,6 +51,7 @@ impl SessionsQuery {
 
 /// The query's answer.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct SessionPage {
@@ -61,6 +63,7 @@ pub struct SessionPage {
 
 /// One session.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct SessionStatus {
@@ -68,6 +71,8 @@ pub struct SessionStatus {
     pub manager: String,
     /// Its name.
     pub name: String,
+    /// The user to whom it belongs, if the broker has users.
+    pub owner: Option<String>,
     /// `ready` in RAM, or `inactive` on disk alone.
     pub state: String,
     /// Whether it has a consumer.
@@ -95,6 +100,7 @@ pub struct SessionStatus {
 
 /// One subscription of a session.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct SubscriptionStatus {

@@ -6,6 +6,7 @@ use super::Books;
 
 /// What was published to a manager's topics.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct TopicsStatus {
@@ -25,6 +26,7 @@ pub struct TopicsStatus {
 
 /// All the sessions of a manager.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct SessionsStatus {
@@ -52,6 +54,7 @@ pub struct SessionsStatus {
 
 /// The time for which an idle session stays in RAM, and the measurements behind it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct WindowStatus {
