@@ -4,79 +4,65 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use mq_protocol::status::Status;
-use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::config::{Definitions, Listener, Listeners, ManagerSettings, Protocol};
+use crate::hub::Hub;
 use crate::listener::mqtt::{self, Door, Transport};
-use crate::listener::{Hub, native};
-use crate::runtime::{self, Access, DataDir, Ending};
-use crate::{Config, Error, link};
-
-/// How many connections may wait to be accepted. A fleet comes back all at once.
-const BACKLOG: u32 = 4096;
+use crate::listener::{Entrance, http, native};
+use crate::operations::{self, Desk};
+use crate::runtime::{self, Access, DataDir, Ending, ManagerHandle};
+use crate::security::{Gate, Policy};
+use crate::{Config, ConfigError, Error, link};
 
 /// A running broker. Dropping it starts a clean stop that nobody waits for.
 #[derive(Debug)]
 pub struct Broker {
     hub: Arc<Hub>,
-    native_addr: Option<SocketAddr>,
-    mqtt_addr: Option<SocketAddr>,
-    websocket_addr: Option<SocketAddr>,
+    addresses: Listeners,
     stop: DropGuard,
     stopping: CancellationToken,
     supervisor: JoinHandle<Result<(), Error>>,
 }
 
 impl Broker {
-    /// Locks the data directory, recovers every manager, and then starts serving.
+    /// Locks the data directory, recovers every manager, and then starts serving. Only the health checks are
+    /// answered before that.
     ///
     /// # Panics
     /// Outside a tokio runtime that has I/O and time enabled.
     pub async fn start(config: Config) -> Result<Self, Error> {
-        let data_dir = Arc::new(DataDir::lock(&config.data_dir, Access::Create)?);
-        for name in data_dir
-            .managers()?
-            .iter()
-            .filter(|&name| config.managers.iter().all(|known| known.name != *name))
-        {
-            tracing::warn!(manager = ?name, "the data directory has a manager that the configuration lacks; its messages wait");
-        }
-        let (native, native_addr) = bind(config.native)?.unzip();
-        let (mqtt, mqtt_addr) = bind(config.mqtt_listener)?.unzip();
-        let (websocket, websocket_addr) = bind(config.websocket)?.unzip();
-        let stopping = CancellationToken::new();
+        let gate = Arc::new(Gate::new(Policy::load(&config)?));
+        let data_dir = lock(&config)?;
+        let definitions = Definitions::load(&config)?;
+        let managers = config.managers_with_saved(&definitions)?;
+        let (mut entrances, addresses) = bind(&config.listeners, &gate)?;
+        let (stopping, hang_up) = (CancellationToken::new(), CancellationToken::new());
         let stop = stopping.clone().drop_guard();
-        let (mut handles, mut tasks) = (Vec::new(), Vec::new());
-        for settings in &config.managers {
-            match runtime::start(settings.clone(), data_dir.clone(), stopping.clone()).await {
-                Ok((handle, task)) => {
-                    tasks.push(task);
-                    handles.push(handle);
-                }
-                Err(error) => {
-                    drop(stop);
-                    drop(join(tasks).await);
-                    return Err(error);
-                }
-            }
-        }
 
-        let hub = Arc::new(Hub::new(&config, handles));
-        let hang_up = CancellationToken::new();
-        let (mut listening, door) = (JoinSet::new(), Arc::new(Door::new(&config, hang_up.clone())));
-        if let Some(socket) = native {
-            listening.spawn(native::serve(socket, hub.clone(), stopping.clone(), hang_up.clone()));
+        let (mut listening, site) =
+            (JoinSet::new(), Arc::new(http::Site::new(gate.clone(), stopping.clone())));
+        for (_, entrance) in entrances.extract_if(.., |(protocol, _)| *protocol == Protocol::Http) {
+            listening.spawn(http::serve(entrance, site.clone(), hang_up.clone()));
         }
-        for (socket, transport) in [(mqtt, Transport::Tcp), (websocket, Transport::WebSocket)] {
-            let serve = |socket| mqtt::serve(socket, transport, hub.clone(), door.clone(), stopping.clone());
-            socket.into_iter().for_each(|socket| drop(listening.spawn(serve(socket))));
+        let (handles, tasks) = recover(managers, &data_dir, &stopping).await?;
+        let hub = Arc::new(Hub::new(&config, handles, gate, Desk::new(config.clone(), definitions)));
+        let door = Arc::new(Door::new(&config, hang_up.clone()));
+        for (protocol, entrance) in entrances {
+            let (hub, stop) = (hub.clone(), stopping.clone());
+            match protocol {
+                Protocol::Native => listening.spawn(native::serve(entrance, hub, stop, hang_up.clone())),
+                Protocol::WebSocket => {
+                    listening.spawn(mqtt::serve(entrance, Transport::WebSocket, hub, door.clone(), stop))
+                }
+                _ => listening.spawn(mqtt::serve(entrance, Transport::Tcp, hub, door.clone(), stop)),
+            };
         }
-        for (what, address) in
-            [("", native_addr), (" for MQTT", mqtt_addr), (" for WebSockets", websocket_addr)]
-        {
-            address.into_iter().for_each(|address| tracing::info!("listening{what} on {address}"));
-        }
+        site.open(hub.clone());
+        addresses
+            .iter()
+            .for_each(|(listener, address)| tracing::info!("{} listener on {address}", listener.key()));
         let links = link::start(&hub, &stopping);
         // Connections outlive the managers, so that the last receipts reach their senders.
         let supervisor = tokio::spawn(async move {
@@ -86,27 +72,50 @@ impl Broker {
             while listening.join_next().await.is_some() {}
             outcome
         });
-        Ok(Self { hub, native_addr, mqtt_addr, websocket_addr, stop, stopping, supervisor })
+        Ok(Self { hub, addresses, stop, stopping, supervisor })
     }
 
     /// The address of the native listener, if the configuration names one.
     pub fn native_addr(&self) -> Option<SocketAddr> {
-        self.native_addr
+        self.address(Protocol::Native)
     }
 
     /// The address of the MQTT listener, if the configuration names one.
     pub fn mqtt_addr(&self) -> Option<SocketAddr> {
-        self.mqtt_addr
+        self.address(Protocol::Mqtt)
     }
 
     /// The address of the listener for MQTT over WebSocket, if the configuration names one.
     pub fn websocket_addr(&self) -> Option<SocketAddr> {
-        self.websocket_addr
+        self.address(Protocol::WebSocket)
+    }
+
+    /// The address of the HTTP listener, if the configuration names one.
+    pub fn http_addr(&self) -> Option<SocketAddr> {
+        self.address(Protocol::Http)
+    }
+
+    /// Every listener's key in `[listen]`, such as `native_tls`, and its address.
+    pub fn listeners(&self) -> impl Iterator<Item = (&'static str, SocketAddr)> {
+        self.addresses.iter().map(|(listener, &address)| (listener.key(), address))
+    }
+
+    fn address(&self, protocol: Protocol) -> Option<SocketAddr> {
+        self.addresses.get(&Listener::plain(protocol)).copied()
     }
 
     /// The books and state of every manager and queue.
     pub async fn status(&self) -> Status {
         self.hub.status().await
+    }
+
+    /// Takes up the queues, users and certificates of the configuration that `read` gives, on a thread that may
+    /// block. If anything is wrong with it, nothing changes, and there is an alarm until a reload succeeds.
+    pub async fn reload(
+        &self,
+        read: impl FnOnce() -> Result<Config, ConfigError> + Send + 'static,
+    ) -> Result<(), ConfigError> {
+        operations::reload(self.hub.clone(), read).await
     }
 
     /// Waits until the broker has begun to stop by itself, which only a bug causes. [`Self::stop`] then says why.
@@ -121,15 +130,44 @@ impl Broker {
     }
 }
 
-fn bind(address: Option<SocketAddr>) -> Result<Option<(TcpListener, SocketAddr)>, Error> {
-    let listen = |address: SocketAddr| {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
-        let local = socket.local_addr()?;
-        Ok((socket.listen(BACKLOG)?, local))
+fn lock(config: &Config) -> Result<Arc<DataDir>, Error> {
+    let data_dir = DataDir::lock(&config.data_dir, Access::Create)?;
+    data_dir.insist_on_whole()?;
+    for name in
+        data_dir.managers()?.iter().filter(|&name| config.managers.iter().all(|known| known.name != *name))
+    {
+        tracing::warn!(manager = ?name, "the data directory has a manager that the configuration lacks; its messages wait");
+    }
+    Ok(data_dir.into())
+}
+
+fn bind(listeners: &Listeners, gate: &Arc<Gate>) -> Result<(Vec<(Protocol, Entrance)>, Listeners), Error> {
+    let one = |(&listener, &address): (&Listener, _)| {
+        let bound = Entrance::bind(address, listener.has_tls.then(|| gate.clone()));
+        let (entrance, address) = bound.map_err(|source| Error::Listen { address, source })?;
+        Ok(((listener.protocol, entrance), (listener, address)))
     };
-    address.map(|address| listen(address).map_err(|source| Error::Listen { address, source })).transpose()
+    listeners.iter().map(one).collect()
+}
+
+/// Starts all the managers, or none.
+async fn recover(
+    managers: Vec<ManagerSettings>,
+    data_dir: &Arc<DataDir>,
+    stopping: &CancellationToken,
+) -> Result<(Vec<ManagerHandle>, Vec<Ending>), Error> {
+    let mut started: (Vec<_>, Vec<_>) = Default::default();
+    for settings in managers {
+        match runtime::start(settings, data_dir.clone(), stopping.clone()).await {
+            Ok(manager) => started.extend([manager]),
+            Err(error) => {
+                stopping.cancel();
+                drop(join(started.1).await);
+                return Err(error);
+            }
+        }
+    }
+    Ok(started)
 }
 
 /// Waits for every manager, and gives the first failure.

@@ -2,10 +2,22 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use crate::ConfigError;
+
 /// Why a broker could not start or did not stop cleanly, or why its files could not be examined.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
+    /// The configuration, or a file that it names, cannot be used.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// A backup cannot be restored.
+    #[error("cannot restore the backup: {cause}")]
+    #[non_exhaustive]
+    Restore {
+        /// What is wrong, and what to do.
+        cause: String,
+    },
     /// The data directory cannot be made or written.
     #[error("cannot use the data directory {}: {source}; check data_dir and its permissions", path.display())]
     #[non_exhaustive]

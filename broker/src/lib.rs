@@ -16,16 +16,20 @@
 //!
 //! `docs/architecture.md` is a map of the parts.
 
+mod archive;
 mod broker;
 mod compression;
 mod config;
 mod error;
 mod format;
+mod hub;
 mod link;
 mod listener;
 mod manager;
 pub mod offline;
+mod operations;
 mod runtime;
+mod security;
 #[cfg(test)]
 mod simulation;
 mod storage;
@@ -35,3 +39,4 @@ pub use broker::Broker;
 pub use config::{Config, ConfigError, Report};
 pub use error::Error;
 pub use mq_protocol::status;
+pub use security::password_file;

@@ -1,23 +1,23 @@
-//! Looks into, and repairs, the data directory of a broker that is not running.
+//! Looks into, repairs and restores the data directory of a broker that is not running.
 
-use std::fmt;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::{fmt, fs};
 
 use mq_log::disk::Directory;
 use mq_protocol::{Message, json};
 use mq_sizing::units::format_count;
 use serde::Serialize;
 
-use crate::config::ManagerSettings;
+use crate::config::{Definitions, ManagerSettings};
 use crate::format::session_name;
 use crate::manager::ALL_SESSIONS;
 use crate::manager::io::DiskFault;
-use crate::runtime::{Access, DataDir};
+use crate::runtime::{Access, DataDir, RESTORING};
 use crate::storage::{Recovered, STATE_IN_STORE, recover};
 use crate::time::WallTime;
-use crate::{Config, Error};
+use crate::{Config, Error, archive};
 
 /// What [`verify`] or [`repair`] found. Display it for people, or serialize it for programs.
 #[derive(Clone, Debug, Serialize)]
@@ -56,6 +56,36 @@ pub fn verify(config: &Config) -> Result<Findings, Error> {
 /// files are kept under other names. It blocks.
 pub fn repair(config: &Config) -> Result<Findings, Error> {
     examine(config, Access::Write)
+}
+
+/// Fills an empty data directory from a backup, and then does as [`verify`]. If the backup is not whole, the directory
+/// stays empty. It blocks.
+pub fn restore(config: &Config, backup: impl Read) -> Result<Findings, Error> {
+    let (path, lock) = (&config.data_dir, DataDir::lock(&config.data_dir, Access::Create)?);
+    let (failed, staging) = (|source| Error::DataDir { path: path.clone(), source }, path.join(RESTORING));
+    if let Some(manager) = lock.managers()?.first() {
+        let cause = format!(
+            "{} holds the data of manager {manager}; move that away, or give another --data-dir",
+            path.display()
+        );
+        return Err(Error::Restore { cause });
+    }
+    drop(fs::remove_dir_all(&staging));
+    fs::create_dir(&staging).map_err(failed)?;
+    if let Err(cause) = archive::unpack(backup, &staging) {
+        drop(fs::remove_dir_all(&staging));
+        return Err(Error::Restore { cause });
+    }
+    let sync = || fs::File::open(path)?.sync_all();
+    let move_in = || {
+        for folder in fs::read_dir(&staging)?.collect::<io::Result<Vec<_>>>()? {
+            fs::rename(folder.path(), path.join(folder.file_name()))?;
+        }
+        sync().and_then(|()| fs::remove_dir(&staging)).and_then(|()| sync())
+    };
+    move_in().map_err(failed)?;
+    drop(lock);
+    verify(config)
 }
 
 /// Writes the queued messages as JSON lines that `mq put --jsonl` reads, each queue's in the order of delivery.
@@ -130,6 +160,11 @@ fn each_manager(
     mut work: impl FnMut(&ManagerSettings, &mut Recovered) -> Result<(), DiskFault>,
 ) -> Result<Vec<ManagerFindings>, Error> {
     let data_dir = DataDir::lock(&config.data_dir, access)?;
+    let mut config = config.clone();
+    // A look at the data needs no valid settings, as when it is taken without the configuration file.
+    if let Ok(managers) = Definitions::load(&config).and_then(|saved| config.managers_with(&saved)) {
+        config.managers = managers;
+    }
     let mut names = data_dir.managers()?;
     if names.is_empty() {
         let source = io::Error::new(io::ErrorKind::NotFound, "it holds no manager's files");

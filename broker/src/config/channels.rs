@@ -107,7 +107,7 @@ impl fmt::Display for End {
 }
 
 /// The name is looked up at each dial, since the link may be down at the start.
-fn host_and_port(text: &str) -> Result<String, String> {
+pub(super) fn host_and_port(text: &str) -> Result<String, String> {
     let usual_port = DEFAULT_SERVER.rsplit(':').next().unwrap_or_default();
     let (host, port) = text.rsplit_once(':').filter(|_| !text.ends_with(']')).unwrap_or((text, usual_port));
     let is_name = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
@@ -154,7 +154,7 @@ fn channel(name: &str, table: &Table, manager: &str) -> Result<ChannelSettings, 
     if from.queue() == mq_protocol::DEAD_LETTER {
         return refuse(
             "from",
-            "a dead letter that is refused again has nowhere to go; replay them with `mq get`",
+            "a dead letter that is refused again has nowhere to go; put them back with `mq replay`",
         );
     }
     if !(STALL_AFTER.0..=STALL_AFTER.1).contains(&stall_after) {

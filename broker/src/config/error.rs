@@ -16,22 +16,23 @@ impl ConfigError {
         Some(self.key.as_str()).filter(|key| !matches!(*key, "" | "."))
     }
 
-    pub(super) fn at(key: impl Into<String>, cause: impl Display) -> Self {
+    pub(crate) fn at(key: impl Into<String>, cause: impl Display) -> Self {
         Self { file: None, line: None, key: key.into(), cause: cause.to_string() }
     }
 
     /// Moves the error into the table of this name.
-    pub(super) fn within(self, table: &str) -> Self {
+    pub(crate) fn within(self, table: &str) -> Self {
         let key = self.key().map_or_else(|| table.to_owned(), |key| format!("{table}.{key}"));
         Self { key, ..self }
     }
 
-    pub(super) fn on_line(self, line: Option<usize>) -> Self {
+    pub(crate) fn on_line(self, line: Option<usize>) -> Self {
         Self { line, ..self }
     }
 
-    pub(super) fn in_file(self, file: &Path) -> Self {
-        Self { file: Some(file.to_owned()), ..self }
+    /// Names the file, unless one is named already.
+    pub(crate) fn in_file(self, file: &Path) -> Self {
+        Self { file: self.file.or_else(|| Some(file.to_owned())), ..self }
     }
 }
 

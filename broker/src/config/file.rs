@@ -6,10 +6,11 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use mq_sizing::Storage;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::routes::Topic;
 use super::values::{Any, Limit, Positive, Size};
-use super::{ConfigError, WhenFull, channels, mqtt, pools, shed, sizing};
+use super::{ConfigError, WhenFull, channels, listeners, mqtt, pools, security, shed, sizing};
 use crate::format::Overflow;
 
 #[derive(Debug, Default, Deserialize)]
@@ -20,17 +21,15 @@ pub(super) struct File {
     pub(super) max_connections: Option<Limit<u64>>,
     pub(super) heartbeat: Option<Positive<Duration>>,
     pub(super) strict: bool,
-    pub(super) listen: Listen,
+    pub(super) listen: listeners::Table,
+    pub(super) allow_anonymous: bool,
+    pub(super) password_file: Option<PathBuf>,
+    pub(super) users: IndexMap<String, security::UserTable>,
+    pub(super) tls: Option<security::TlsTable>,
+    pub(super) http: security::HttpTable,
+    pub(super) peers: IndexMap<String, security::PeerTable>,
     pub(super) mqtt: mqtt::Table,
     pub(super) managers: IndexMap<String, Manager>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a table such as [listen]")]
-pub(super) struct Listen {
-    pub(super) native: Option<String>,
-    pub(super) mqtt: Option<String>,
-    pub(super) websocket: Option<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -103,16 +102,24 @@ pub(super) struct Backoff {
     pub(super) max: Option<Any<Duration>>,
 }
 
-impl File {
-    pub(super) fn parse(text: &str) -> Result<Self, ConfigError> {
-        let locate = |key: String, error: &toml::de::Error| {
-            let cause = error.message().trim().replace("unknown field", "unknown key");
-            let line =
-                error.span().map(|span| 1 + text.bytes().take(span.start).filter(|&b| b == b'\n').count());
-            ConfigError::at(key, cause.replace("missing field", "missing key")).on_line(line)
-        };
-        let tables = toml::Deserializer::parse(text).map_err(|error| locate(String::new(), &error))?;
-        serde_path_to_error::deserialize(tables)
-            .map_err(|error| locate(error.path().to_string(), error.inner()))
-    }
+/// Reads a text into tables of some type. An error has its line.
+pub(super) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, ConfigError> {
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    let locate = |key: String, error: &toml::de::Error| {
+        let line = error.span().map(|span| 1 + text.bytes().take(span.start).filter(|&b| b == b'\n').count());
+        explain(key, error).on_line(line)
+    };
+    let tables = toml::Deserializer::parse(text).map_err(|error| locate(String::new(), &error))?;
+    serde_path_to_error::deserialize(tables).map_err(|error| locate(error.path().to_string(), error.inner()))
+}
+
+/// The same for tables that are no text.
+pub(super) fn interpret<T: DeserializeOwned>(tables: &toml::Table) -> Result<T, ConfigError> {
+    serde_path_to_error::deserialize(tables.clone())
+        .map_err(|error| explain(error.path().to_string(), error.inner()))
+}
+
+fn explain(key: String, error: &toml::de::Error) -> ConfigError {
+    let cause = error.message().trim().replace("unknown field", "unknown key");
+    ConfigError::at(key, cause.replace("missing field", "missing key"))
 }

@@ -1,38 +1,48 @@
 //! Reads a configuration, and refuses one that the broker could not honour.
 
 mod channels;
+mod definitions;
 mod error;
 mod file;
+mod listeners;
 mod manager;
 mod mqtt;
 mod pools;
 mod queue;
+mod reload;
 mod report;
 mod routes;
+mod security;
 mod sessions;
 mod settings;
 mod shed;
 mod sizing;
+pub(crate) mod text;
 mod values;
 
-use std::fs;
-use std::io::Read;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use channels::{ChannelSettings, End, crossing_allowance};
+pub(crate) use definitions::{DEFINITIONS_FILE, Definitions};
 pub use error::ConfigError;
+pub(crate) use listeners::{Listener, Listeners, Protocol};
 use mq_protocol::DEFAULT_SERVER;
+use mq_sizing::QueueShape;
 pub(crate) use mqtt::MqttSettings;
 pub(crate) use pools::PoolSettings;
 pub use report::Report;
+pub(crate) use security::{HttpTable, PeerTable, SecuritySettings};
 pub(crate) use sessions::{SessionSettings, TEMPORARY_GRACE};
 pub(crate) use settings::{ManagerSettings, MemoryShares, QueueSettings, Resends, Reservation, WhenFull};
 pub(crate) use shed::{ShedSettings, Source};
 pub(crate) use sizing::AutoSizing;
+use toml::Table;
 
-const MAX_FILE_BYTES: u64 = 16 << 20;
+use crate::security::Policy;
+
 const DEFAULT_MESSAGE_BYTES: u64 = 1 << 20;
 const MAX_MESSAGE_BYTES: u64 = 16 << 20;
 const DEFAULT_MAX_CONNECTIONS: u64 = 30_000;
@@ -53,36 +63,37 @@ pub(crate) const MAX_HEARTBEAT: Duration = Duration::from_secs(3600);
 #[derive(Clone, Debug)]
 pub struct Config {
     pub(crate) data_dir: PathBuf,
-    pub(crate) native: Option<SocketAddr>,
-    pub(crate) mqtt_listener: Option<SocketAddr>,
-    pub(crate) websocket: Option<SocketAddr>,
+    pub(crate) listeners: Listeners,
+    pub(crate) security: SecuritySettings,
     pub(crate) mqtt: MqttSettings,
     pub(crate) max_message_bytes: usize,
     pub(crate) max_connections: Option<u64>,
     pub(crate) heartbeat: Duration,
     /// Never empty. The first is the default.
     pub(crate) managers: Vec<ManagerSettings>,
+    /// As they were stated.
+    tables: Arc<Table>,
+    file: Option<PathBuf>,
 }
 
 impl Config {
     /// One manager, `main`, whose queues are created on first use, and a listener on `127.0.0.1:7411`.
     pub fn new(data_dir: impl Into<PathBuf>) -> Self {
-        let listen = file::Listen { native: Some(DEFAULT_SERVER.to_owned()), ..file::Listen::default() };
-        let file = file::File { data_dir: Some(data_dir.into()), listen, ..file::File::default() };
-        Self::resolve(file).expect("the defaults are valid")
+        let usual = Self::from_toml(&format!("listen.native = {DEFAULT_SERVER:?}"));
+        usual.expect("the defaults are valid").with_data_dir(data_dir)
     }
 
-    /// Reads a configuration's text. A relative `data_dir` starts at the working directory.
+    /// Reads a configuration's text. Relative paths start at the working directory.
     pub fn from_toml(text: &str) -> Result<Self, ConfigError> {
-        Self::resolve(file::File::parse(text.strip_prefix('\u{feff}').unwrap_or(text))?)
+        Self::resolve(file::parse(text)?, file::parse(text)?)
     }
 
-    /// Reads a configuration file. A relative `data_dir` starts at the file's folder.
+    /// Reads a configuration file. Relative paths start at the file's folder.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let path = path.as_ref();
-        let config = read_text(path).and_then(|text| Self::from_toml(&text)).map_err(|e| e.in_file(path))?;
-        let data_dir = path.parent().unwrap_or(Path::new("")).join(&config.data_dir);
-        Ok(config.with_data_dir(data_dir))
+        let config = text::read(path).and_then(|text| Self::from_toml(&text)).map_err(|e| e.in_file(path))?;
+        let config = Self { file: Some(path.to_owned()), ..config };
+        Ok(Self { data_dir: config.locate(&config.data_dir), ..config })
     }
 
     /// Replaces `data_dir`.
@@ -94,23 +105,56 @@ impl Config {
     /// Replaces `listen.native`. With port 0 the system picks a free one.
     #[must_use]
     pub fn with_native(self, address: impl Into<SocketAddr>) -> Self {
-        Self { native: Some(address.into()), ..self }
+        self.with_listener(Protocol::Native, address.into())
     }
 
     /// Replaces `listen.mqtt`. With port 0 the system picks a free one.
     #[must_use]
     pub fn with_mqtt(self, address: impl Into<SocketAddr>) -> Self {
-        Self { mqtt_listener: Some(address.into()), ..self }
+        self.with_listener(Protocol::Mqtt, address.into())
+    }
+
+    /// Replaces `listen.http`. With port 0 the system picks a free one.
+    #[must_use]
+    pub fn with_http(self, address: impl Into<SocketAddr>) -> Self {
+        self.with_listener(Protocol::Http, address.into())
+    }
+
+    fn with_listener(mut self, protocol: Protocol, address: SocketAddr) -> Self {
+        self.listeners.insert(Listener::plain(protocol), address);
+        self
     }
 
     /// Whether any client could reach a broker under this configuration.
     pub fn has_listener(&self) -> bool {
-        self.native.or(self.mqtt_listener).or(self.websocket).is_some()
+        !self.listeners.is_empty()
     }
 
-    /// What a broker would reserve and enforce under this configuration.
+    /// The file of the users' passwords, if it names one.
+    pub fn password_file(&self) -> Option<PathBuf> {
+        self.security.password_file.as_deref().map(|path| self.locate(path))
+    }
+
+    /// What a broker would reserve and enforce for the queues that this declares.
     pub fn report(&self) -> Report {
-        Report::of(self)
+        Report::of(self, &self.managers)
+    }
+
+    /// Does all the checks of a start: it reads the passwords and certificates, and the queues that operators have
+    /// created, which the report then has too.
+    pub fn check(&self) -> Result<Report, ConfigError> {
+        Policy::load(self)?;
+        Ok(Report::of(self, &self.managers_with_saved(&Definitions::load(self)?)?))
+    }
+
+    /// Where a path that it states leads.
+    pub(crate) fn locate(&self, path: &Path) -> PathBuf {
+        self.file.as_deref().and_then(Path::parent).unwrap_or(Path::new("")).join(path)
+    }
+
+    /// Names its file in an error.
+    pub(crate) fn blame(&self, error: ConfigError) -> ConfigError {
+        self.file.iter().fold(error, |error, file| error.in_file(file))
     }
 
     /// A manager's settings. One that is not configured gets the defaults, and lets no position lapse.
@@ -124,81 +168,58 @@ impl Config {
         })
     }
 
-    fn resolve(mut file: file::File) -> Result<Self, ConfigError> {
-        let max_message_bytes = file.max_message_size.map_or(DEFAULT_MESSAGE_BYTES, |size| size.0.0);
-        if max_message_bytes > MAX_MESSAGE_BYTES {
-            return Err(ConfigError::at("max_message_size", "this is too large; give at most 16MiB"));
-        }
+    fn resolve(mut file: file::File, tables: Table) -> Result<Self, ConfigError> {
         let heartbeat = file.heartbeat.map_or(DEFAULT_HEARTBEAT, |interval| interval.0);
         if !(MIN_HEARTBEAT..=MAX_HEARTBEAT).contains(&heartbeat) {
             return Err(ConfigError::at("heartbeat", "this is out of range; give 50ms to 1h"));
         }
-        let data_dir = file.data_dir.unwrap_or_else(|| "data".into());
+        let data_dir = file.data_dir.take().unwrap_or_else(|| "data".into());
         if data_dir.as_os_str().is_empty() {
             return Err(ConfigError::at("data_dir", "this is empty; name a folder, such as \"data\""));
         }
-        if file.managers.is_empty() {
-            file.managers.insert("main".to_owned(), file::Manager::default());
-        }
-        let max_message_bytes = max_message_bytes as usize;
-        let managers = file.managers.iter().map(|(name, table)| {
-            let settings = manager::resolve(
-                name,
-                table,
-                (max_message_bytes, file.max_message_size.is_some()),
-                file.strict,
-            );
-            settings.map_err(|error| error.within(&format!("managers.{name}")))
-        });
-        let managers = managers.collect::<Result<Vec<_>, _>>()?;
-        channels::check(&managers)?;
-        let listener = |key, text: Option<String>| text.map(|text| address(key, &text)).transpose();
+        let managers = resolve_managers(&mut file, &tables)?;
         Ok(Self {
             data_dir,
-            native: listener("listen.native", file.listen.native)?,
-            mqtt_listener: listener("listen.mqtt", file.listen.mqtt)?,
-            websocket: listener("listen.websocket", file.listen.websocket)?,
+            security: security::resolve(&file, &managers)?,
             mqtt: mqtt::resolve(&file.mqtt, &managers).map_err(|error| error.within("mqtt"))?,
-            max_message_bytes,
+            max_message_bytes: max_message_bytes(&file)?,
             max_connections: file.max_connections.map_or(Some(DEFAULT_MAX_CONNECTIONS), |limit| limit.0),
+            listeners: listeners::resolve(file.listen).map_err(|error| error.within("listen"))?,
             heartbeat,
             managers,
+            tables: tables.into(),
+            file: None,
         })
     }
 }
 
-fn address(key: &str, text: &str) -> Result<SocketAddr, ConfigError> {
-    text.to_socket_addrs().ok().and_then(|mut all| all.next()).ok_or_else(|| {
-        ConfigError::at(
-            key,
-            format!("{text:?} is not an address; write HOST:PORT, such as \"{DEFAULT_SERVER}\""),
-        )
-    })
-}
-
-fn read_text(path: &Path) -> Result<String, ConfigError> {
-    let mut bytes = Vec::new();
-    let read = fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-    match read {
-        Err(error) => Err(ConfigError::at("", format!("cannot read the file: {error}"))),
-        Ok(size) if size as u64 > MAX_FILE_BYTES => {
-            Err(ConfigError::at("", "the file is over 16 MiB; is it the configuration?"))
-        }
-        Ok(_) if bytes.starts_with(b"\xff\xfe") => utf16(&bytes, u16::from_le_bytes),
-        Ok(_) if bytes.starts_with(b"\xfe\xff") => utf16(&bytes, u16::from_be_bytes),
-        Ok(_) => String::from_utf8(bytes).map_err(|error| {
-            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-            let line = valid.split(|&byte| byte == b'\n').count();
-            ConfigError::at("", "the text is not UTF-8; save the file in that encoding").on_line(Some(line))
-        }),
+fn max_message_bytes(file: &file::File) -> Result<usize, ConfigError> {
+    match file.max_message_size.map_or(DEFAULT_MESSAGE_BYTES, |size| size.0.0) {
+        bytes @ ..=MAX_MESSAGE_BYTES => Ok(bytes as usize),
+        _ => Err(ConfigError::at("max_message_size", "this is too large; give at most 16MiB")),
     }
 }
 
-/// Some Windows programs save text so, with a byte order mark.
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, ConfigError> {
-    let (pairs, rest) = bytes.as_chunks();
-    let text = char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<String, _>>();
-    text.ok()
-        .filter(|_| rest.is_empty())
-        .ok_or_else(|| ConfigError::at("", "the UTF-16 text is damaged; save the file again as UTF-8"))
+fn resolve_managers(file: &mut file::File, tables: &Table) -> Result<Vec<ManagerSettings>, ConfigError> {
+    if file.managers.is_empty() {
+        file.managers.insert("main".to_owned(), file::Manager::default());
+    }
+    let largest = (max_message_bytes(file)?, file.max_message_size.is_some());
+    let mut managers = Vec::new();
+    for (name, table) in &file.managers {
+        let settings = manager::resolve(name, table, largest, file.strict);
+        let mut settings = settings.map_err(|error| error.within(&format!("managers.{name}")))?;
+        let stated = tables.get("managers").and_then(|managers| managers.get(name)?.get("queues"));
+        for (name, queue) in &mut settings.queues {
+            queue.stated = stated.and_then(|queues| queues.get(name)?.as_table()).cloned().map(Arc::new);
+        }
+        managers.push(settings);
+    }
+    channels::check(&managers)?;
+    Ok(managers)
+}
+
+/// The settings of one queue by itself, in a manager with the usual segments.
+pub(crate) fn queue_settings(table: &Table) -> Result<QueueSettings, ConfigError> {
+    queue::resolve(&file::interpret(table)?, QueueShape::default().segment_bytes as u32)
 }

@@ -1,5 +1,6 @@
 //! The plan that `mq-broker check` prints.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::net::SocketAddr;
 
@@ -13,9 +14,8 @@ use super::{ChannelSettings, Config, ManagerSettings, PoolSettings, QueueSetting
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
     data_dir: String,
-    native: Option<SocketAddr>,
-    mqtt: Option<SocketAddr>,
-    websocket: Option<SocketAddr>,
+    #[serde(flatten)]
+    listeners: BTreeMap<&'static str, SocketAddr>,
     managers: Vec<ManagerReport>,
     queues: Vec<QueueReport>,
 }
@@ -75,16 +75,18 @@ struct QueueReport {
 }
 
 impl Report {
-    pub(super) fn of(config: &Config) -> Self {
-        let queues = config.managers.iter().flat_map(|manager| {
+    pub(super) fn of(config: &Config, managers: &[ManagerSettings]) -> Self {
+        let queues = managers.iter().flat_map(|manager| {
             manager.queues.iter().map(|(name, queue)| QueueReport::of(&manager.name, name, queue))
         });
         Self {
             data_dir: config.data_dir.display().to_string(),
-            native: config.native,
-            mqtt: config.mqtt_listener,
-            websocket: config.websocket,
-            managers: config.managers.iter().map(ManagerReport::of).collect(),
+            listeners: config
+                .listeners
+                .iter()
+                .map(|(listener, &address)| (listener.key(), address))
+                .collect(),
+            managers: managers.iter().map(ManagerReport::of).collect(),
             queues: queues.collect(),
         }
     }
@@ -183,11 +185,7 @@ impl QueueReport {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "data in {}", self.data_dir)?;
-        for (kind, address) in
-            [("native", self.native), ("MQTT", self.mqtt), ("MQTT over WebSocket", self.websocket)]
-        {
-            address.iter().try_for_each(|address| write!(f, "\n{kind} listener on {address}"))?;
-        }
+        self.listeners.iter().try_for_each(|(key, address)| write!(f, "\n{key} listener on {address}"))?;
         for manager in &self.managers {
             write!(f, "\n\n{manager}")?;
             for queue in self.queues.iter().filter(|queue| queue.manager == manager.name) {

@@ -139,6 +139,8 @@ pub(crate) struct QueueSettings {
     pub(crate) shed: Option<Arc<ShedSettings>>,
     /// Its place among the manager's pools.
     pub(crate) pool: Option<usize>,
+    /// The table that all this comes from, if it is declared.
+    pub(crate) stated: Option<Arc<toml::Table>>,
 }
 
 impl QueueSettings {
@@ -209,6 +211,7 @@ impl Default for QueueSettings {
             reserved: Reservation::default(),
             shed: None,
             pool: None,
+            stated: None,
         }
     }
 }

@@ -18,7 +18,7 @@ mod stream;
 pub(crate) use drops::{DropCount, Drops, Reason};
 pub(crate) use entry::{BANDS, Change, EntryId, Fate, Row, State};
 pub(crate) use ledger::{Gap, GapCause, Ledger};
-pub(crate) use record::{IdRun, MessageHeader, Record, Target};
+pub(crate) use record::{IdRun, MessageHeader, QueueChange, Record, Target};
 pub(crate) use retained::Retained;
 pub(crate) use saved::{
     Checkpoint, Counters, Meta, PageSummary, QueueChanges, SavedHeld, SavedPage, SavedQueue, SegmentUse,

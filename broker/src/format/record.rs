@@ -64,6 +64,20 @@ pub(crate) enum Record<'a> {
         accepted: Time,
         extensions: Extensions,
     },
+    /// An operator has done this to a queue.
+    Queue {
+        queue: &'a str,
+        change: QueueChange,
+        extensions: Extensions,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum QueueChange {
+    Paused,
+    Resumed,
+    /// It is empty, and is gone until it is used again.
+    Deleted,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

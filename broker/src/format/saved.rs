@@ -38,7 +38,7 @@ pub(crate) struct Share {
 #[derive(Debug)]
 pub(crate) struct QueueChanges {
     pub(crate) name: Arc<str>,
-    pub(crate) queue: SavedQueue,
+    pub(crate) queue: Option<SavedQueue>,
     /// Each under the least id that it may hold.
     pub(crate) pages: Vec<(EntryId, Option<SavedPage>)>,
 }
@@ -70,6 +70,9 @@ pub(crate) struct SavedQueue {
     pub(crate) traffic: Option<Box<Traffic>>,
     /// If it has ever had a channel.
     pub(crate) stamps: Option<Box<Stamps>>,
+    pub(crate) is_paused: bool,
+    /// How many messages it had accepted when it was last deleted.
+    pub(crate) deleted_at: Option<u64>,
     pub(crate) extensions: Extensions,
 }
 

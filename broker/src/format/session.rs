@@ -55,6 +55,8 @@ pub(crate) enum SessionChange<'a> {
     Removed,
     /// This number tells it from earlier sessions of its name.
     Born(u64),
+    /// It belongs to this user.
+    Owned(&'a str),
 }
 
 /// What a session's consumers have asked for. The manager's settings fill the gaps, and cap the rest.
@@ -91,6 +93,7 @@ pub(crate) struct SavedSession {
     pub(crate) subscriptions: Vec<SavedSubscription>,
     pub(crate) terms: Terms,
     pub(crate) birth: u64,
+    pub(crate) owner: Option<Arc<str>>,
     pub(crate) ending: Option<Fate>,
     /// It has been offered every message below this sequence number that it wants.
     pub(crate) position: u64,

@@ -2,16 +2,18 @@
 
 use std::convert::Infallible;
 use std::future::pending;
+use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use mq_protocol::frame::{BrokerFrame, ClientFrame};
+use mq_protocol::frame::BrokerFrame;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::backoff::Backoff;
 use super::dial::Dialled;
 use super::switchboard::{Line, Side, Switchboard};
-use crate::listener::{Hub, Router};
+use crate::hub::Hub;
+use crate::listener::Router;
 use crate::runtime::outlet;
 use crate::time::Time;
 
@@ -19,11 +21,18 @@ use crate::time::Time;
 const SETTLED: Duration = Duration::from_secs(5);
 
 /// Carries these channels, to the broker at `server` or within this one.
-pub(super) async fn run(hub: &Hub, server: Option<&str>, lines: &[Line]) {
+pub(super) async fn run(hub: &Arc<Hub>, server: Option<&str>, lines: &[Line]) {
     let (mut backoff, mut random, mut last_cause) = (Backoff::default(), Rng::new(), String::new());
     let name = lines.first().map_or_else(String::new, |line| format!("channels of {}", line.manager));
     loop {
-        let dial = |server| Dialled::connect(server, name.clone(), hub.heartbeat, hub.max_frame_bytes);
+        let dial = |server| {
+            Dialled::connect(
+                (server, hub.gate.policy().peer(server)),
+                name.clone(),
+                hub.heartbeat,
+                hub.max_frame_bytes,
+            )
+        };
         let far = match server {
             Some(server) => dial(server).await.map(Some),
             None => Ok(None),
@@ -55,13 +64,13 @@ pub(super) async fn run(hub: &Hub, server: Option<&str>, lines: &[Line]) {
 
 /// Goes on until the connection fails, and says why.
 async fn carry(
-    hub: &Hub,
+    hub: &Arc<Hub>,
     mut far: Option<Dialled>,
     lines: &[Line],
     random: Rng,
 ) -> Result<Infallible, String> {
     let (outlet, mut outflow) = outlet();
-    let near = Router::new(hub, hub.new_connection(), outlet);
+    let near = Router::new(hub, hub.new_connection(), None, outlet);
     let limits = (hub.max_frame_bytes, far.as_ref().map_or(0, |far| far.max_frame_bytes));
     let (mut switchboard, started) = (Switchboard::new(lines, limits, random), Instant::now());
     let now = || Time::at(started.elapsed());
@@ -88,8 +97,8 @@ async fn carry(
             match far.as_mut().filter(|_| side == Side::Far) {
                 Some(far) => far.push(&frame),
                 None => {
-                    let bytes = message_bytes(&frame);
-                    near.route((frame, bytes, None)).await.map_err(|fault| fault.to_string())?;
+                    let _no_snapshot = hub.desk.stillness.read().await;
+                    near.send(frame).await.map_err(|fault| fault.to_string())?;
                 }
             }
         }
@@ -101,9 +110,4 @@ async fn exchange(far: Option<&mut Dialled>, may_read: bool) -> Result<Option<Br
         Some(far) => far.exchange(may_read).await,
         None => pending().await,
     }
-}
-
-fn message_bytes(frame: &ClientFrame) -> usize {
-    let ClientFrame::Publish(publish) = frame else { return 0 };
-    publish.messages.iter().map(|envelope| envelope.message.len()).sum()
 }

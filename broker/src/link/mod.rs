@@ -24,7 +24,7 @@ use tracing::Instrument;
 pub(crate) use self::board::Board;
 #[cfg(test)]
 pub(crate) use self::switchboard::{Line, Side, Switchboard};
-use crate::listener::Hub;
+use crate::hub::Hub;
 
 /// Starts one link for each broker that channels lead to or from, and one for those within this broker.
 pub(crate) fn start(hub: &Arc<Hub>, stop: &CancellationToken) -> JoinSet<()> {

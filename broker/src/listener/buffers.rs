@@ -15,14 +15,14 @@ const TURNS: usize = 16;
 const TURN_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
-pub(super) struct Buffers {
+pub(crate) struct Buffers {
     turns: Arc<Semaphore>,
     /// The bytes of the large frames that are being read.
     large_frames: Arc<Semaphore>,
 }
 
 impl Buffers {
-    pub(super) fn new(config: &Config, max_frame_bytes: usize) -> Self {
+    pub(crate) fn new(config: &Config, max_frame_bytes: usize) -> Self {
         let memory = config.managers.iter().map(|manager| manager.memory).fold(0, u64::saturating_add);
         let large_bytes = ((memory / 8).min(1 << 28) as usize).max(2 * max_frame_bytes);
         Self { turns: Arc::new(Semaphore::new(TURNS)), large_frames: Arc::new(Semaphore::new(large_bytes)) }

@@ -1,20 +1,22 @@
 //! Leads each of a connection's handles to its manager.
 
-use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
-use bytes::Bytes;
 use mq_protocol::frame::{
     Answer, ClientFrame, Closed, Compressed, Handle, Query, Receipts, Resend, StreamOpened,
 };
 use mq_protocol::{ErrorCode, Fault};
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::Hub;
 use super::buffers::LARGE_BYTES;
 use crate::compression::unpack;
+use crate::hub::Hub;
 use crate::manager::io::{ConnectionId, Input, Peer};
+use crate::operations::{Backup, Operator};
 use crate::runtime::Outlet;
+use crate::security::User;
 
 const MAX_HANDLES: usize = 1024;
 const ANSWER_BYTES: usize = 64 << 10;
@@ -25,23 +27,40 @@ const ITEM_OVERHEAD: usize = 48;
 /// A frame, its length, and its share of the RAM for large frames if it needed one.
 pub(crate) type Received = (ClientFrame, usize, Option<OwnedSemaphorePermit>);
 
+/// Most connections have two handles and one manager, and a hash table would cost each some hundred bytes.
 #[derive(Default)]
 struct Routes {
-    handles: HashMap<Handle, usize>,
-    attached: BTreeSet<usize>,
+    /// Each with its manager's place, in order.
+    handles: SmallVec<[(Handle, u32); 2]>,
+    attached: SmallVec<[u32; 4]>,
+    /// The one whose pieces it is asking for.
+    backup: Option<Backup>,
+}
+
+impl Routes {
+    fn find(&self, handle: Handle) -> Result<usize, usize> {
+        self.handles.binary_search_by_key(&handle, |&(own, _)| own)
+    }
 }
 
 /// Tells the managers that the connection is gone when it is dropped.
 pub(crate) struct Router<'a> {
-    hub: &'a Hub,
+    hub: &'a Arc<Hub>,
     connection: ConnectionId,
+    user: Option<Arc<User>>,
     outlet: Outlet,
     routes: Mutex<Routes>,
 }
 
 impl<'a> Router<'a> {
-    pub(crate) fn new(hub: &'a Hub, connection: ConnectionId, outlet: Outlet) -> Self {
-        Self { hub, connection, outlet, routes: Mutex::default() }
+    /// Without a user it may do everything.
+    pub(crate) fn new(
+        hub: &'a Arc<Hub>,
+        connection: ConnectionId,
+        user: Option<Arc<User>>,
+        outlet: Outlet,
+    ) -> Self {
+        Self { hub, connection, user, outlet, routes: Mutex::default() }
     }
 
     /// Fails if the connection must end.
@@ -74,7 +93,7 @@ impl<'a> Router<'a> {
             | ClientFrame::Resend(Resend { handle, .. })
             | ClientFrame::Closed(Closed { handle, .. }) => (self.manager_of(*handle), 0),
             ClientFrame::Close(close) => (self.manager_of(close.handle), 0),
-            ClientFrame::Query(query) => (self.answer(query).await.map(|()| None)?, 0),
+            ClientFrame::Query(query) => (Box::pin(self.answer(query)).await.map(|()| None)?, 0),
             _ => return Err(breach("Hello came twice; send it once, first".to_owned())),
         };
         if let Some(manager) = manager {
@@ -96,12 +115,22 @@ impl<'a> Router<'a> {
         Ok((publish.into(), bytes, permit))
     }
 
+    /// Routes a frame that came from no socket.
+    pub(crate) async fn send(&self, frame: ClientFrame) -> Result<(), Fault> {
+        let bytes = match &frame {
+            ClientFrame::Publish(publish) => publish.messages.iter().map(|one| one.message.len()).sum(),
+            _ => 0,
+        };
+        self.route((frame, bytes, None)).await
+    }
+
     pub(crate) fn outlet(&self) -> &Outlet {
         &self.outlet
     }
 
     fn manager_of(&self, handle: Handle) -> Option<usize> {
-        self.routes.lock().handles.get(&handle).copied()
+        let routes = self.routes.lock();
+        routes.find(handle).ok().map(|index| routes.handles[index].1 as usize)
     }
 
     fn check_free(&self, handle: Handle) -> Result<(), Fault> {
@@ -121,31 +150,37 @@ impl<'a> Router<'a> {
                 );
                 Err(Fault::new(ErrorCode::LimitReached, text))
             }
-            _ => self.hub.route(address),
+            _ => self.hub.locate(address).map(|(_, manager)| manager),
         };
         let Ok(manager) = manager.map_err(|fault| self.outlet.send(Closed::new(handle, Some(fault)))) else {
             return Ok(None);
         };
-        routes.handles.insert(handle, manager);
-        if routes.attached.insert(manager) {
-            self.hub.managers[manager].attach(self.connection, self.outlet.clone());
+        let (Ok(index) | Err(index)) = routes.find(handle);
+        routes.handles.insert(index, (handle, manager as u32));
+        if !routes.attached.contains(&(manager as u32)) {
+            routes.attached.push(manager as u32);
+            self.hub.managers[manager].attach(self.connection, self.user.clone(), self.outlet.clone());
         }
         Ok(Some(manager))
     }
 
     async fn answer(&self, query: &Query) -> Result<(), Fault> {
         self.check_free(query.handle)?;
-        let mut json = match self.hub.answer(&query.name, &query.arguments).await {
-            Ok(json) => Bytes::from(json),
+        let (operator, mut backup) =
+            (Operator::new(self.hub.clone(), self.user.clone()), self.routes.lock().backup.take());
+        let answer = operator.answer(&query.name, &query.arguments, &mut backup).await;
+        self.routes.lock().backup = backup;
+        let mut json = match answer {
+            Ok(json) => json,
             Err(fault) => {
                 self.outlet.send(Closed::new(query.handle, Some(fault)));
                 return Ok(());
             }
         };
-        while !json.is_empty() {
-            let piece = json.split_to(json.len().min(ANSWER_BYTES));
-            self.outlet.send(Answer::new(query.handle, !json.is_empty(), piece));
+        while json.len() > ANSWER_BYTES {
+            self.outlet.send(Answer::new(query.handle, true, json.split_to(ANSWER_BYTES)));
         }
+        self.outlet.send(Answer::new(query.handle, false, json));
         Ok(())
     }
 
@@ -159,14 +194,17 @@ impl<'a> Router<'a> {
 
     /// A handle's last frame is on its way.
     pub(crate) fn release(&self, handle: Handle) {
-        self.routes.lock().handles.remove(&handle);
+        let mut routes = self.routes.lock();
+        if let Ok(index) = routes.find(handle) {
+            routes.handles.remove(index);
+        }
     }
 }
 
 impl Drop for Router<'_> {
     fn drop(&mut self) {
         for &manager in &self.routes.get_mut().attached {
-            self.hub.managers[manager].tell(Input::Disconnected(self.connection));
+            self.hub.managers[manager as usize].tell(Input::Disconnected(self.connection));
         }
     }
 }

@@ -178,6 +178,7 @@ impl Manager {
         self.commons.store_fault = None;
         self.commons.segments.saved(&checkpoint.segments, &saved.shared, segment, saved.store_bytes);
         self.sessions_saved(&saved.shrunk_groups, saved.sieve);
+        checkpoint.queues.iter().filter(|own| own.queue.is_none()).for_each(|own| self.bury(&own.name));
         self.evict(Keep::Useful);
         if self.commons.budget.index.is_crowded() {
             self.evict(Keep::Nothing);

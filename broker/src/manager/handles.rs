@@ -7,24 +7,18 @@ use mq_protocol::frame::{
     ClientFrame, Close, Closed, ConsumerOpened, EndSession, Handle, OpenChannel, OpenConsumer, OpenSession,
     OpenStream, Publish, Receipts, Resend, Settle, StreamOpened, Subscribe,
 };
-use mq_protocol::{Address, DEAD_LETTER, ErrorCode, Fault, TOPICS};
-use mq_sizing::Storage;
+use mq_protocol::{Address, DEAD_LETTER, ErrorCode, Fault};
 
 use super::Manager;
 use super::intake::{MAX_ORIGIN_BYTES, Stream};
 use super::io::{ConnectionId, DiskFault, Input, Lookup, Peer, ReadJob};
-use super::queue::{Failure, Needs, Queue, Role};
-use super::shedding::Meter;
-use crate::config::{AutoSizing, QueueSettings, TEMPORARY_GRACE};
-use crate::format::{StreamKey, is_temporary};
+use super::queue::{Failure, Needs, Queue};
+use crate::config::TEMPORARY_GRACE;
+use crate::format::StreamKey;
 
 const MIN_CHANNEL_FRAME_BYTES: u32 = 1024;
 /// A manager takes one stream, consumer or queue for so many bytes of its memory budget.
 const BUDGET_PER_HANDLE: u64 = 4096;
-/// Past so many messages that wait to be offered to sessions, publishers wait too.
-const MAX_UNPOSTED: u64 = 1 << 20;
-/// Sessions that are further behind than this would not find their messages still cached.
-const CACHED_UNPOSTED: u64 = 2048;
 
 impl Manager {
     pub(crate) fn handle(&mut self, input: Input) {
@@ -32,6 +26,7 @@ impl Manager {
             return;
         }
         match input {
+            Input::SignedIn(connection, user) => drop(self.commons.users.insert(connection, user)),
             Input::Frame(connection, frame) => self.frame(connection, frame),
             Input::Flushed(peer, cost) => {
                 let session = self.sessions.peers.get(&peer).cloned();
@@ -49,12 +44,16 @@ impl Manager {
                 for peer in self.peers.range(handles).map(|(&peer, _)| peer).collect::<Vec<_>>() {
                     self.remove(peer, Failure::Abandoned, TEMPORARY_GRACE);
                 }
+                self.commons.users.remove(&connection);
             }
         }
     }
 
     fn frame(&mut self, connection: ConnectionId, frame: ClientFrame) {
         let peer = |handle| Peer { connection, handle };
+        if let Err((handle, fault)) = self.authorize(connection, &frame) {
+            return self.commons.close(peer(handle), Some(fault));
+        }
         let (peer, result) = match frame {
             ClientFrame::OpenSession(OpenSession { handle, .. })
             | ClientFrame::EndSession(EndSession { handle, .. }) => {
@@ -112,7 +111,7 @@ impl Manager {
         self.peers.get(&peer).copied().inspect(|&slot| self.agenda.activate(slot))
     }
 
-    fn open_stream(&mut self, peer: Peer, request: OpenStream) -> Result<(), Fault> {
+    fn open_stream(&mut self, peer: Peer, mut request: OpenStream) -> Result<(), Fault> {
         if !(1..=MAX_ORIGIN_BYTES).contains(&request.origin.len()) {
             let text =
                 format!("the origin is {} bytes long; use 1 to {MAX_ORIGIN_BYTES}", request.origin.len());
@@ -124,17 +123,23 @@ impl Manager {
         }
         let slot = self.find_queue(&request.destination, false)?;
         let queue = self.queues[slot].name.clone();
+        let user = self.commons.user(peer).cloned();
+        let owner = user.as_ref().map_or("", |user| &user.name);
         let key = match request.forwarder {
-            Some(forwarder) => StreamKey::of_forwarder("", forwarder, &queue),
-            None => StreamKey::new("", &request.origin, request.epoch, &queue),
+            Some(forwarder) => StreamKey::of_forwarder(owner, forwarder, &queue),
+            None => StreamKey::new(owner, &request.origin, request.epoch, &queue),
         };
+        // Accounts are kept by origin, and nobody must be able to write in another's.
+        if !owner.is_empty() {
+            request.origin = format!("{owner}:{}", request.origin);
+        }
         let named = request.forwarder.map(|_| (request.origin.clone(), queue.clone()));
         let key = (request.epoch != 0).then(|| Arc::new(key));
         if let Some(key) = &key {
             self.take_over(key, peer)?;
         }
         self.peers.insert(peer, slot);
-        self.queues[slot].intake.add(Stream::new(peer, key.clone(), request));
+        self.queues[slot].intake.add(Stream::new(peer, key.clone(), user, request));
         let Some(key) = key else {
             self.queues[slot].intake.found(peer, Lookup::default(), &queue, &mut self.commons);
             return Ok(());
@@ -185,6 +190,9 @@ impl Manager {
         let slot = self.find_queue(&request.queue, true)?;
         self.peers.insert(peer, slot);
         self.doomed.remove(&slot);
+        if let Some(user) = self.commons.user(peer).filter(|_| self.queues[slot].is_temporary()) {
+            self.owners.insert(slot, user.name.clone());
+        }
         self.queues[slot].give_up_stamps(&mut self.commons);
         self.queues[slot].add_consumer(peer, request.credit, self.commons.now);
         self.agenda.activate(slot);
@@ -248,7 +256,7 @@ impl Manager {
             _ if address.is_topics() => !to_consume,
             _ if address.is_temporary() => found.is_some() || to_consume,
             // A queue that has left the configuration can still be drained.
-            Some(slot) if to_consume => self.is_listed(&self.queues[slot]),
+            Some(slot) if to_consume => settings.auto_create || self.is_listed(&self.queues[slot]),
             _ => settings.auto_create || settings.queues.contains_key(address.queue),
         };
         if !welcome {
@@ -298,32 +306,6 @@ impl Manager {
         )
     }
 
-    /// The queue of this name, created with its settings if it is new.
-    pub(super) fn host(&mut self, name: &str) -> usize {
-        if let Some(&slot) = self.names.get(name) {
-            return slot;
-        }
-        let settings = self.commons.settings.queues.get(name).cloned().unwrap_or_else(|| {
-            let storage = if is_temporary(name) { Storage::Memory } else { Storage::Hybrid };
-            let usual = QueueSettings { storage, ..QueueSettings::default() };
-            match name {
-                TOPICS => QueueSettings {
-                    limit_messages: Some(MAX_UNPOSTED),
-                    ram_messages: CACHED_UNPOSTED,
-                    ..usual
-                },
-                _ if is_temporary(name) => usual,
-                _ => QueueSettings { auto: Some(Arc::new(AutoSizing::on_first_use())), ..usual },
-            }
-        });
-        let mut queue = Queue::new(name.into(), settings);
-        if queue.role == Role::Queue && !queue.is_temporary() {
-            queue.meter = Some(Box::new(Meter::new(self.commons.budget.measures.grant())));
-        }
-        self.names.insert(queue.name.clone(), self.queues.vacant_key());
-        self.queues.insert(queue)
-    }
-
     fn close(&mut self, peer: Peer, confirmed: u64) {
         let Some(slot) = self.wake(peer) else { return };
         if !self.queues[slot].has_consumer(peer) {
@@ -368,15 +350,5 @@ impl Manager {
         self.doomed.remove(&slot);
         self.unhost(slot);
         true
-    }
-
-    /// Takes a queue out of RAM.
-    pub(super) fn unhost(&mut self, slot: usize) {
-        let queue = self.queues.remove(slot);
-        self.names.remove(&queue.name);
-        self.agenda.forget(slot);
-        self.parking.remove(&slot);
-        self.checkpoints.changed_queues.remove(&slot);
-        queue.discharge(&mut self.commons);
     }
 }

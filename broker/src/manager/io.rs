@@ -4,15 +4,17 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use mq_log::{Batch, Position};
+use mq_log::{Batch, FrozenFile, Position};
 use mq_protocol::Fault;
 use mq_protocol::frame::{BrokerFrame, ClientFrame, Handle};
 use mq_protocol::status::{OriginKey, OriginPage, SessionPage};
 use mq_routing::{Filter, Key, Sieve};
 
+use super::chores::{ChoreId, Finding};
 use crate::format::{
     Checkpoint, EntryId, Retained, Row, SavedSession, SegmentUse, StreamKey, StreamPosition,
 };
+use crate::security::User;
 use crate::time::Time;
 
 /// A later connection has a greater number.
@@ -27,6 +29,8 @@ pub(crate) struct Peer {
 
 #[derive(Debug)]
 pub(crate) enum Input {
+    /// It comes before the connection's frames. One without a user may do everything.
+    SignedIn(ConnectionId, Arc<User>),
     Frame(ConnectionId, ClientFrame),
     /// Deliveries of so much [`delivery_cost`] have left for the consumer.
     Flushed(Peer, u64),
@@ -46,7 +50,12 @@ pub(crate) struct Effects {
     pub(crate) listings: Vec<Result<SessionPage, Fault>>,
     pub(crate) origins: Option<Result<OriginPage, Fault>>,
     pub(crate) stride: Option<Stride>,
+    pub(crate) findings: Vec<(ChoreId, Result<Finding, Fault>)>,
+    pub(crate) snapshot: Option<Snapshot>,
 }
+
+/// A manager's files, as a power cut at one moment would have left them.
+pub(crate) type Snapshot = Result<Vec<FrozenFile>, DiskFault>;
 
 /// Asks that a session be given the retained messages that match, from after this topic. One is served at a time.
 #[derive(Clone, Debug)]
@@ -105,6 +114,10 @@ pub(crate) enum ReadJob {
         consumer: Option<Peer>,
         rows: Vec<(EntryId, Position)>,
     },
+    Chore {
+        chore: ChoreId,
+        rows: Vec<(EntryId, Position)>,
+    },
     Page {
         queue: Arc<str>,
         key: EntryId,
@@ -153,6 +166,8 @@ pub(crate) struct KeyRange {
 pub(crate) enum StoreJob {
     Checkpoint(Arc<Checkpoint>),
     Pack(u32),
+    /// Of the log up to here.
+    Snapshot(Position),
 }
 
 /// How a job went.
@@ -168,6 +183,10 @@ pub(crate) enum Done {
     Bodies {
         queue: Arc<str>,
         consumer: Option<Peer>,
+        bodies: Vec<Body>,
+    },
+    Chore {
+        chore: ChoreId,
         bodies: Vec<Body>,
     },
     Page {
@@ -190,6 +209,7 @@ pub(crate) enum Done {
     Checkpoint(Result<Saved, DiskFault>),
     /// With the segment's new size.
     Pack(u32, Result<u64, DiskFault>),
+    Snapshot(Snapshot),
 }
 
 /// What the store has learnt in saving a checkpoint.

@@ -4,9 +4,12 @@
 //! replay it. Its driver calls [`Manager::set_time`], passes in what has happened with [`Manager::handle`]
 //! and [`Manager::complete`], and then does what [`Manager::advance`] returns.
 
+mod access;
 mod agenda;
 mod checkpoint;
+pub(crate) mod chores;
 mod commons;
+mod declarations;
 mod handles;
 mod intake;
 pub(crate) mod io;
@@ -17,6 +20,7 @@ mod replay;
 mod sessions;
 mod shedding;
 mod sizing;
+mod snapshot;
 mod status;
 mod stop;
 mod topics;
@@ -24,14 +28,17 @@ mod topics;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub(crate) use access::{GROUP_SESSION, MQTT_SESSION};
 use mq_log::{Appender, SegmentFile};
 use mq_protocol::{DEAD_LETTER, TOPICS};
+pub(crate) use queue::{Sighting, tail};
 pub(crate) use replay::{Replay, Source};
 use slab::Slab;
 pub(crate) use status::ALL_SESSIONS;
 
 use self::agenda::Agenda;
 use self::checkpoint::Checkpoints;
+use self::chores::{Chore, ChoreId};
 use self::commons::{Commons, Journal, Pressure, Segments};
 use self::io::{DiskFault, Done, Effects, Job, Peer, StoreJob, WriteJob};
 use self::origins::Gathered;
@@ -51,7 +58,6 @@ const SCARCE: u64 = 75;
 #[derive(Debug)]
 pub(crate) struct Manager {
     commons: Commons,
-    /// The declared ones come first, in the order that routes go by.
     queues: Slab<Queue>,
     names: BTreeMap<Arc<str>, usize>,
     peers: BTreeMap<Peer, usize>,
@@ -64,6 +70,11 @@ pub(crate) struct Manager {
     parking: BTreeSet<usize>,
     /// The temporary queues that have no consumer, and when they go.
     doomed: BTreeMap<usize, Time>,
+    /// The users who made temporary queues.
+    owners: BTreeMap<usize, Arc<str>>,
+    chores: BTreeMap<ChoreId, Chore>,
+    /// Whether a snapshot waits to be taken.
+    wants_snapshot: bool,
     checkpoints: Checkpoints,
     origins: Gathered,
     wall_offset: i64,
@@ -91,11 +102,14 @@ impl Manager {
             peers: BTreeMap::new(),
             topics: Topics::default(),
             sessions: Sessions::new(&settings.sessions),
-            pools: settings.pools.iter().map(|pool| Pool::new(pool, &settings)).collect(),
+            pools: Vec::new(),
             agenda: Agenda::default(),
             dead_letter: 0,
             parking: BTreeSet::new(),
             doomed: BTreeMap::new(),
+            owners: BTreeMap::new(),
+            chores: BTreeMap::new(),
+            wants_snapshot: false,
             checkpoints: Checkpoints::default(),
             origins: Gathered::new(),
             wall_offset: 0,
@@ -104,9 +118,8 @@ impl Manager {
             stopping: None,
             unspilled: 0,
         };
-        for name in settings.queues.keys() {
-            manager.host(name);
-        }
+        manager.host_declared();
+        manager.regroup(&[]);
         manager.dead_letter = manager.host(DEAD_LETTER);
         manager.topics.slot = manager.host(TOPICS);
         for channel in settings.channels.iter().filter(|channel| channel.from.server.is_none()) {
@@ -170,6 +183,8 @@ impl Manager {
                     self.agenda.activate(self.dead_letter);
                 }
             }
+            Done::Chore { chore, bodies } => self.chore_read(chore, bodies),
+            Done::Snapshot(files) => self.commons.effects.snapshot = Some(files),
             Done::Page { queue, key, rows } => {
                 self.commons.pages_loading -= 1;
                 if let Err(DiskFault::Damaged(why) | DiskFault::Fatal(why)) = &rows {
@@ -200,6 +215,7 @@ impl Manager {
     pub(crate) fn advance(&mut self) -> Effects {
         self.agenda.ring(self.commons.now);
         self.reclaim();
+        self.advance_chores();
         loop {
             if std::mem::take(&mut self.commons.freed) {
                 self.agenda.freed();
@@ -219,6 +235,7 @@ impl Manager {
             self.advance_stop();
             self.advance_sessions();
             self.advance_checkpoint();
+            self.advance_snapshot();
             self.watch_disk();
             self.advance_log();
         } else {
@@ -320,6 +337,7 @@ impl Manager {
 
     /// No checkpoint will come for the positions of streams that have closed, so they cannot be kept for ever.
     fn advance_without_disk(&mut self) {
+        self.advance_snapshot();
         let Commons { positions, budget, .. } = &mut self.commons;
         if positions.bytes() > budget.shares.index / 2 {
             budget.index.replace(positions.bytes(), 0);
@@ -337,6 +355,7 @@ impl Manager {
             .chain([commons.journal.wake_at(), self.checkpoints.wake_at()])
             .chain(self.session_deadlines());
         // Disk work that is due and not started waits for other disk work, whose end will wake the manager.
-        disk.flatten().filter(|&time| commons.now < time).chain(self.agenda.wake_at()).min()
+        let others = self.chores.values().map(|chore| chore.wake_at).chain(self.agenda.wake_at());
+        disk.flatten().filter(|&time| commons.now < time).chain(others).min()
     }
 }

@@ -1,7 +1,8 @@
 //! What a manager tells an operator.
 
-use mq_protocol::TOPICS;
+use mq_protocol::admin::QueueDetail;
 use mq_protocol::status::{Alarm, ManagerStatus, QueueStatus, TopicsStatus};
+use mq_protocol::{ErrorCode, Fault, TOPICS};
 
 use super::Manager;
 use super::commons::{Damage, Room};
@@ -35,6 +36,23 @@ impl Manager {
         (status, queues)
     }
 
+    pub(crate) fn detail(&self, name: &str) -> Result<QueueDetail, Fault> {
+        let (queue, mut detail) = (&self.queues[self.find_listed(name)?], QueueDetail::default());
+        (detail.status, detail.tail) = (queue.status(&self.commons), queue.tail(&self.commons));
+        Ok(detail)
+    }
+
+    /// The slot of a queue that an operator can see.
+    pub(super) fn find_listed(&self, name: &str) -> Result<usize, Fault> {
+        self.names.get(name).copied().filter(|&slot| self.is_listed(&self.queues[slot])).ok_or_else(|| {
+            let text = format!(
+                "{name}@{}: there is no such queue; `mq status` lists them",
+                self.commons.settings.name
+            );
+            Fault::new(ErrorCode::NoSuchQueue, text)
+        })
+    }
+
     fn topics_status(&self) -> TopicsStatus {
         let (contents, mut status) = (&self.queues[self.topics.slot].contents, TopicsStatus::default());
         (status.published, status.unrouted) = (contents.counters().accepted, contents.counters().shed);
@@ -45,8 +63,11 @@ impl Manager {
 
     /// Every queue, listed or not, and then the topics' queue and all the sessions as one, once they are used.
     pub(crate) fn depths(&self) -> impl Iterator<Item = (&str, u64)> {
-        let queues =
-            self.names.values().map(|&slot| &self.queues[slot]).filter(|queue| queue.role == Role::Queue);
+        let queues = self
+            .names
+            .values()
+            .map(|&slot| &self.queues[slot])
+            .filter(|queue| queue.role == Role::Queue && !self.is_gone(queue));
         let behind = [
             (TOPICS, self.queues[self.topics.slot].contents.books()),
             (ALL_SESSIONS, self.sessions_status().books),
@@ -56,6 +77,11 @@ impl Manager {
             .filter(|(_, books)| books.accepted > 0)
             .map(|(name, books)| (name, books.depth));
         queues.map(|queue| (&*queue.name, queue.contents.tally().depth)).chain(used)
+    }
+
+    /// Whether it has stopped writing.
+    pub(crate) fn has_failed(&self) -> bool {
+        self.commons.failure.is_some()
     }
 
     pub(crate) fn damage(&self) -> &Damage {
@@ -71,7 +97,7 @@ impl Manager {
     pub(super) fn is_listed(&self, queue: &Queue) -> bool {
         let settings = &self.commons.settings;
         queue.role == Role::Queue
-            && (settings.auto_create
+            && ((settings.auto_create && !self.is_gone(queue))
                 || settings.queues.contains_key(&*queue.name)
                 || queue.is_temporary()
                 || queue.contents.tally().depth > 0)

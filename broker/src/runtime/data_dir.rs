@@ -9,6 +9,9 @@ use mq_log::disk::{self, Directory};
 
 use crate::Error;
 
+/// The folder in which a backup is unpacked. No manager can have this name.
+pub(crate) const RESTORING: &str = "~restoring";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Access {
     /// What is written stays in RAM.
@@ -39,6 +42,17 @@ impl DataDir {
             Err(TryLockError::WouldBlock) => Err(Error::Locked { path: path.to_owned() }),
             Err(TryLockError::Error(source)) => Err(failed(source)),
         }
+    }
+
+    /// Refuses one that holds part of a backup.
+    pub(crate) fn insist_on_whole(&self) -> Result<(), Error> {
+        let cause = || {
+            format!(
+                "an earlier restore into {} was cut short; empty it, and restore again",
+                self.path.display()
+            )
+        };
+        if self.path.join(RESTORING).exists() { Err(Error::Restore { cause: cause() }) } else { Ok(()) }
     }
 
     /// The names of the folders that hold a manager's files, in order.

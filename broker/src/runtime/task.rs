@@ -12,11 +12,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::clock::Clock;
 use super::threads::Threads;
-use super::{Control, DataDir, ManagerHandle, Outlet, Traffic};
+use super::{Control, DataDir, MAX_CHORES, ManagerHandle, Outlet, Traffic};
 use crate::Error;
 use crate::config::ManagerSettings;
 use crate::manager::Manager;
-use crate::manager::io::{ConnectionId, Input, Stride};
+use crate::manager::chores::{ChoreId, Finding};
+use crate::manager::io::{ConnectionId, Input, Snapshot, Stride};
 use crate::offline::insist_on_sound;
 use crate::storage::recover;
 use crate::time::WallTime;
@@ -56,8 +57,8 @@ pub(crate) async fn start(
     if opened.await.is_err() {
         return Err(ending.wait().await.err().unwrap_or_else(|| storage_error(&name, &"it did not start")));
     }
-    let (intake, listing) = (Arc::new(Semaphore::new(intake_bytes)), Arc::new(Semaphore::new(1)));
-    Ok((ManagerHandle { name, traffic, control, intake, intake_bytes, listing }, ending))
+    let [intake, listing, chores] = [intake_bytes, 1, MAX_CHORES].map(Semaphore::new).map(Arc::new);
+    Ok((ManagerHandle { name, traffic, control, intake, intake_bytes, listing, chores }, ending))
 }
 
 /// Tells how a manager ended, once it has let go of its files.
@@ -98,7 +99,7 @@ fn storage_error(manager: &str, cause: &impl ToString) -> Error {
     Error::Storage { manager: manager.to_owned(), cause: cause.to_string() }
 }
 
-/// Who waits for a page of a list, with their turn.
+/// Who waits for an answer, with their turn.
 type Asker<Answer> = Option<(oneshot::Sender<Answer>, OwnedSemaphorePermit)>;
 
 fn answer<Answer>(asker: &mut Asker<Answer>, answer: Option<Answer>) {
@@ -122,6 +123,9 @@ struct Task {
     listing: Asker<Result<SessionPage, Fault>>,
     origins: Asker<Result<OriginPage, Fault>>,
     catching_up: Asker<Stride>,
+    chores: HashMap<ChoreId, Asker<Result<Finding, Fault>>>,
+    last_chore: ChoreId,
+    snapshot: Option<oneshot::Sender<Snapshot>>,
 }
 
 impl Task {
@@ -145,6 +149,9 @@ impl Task {
             listing: None,
             origins: None,
             catching_up: None,
+            chores: HashMap::new(),
+            last_chore: 0,
+            snapshot: None,
         }
     }
 
@@ -194,7 +201,16 @@ impl Task {
                     self.manager.set_free_disk(disk.map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize)));
                     drop(reply.send(self.manager.status()));
                 }
-                Control::Arrivals(query, reply) => drop(reply.send(self.manager.arrivals(&query))),
+                Control::Call(act) => act(&mut self.manager),
+                Control::Chore(queue, task, reply, turn) => {
+                    self.last_chore += 1;
+                    self.chores.insert(self.last_chore, Some((reply, turn)));
+                    self.manager.begin_chore(self.last_chore, &queue, task);
+                }
+                Control::Snapshot(reply) => {
+                    self.snapshot = Some(reply);
+                    self.manager.begin_snapshot();
+                }
                 Control::Sessions(query, reply, turn) => {
                     self.listing = Some((reply, turn));
                     self.manager.list_sessions(&query);
@@ -240,6 +256,14 @@ impl Task {
         effects.listings.into_iter().for_each(|page| answer(&mut self.listing, Some(page)));
         answer(&mut self.origins, effects.origins);
         answer(&mut self.catching_up, effects.stride);
+        for (chore, finding) in effects.findings {
+            answer(&mut self.chores.remove(&chore).flatten(), Some(finding));
+        }
+        if let Some(files) = effects.snapshot
+            && let Some(reply) = self.snapshot.take()
+        {
+            drop(reply.send(files));
+        }
         self.permits.clear();
     }
 }

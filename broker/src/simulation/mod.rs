@@ -10,6 +10,7 @@ mod model;
 mod mqtt;
 mod network;
 mod node;
+mod office;
 mod overload;
 mod scenario;
 mod sender;
@@ -30,6 +31,7 @@ use parking_lot::Mutex;
 use self::forwarding::Chain;
 use self::mqtt::Fleet;
 use self::node::Sabotage;
+use self::office::Office;
 use self::tally::{EVENTS, Tally};
 use self::world::World;
 
@@ -38,6 +40,7 @@ fn simulate(seed: u64, sabotage: Option<Sabotage>) -> Tally {
         Kind::World => World::new(seed, sabotage).run(),
         Kind::Chain => Chain::new(seed, sabotage).run(),
         Kind::Fleet => Fleet::new(seed, sabotage).run(),
+        Kind::Office => Office::new(seed, sabotage).run(),
     };
     tally.note("seeds");
     tally
@@ -52,13 +55,16 @@ enum Kind {
     Chain,
     /// One broker with MQTT clients.
     Fleet,
+    /// One broker with an operator.
+    Office,
 }
 
 impl Kind {
     fn of(seed: u64) -> Self {
-        match seed % 8 {
-            3 | 7 => Self::Chain,
-            5 => Self::Fleet,
+        match seed % 16 {
+            3 | 7 | 11 | 15 => Self::Chain,
+            5 | 13 => Self::Fleet,
+            9 => Self::Office,
             _ => Self::World,
         }
     }
@@ -134,10 +140,10 @@ fn it_catches_each_missing_safeguard() {
 }
 
 #[test]
-fn it_catches_an_unsynced_log_under_channels_and_under_mqtt() {
+fn it_catches_an_unsynced_log_under_channels_mqtt_and_orders() {
     let sabotage = Some(Sabotage::Disk(Lie::FileSyncs(".log")));
     let is_breach = |why: &String| why.contains("lost on their way") || why.contains("is doubled");
-    for kind in [Kind::Chain, Kind::Fleet] {
+    for kind in [Kind::Chain, Kind::Fleet, Kind::Office] {
         assert!(kind.seeds().any(|seed| run(seed, sabotage).is_err_and(|why| is_breach(&why))));
     }
 }

@@ -4,10 +4,14 @@ use std::collections::VecDeque;
 
 use mq_log::Position;
 use mq_log::disk::Lie;
+use mq_protocol::Fault;
 use mq_protocol::frame::BrokerFrame;
 
 use crate::manager::Manager;
-use crate::manager::io::{ConnectionId, Done, Job, ReadJob, SessionRead, StoreJob, Stride, Upkeep, WriteJob};
+use crate::manager::chores::Finding;
+use crate::manager::io::{
+    ConnectionId, Done, Job, ReadJob, SessionRead, Snapshot, StoreJob, Stride, Upkeep, WriteJob,
+};
 use crate::storage::Workers;
 use crate::time::Time;
 
@@ -32,6 +36,8 @@ pub(super) struct Node {
     pub(super) alarm: Option<Time>,
     /// How far the latest catch-up on retained messages has come.
     pub(super) stride: Option<Stride>,
+    pub(super) finding: Option<Result<Finding, Fault>>,
+    pub(super) snapshot: Option<Snapshot>,
     /// Where the last batch that was written begins and ends.
     pub(super) last_batch: (Position, Position),
 }
@@ -47,6 +53,8 @@ impl Node {
             early_checkpoints,
             alarm: Some(Time::default()),
             stride: None,
+            finding: None,
+            snapshot: None,
             last_batch: Default::default(),
         }
     }
@@ -55,6 +63,9 @@ impl Node {
         let effects = self.manager.advance();
         self.alarm = self.manager.wake_at();
         self.stride = effects.stride.or(self.stride.take());
+        self.finding =
+            effects.findings.into_iter().map(|(_, finding)| finding).chain(self.finding.take()).next();
+        self.snapshot = effects.snapshot.or(self.snapshot.take());
         for job in effects.jobs {
             let worker = match &job {
                 Job::Write(_) => 0,

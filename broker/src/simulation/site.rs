@@ -114,6 +114,15 @@ impl Site {
             .map_or_else(Vec::new, Node::advance)
     }
 
+    /// What a start would find now.
+    pub(super) fn disk(&self) -> Arc<dyn Directory> {
+        mq_log::disk::overlay(Arc::new(self.disk.clone()))
+    }
+
+    pub(super) fn node(&mut self) -> Option<&mut Node> {
+        self.node.as_mut()
+    }
+
     pub(super) fn take_stride(&mut self) -> Option<Stride> {
         self.node.as_mut()?.stride.take()
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 /// What every batch of runs must have met.
-pub(super) const EVENTS: [&str; 51] = [
+pub(super) const EVENTS: [&str; 57] = [
     "power cuts",
     "kills",
     "crashes during recovery",
@@ -56,6 +56,12 @@ pub(super) const EVENTS: [&str; 51] = [
     "QoS 2 deliveries sent again",
     "PUBRELs sent again",
     "retained copies",
+    "crashes during an order",
+    "messages moved",
+    "messages replayed",
+    "messages purged",
+    "queues deleted",
+    "backups restored",
 ];
 
 /// How often each thing happened.

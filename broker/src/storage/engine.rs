@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use mq_log::FrozenFile;
 use mq_log::disk::{self, Directory, File};
 use parking_lot::{RwLock, RwLockUpgradableReadGuard};
 use redb::{
@@ -20,6 +21,7 @@ use crate::manager::io::DiskFault;
 pub(super) const FILE_NAME: &str = "store.redb";
 const EIO: i32 = 5;
 const PARTIAL_NAME: &str = "store.partial";
+const COPY_BYTES: usize = 256 << 10;
 
 pub(super) type Stored<T> = Result<T, redb::Error>;
 
@@ -148,6 +150,24 @@ impl Engine {
                 Ok(result)
             })
         })
+    }
+
+    /// Copies the file to one that has no name, and so goes when it has been read. Nothing may be written meanwhile.
+    pub(super) fn freeze(&self) -> Result<FrozenFile, DiskFault> {
+        // Opening it again would write.
+        let _open = self.database.read();
+        let copy = || {
+            let (copy, size) = (self.directory.create(PARTIAL_NAME)?, self.file.size()?);
+            self.directory.remove(PARTIAL_NAME)?;
+            let mut buffer = vec![0; COPY_BYTES];
+            for offset in (0..size).step_by(COPY_BYTES) {
+                let piece = &mut buffer[..(size - offset).min(COPY_BYTES as u64) as usize];
+                self.file.read_at(offset, piece)?;
+                copy.write_at(offset, piece)?;
+            }
+            FrozenFile::new(FILE_NAME.to_owned(), copy)
+        };
+        copy().map_err(|error| io_fault(&format!("a copy of {}", self.place), &error))
     }
 
     /// Gives the file's free space back.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use mq_log::{Found, Position, Reader, Writer};
+use mq_log::{Found, FrozenFile, Position, Reader, Writer};
 
 use super::store::Store;
 use crate::format::{EntryId, Record, shares_records};
@@ -77,6 +77,7 @@ impl ReadWorker {
             ReadJob::Bodies { queue, consumer, rows } => {
                 Done::Bodies { queue, consumer, bodies: self.bodies(&rows) }
             }
+            ReadJob::Chore { chore, rows } => Done::Chore { chore, bodies: self.bodies(&rows) },
             ReadJob::Page { queue, key } => Done::Page { rows: self.store.page(&queue, key), queue, key },
             ReadJob::Sessions(read) => Done::Sessions(self.store.read_sessions(read)),
             ReadJob::Position { stream, key, named } => {
@@ -124,7 +125,15 @@ impl StoreWorker {
         match job {
             StoreJob::Checkpoint(checkpoint) => Done::Checkpoint(self.store.save(&checkpoint)),
             StoreJob::Pack(segment) => Done::Pack(segment, pack(&self.reader, &self.store, segment)),
+            StoreJob::Snapshot(end) => Done::Snapshot(self.snapshot(end)),
         }
+    }
+
+    /// This worker alone saves checkpoints and packs segments, so neither happens meanwhile.
+    fn snapshot(&self, end: Position) -> Result<Vec<FrozenFile>, DiskFault> {
+        let mut files = self.reader.snapshot(end)?;
+        files.push(self.store.freeze()?);
+        Ok(files)
     }
 }
 

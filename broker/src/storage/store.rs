@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use mq_log::FrozenFile;
 use mq_log::disk::Directory;
 use mq_protocol::status::OriginKey;
 use mq_routing::Sieve;
@@ -67,6 +68,10 @@ impl Store {
 
     pub(super) fn file_bytes(&self) -> u64 {
         self.engine.file_bytes()
+    }
+
+    pub(super) fn freeze(&self) -> Result<FrozenFile, DiskFault> {
+        self.engine.freeze()
     }
 
     /// The last checkpoint's head, if there has been one.
@@ -247,7 +252,10 @@ fn save_queues(transaction: &WriteTransaction, checkpoint: &Checkpoint) -> Store
     let mut queues = transaction.open_table(QUEUES)?;
     let (mut summaries, mut pages) = (transaction.open_table(SUMMARIES)?, transaction.open_table(PAGES)?);
     for changes in &checkpoint.queues {
-        queues.insert(&*changes.name, &*seal(&changes.queue))?;
+        match &changes.queue {
+            Some(queue) => queues.insert(&*changes.name, &*seal(queue))?,
+            None => queues.remove(&*changes.name)?,
+        };
         for (key, page) in &changes.pages {
             let key = (&*changes.name, key.0);
             if let Some(page) = page {

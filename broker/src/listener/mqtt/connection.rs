@@ -5,23 +5,28 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use mq_mqtt::{ConnAck, Connect, Reason, ServerPacket, Version, decode, decode_connect, frame_length};
-use mq_protocol::frame::{BrokerFrame, ClientFrame};
+use mq_protocol::frame::{BrokerFrame, Credentials};
+use mq_protocol::{ErrorCode, Fault};
+use mq_tls::Certified;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
-use tokio::net::TcpStream;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
+use tracing::Instrument;
 
 use super::conversation::{Conversation, Work};
 use super::guest::Guest;
 use super::tenancy::Tenancy;
 use super::writer::Output;
-use super::{Door, Ending, Transport};
+use super::{Arrival, Door, Ending, Transport, arrive};
+use crate::hub::{Hub, Presence, Seat};
+use crate::listener::Router;
+use crate::listener::accept::Visitor;
 use crate::listener::buffers::LARGE_BYTES;
 use crate::listener::inbound::Inbound;
-use crate::listener::{Hub, Router, Seat};
 use crate::manager::io::Stride;
 use crate::runtime::{Outflow, outlet};
+use crate::security::Pass;
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 /// How long a client gets to read its last packets, and how long its successor waits for its last publishes.
@@ -32,32 +37,31 @@ const CATCH_UP_RETRY: Duration = Duration::from_millis(20);
 const WAITING_BYTES: usize = 256;
 
 pub(super) async fn serve<R: AsyncRead + Unpin, W: AsyncWrite + Unpin>(
-    (reader, mut writer): (R, W),
+    arrival: impl Future<Output = Option<Arrival<R, W>>>,
     seat: Seat,
     door: Arc<Door>,
 ) {
-    let mut inbound = Inbound::new(reader, &seat.hub.buffers, HANDSHAKE_TIME, WAITING_BYTES);
-    let Some((exchange, mut outflow, tenancy)) =
-        Box::pin(greet(&mut inbound, &mut writer, &seat, &door)).await
-    else {
+    // What only the greeting needs is boxed, and so is what lasts, or each would take room in every idle task.
+    let Some((exchange, mut ends, mut outflow)) = Box::pin(greet(arrival, &seat, &door)).await else {
         return;
     };
     tokio::select! {
         biased;
         never = exchange.hear(&mut outflow) => match never {},
-        () = exchange.live(inbound, writer, tenancy) => {}
+        () = exchange.live(&mut ends) => {}
         never = exchange.relay() => match never {},
     }
 }
 
 /// Tells a client that there is no seat for it.
-pub(super) async fn turn_away(socket: TcpStream, transport: Transport, hub: Arc<Hub>) {
-    let (reader, mut writer) = socket.into_split();
-    let mut inbound = Inbound::new(reader, &hub.buffers, PARTING_TIME, WAITING_BYTES);
+pub(super) async fn turn_away(visitor: Visitor, transport: Transport, hub: Arc<Hub>, door: Arc<Door>) {
     if transport == Transport::Tcp
-        && let Ok(Ok(Ok(connect))) = timeout(PARTING_TIME, read_connect(&mut inbound)).await
+        && let Some(Arrival { halves: (reader, mut writer), .. }) = arrive(visitor, door).await
     {
-        refuse(&mut inbound, &mut writer, connect.version, Reason::SERVER_BUSY).await;
+        let mut inbound = Inbound::new(reader, &hub.buffers, PARTING_TIME, WAITING_BYTES);
+        if let Ok(Ok(Ok(connect))) = timeout(PARTING_TIME, read_connect(&mut inbound)).await {
+            refuse(&mut inbound, &mut writer, connect.version, Reason::SERVER_BUSY).await;
+        }
     }
 }
 
@@ -77,37 +81,64 @@ fn measure(buffer: &[u8], limit: usize) -> Result<Option<usize>, Ending> {
     }
 }
 
-async fn greet<'a>(
-    inbound: &mut Inbound<'_, impl AsyncRead + Unpin>,
-    writer: &mut (impl AsyncWrite + Unpin),
+async fn greet<'a, R: AsyncRead + Unpin, W: AsyncWrite + Unpin>(
+    arrival: impl Future<Output = Option<Arrival<R, W>>>,
     seat: &'a Seat,
     door: &'a Door,
-) -> Option<(Box<Exchange<'a>>, Outflow, Tenancy<'a>)> {
-    let connect =
-        door.hang_up.run_until_cancelled(timeout(HANDSHAKE_TIME, read_connect(inbound))).await?.ok()?.ok()?;
-    let (version, guest) = match connect {
-        Ok(connect) => (Some(connect.version), Guest::admit(connect, door)),
+) -> Option<(Box<Exchange<'a>>, Box<Ends<'a, R, W>>, Outflow)> {
+    let (Arrival { halves: (reader, mut writer), address, certified }, hub) = (arrival.await?, &seat.hub);
+    let mut inbound = Inbound::new(reader, &hub.buffers, HANDSHAKE_TIME, WAITING_BYTES);
+    let connect = timeout(HANDSHAKE_TIME, read_connect(&mut inbound));
+    let (version, admitted) = match door.hang_up.run_until_cancelled(connect).await?.ok()?.ok()? {
+        Ok(connect) => {
+            let span = tracing::info_span!("connection", %address);
+            (Some(connect.version), admit(connect, certified, hub, door).instrument(span).await)
+        }
         Err(error) => (error.refusal().map(|(version, _)| version), Err(error.into())),
     };
-    let guest = match guest {
-        Ok(guest) => guest,
+    let (guest, pass) = match admitted {
+        Ok(admitted) => admitted,
         Err(ending) => {
             let Ending::Dismissed(reason, text) = ending else { return None };
-            tracing::info!("refusing an MQTT client: {reason}: {text}");
-            refuse(inbound, writer, version?, reason).await;
+            if reason != Reason::SERVER_BUSY {
+                tracing::info!(%address, "refusing an MQTT client: {reason}: {}", text.escape_debug());
+            }
+            refuse(&mut inbound, &mut writer, version?, reason).await;
             return None;
         }
     };
     inbound.patience = guest.patience();
-    let tenancy = door.tenants.move_in(guest.client_id.clone(), seat.id, !guest.is_clean).await;
+    let tenancy = door.tenants.move_in(guest.tenant(), seat.id, !guest.is_clean).await;
     let (outlet, outflow) = outlet();
-    let (router, talk) =
-        (Router::new(&seat.hub, seat.id, outlet), Mutex::new(Conversation::begin(guest, door)));
+    let router = Router::new(hub, seat.id, pass.user().cloned(), outlet);
+    let (talk, changed) = (Mutex::new(Conversation::begin(guest, door)), Notify::new());
+    let exchange = Exchange { hub, door, router, talk, changed };
     Some((
-        Box::new(Exchange { hub: &seat.hub, door, router, talk, changed: Notify::new() }),
+        exchange.into(),
+        Ends { socket: Some((inbound, writer)), tenancy, pass, presence: Some(hub.presence()) }.into(),
         outflow,
-        tenancy,
     ))
+}
+
+async fn admit(
+    mut connect: Connect,
+    certified: Option<Certified>,
+    hub: &Hub,
+    door: &Door,
+) -> Result<(Guest, Pass), Ending> {
+    let password = connect.password.take().unwrap_or_default();
+    let credentials = connect
+        .username
+        .take()
+        .filter(|user| !user.is_empty())
+        .map(|user| Credentials::new(&*user, password));
+    let wrong =
+        if credentials.is_some() { Reason::BAD_USER_NAME_OR_PASSWORD } else { Reason::NOT_AUTHORIZED };
+    let refusal = |fault: Fault| {
+        Ending::because(if fault.code == ErrorCode::Busy { Reason::SERVER_BUSY } else { wrong }, fault.text)
+    };
+    let pass = hub.gate.sign_in(credentials, certified).await.map_err(refusal)?;
+    Ok((Guest::admit(connect, pass.user().cloned(), door)?, pass))
 }
 
 async fn refuse(
@@ -133,6 +164,15 @@ async fn part<const N: usize>(
         drop(writer.shutdown().await);
     };
     drop(timeout(PARTING_TIME, async { tokio::join!(writing, inbound.drain()) }).await);
+}
+
+/// What a connection holds that its conversation knows nothing of.
+struct Ends<'a, R, W> {
+    /// It is closed without waiting for the will.
+    socket: Option<(Inbound<'a, R>, W)>,
+    presence: Option<Presence<'a>>,
+    tenancy: Tenancy<'a>,
+    pass: Pass,
 }
 
 /// A conversation, between the activities that serve it. They run side by side in one task, so that none holds up another.
@@ -180,11 +220,7 @@ impl<'a> Exchange<'a> {
 
     async fn pass_on(&self, Work { frames, catch_up }: Work) {
         for frame in frames {
-            let bytes = match &frame {
-                ClientFrame::Publish(publish) => publish.messages.iter().map(|one| one.message.len()).sum(),
-                _ => 0,
-            };
-            if let Err(fault) = self.router.route((frame, bytes, None)).await {
+            if let Err(fault) = self.router.send(frame).await {
                 self.tell(|talk| talk.fail(Ending::because(Reason::UNSPECIFIED_ERROR, fault.to_string())));
             }
         }
@@ -224,46 +260,54 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    async fn live(
-        &self,
-        mut inbound: Inbound<'_, impl AsyncRead + Unpin>,
-        mut writer: impl AsyncWrite + Unpin,
-        mut tenancy: Tenancy<'_>,
-    ) {
+    async fn live<R: AsyncRead + Unpin, W: AsyncWrite + Unpin>(&self, ends: &mut Ends<'_, R, W>) {
+        let Ends { socket: Some((inbound, writer)), tenancy, pass, .. } = ends else { return };
         let mut output = Output::default();
         let ending = tokio::select! {
             biased;
             ending = self.until(Conversation::take_failure) => ending,
-            Err(ending) = self.read(&mut inbound) => ending,
-            () = self.write(&mut writer, &mut output) => Ending::Gone,
+            fault = pass.revoked() => Ending::because(Reason::NOT_AUTHORIZED, fault.text),
+            Err(ending) = self.read(inbound) => ending,
+            () = self.write(writer, &mut output) => Ending::Gone,
             _ = tenancy.succeeded() => Ending::because(Reason::SESSION_TAKEN_OVER, "another connection has this client identifier"),
             () = self.door.hang_up.cancelled() => Ending::because(Reason::SERVER_SHUTTING_DOWN, "the broker is stopping"),
         };
-        let last_words = self.tell(|talk| talk.end(&ending));
+        Box::pin(self.leave(ends, ending, output)).await;
+    }
+
+    async fn leave<R: AsyncRead + Unpin, W: AsyncWrite + Unpin>(
+        &self,
+        ends: &mut Ends<'_, R, W>,
+        ending: Ending,
+        output: Output,
+    ) {
+        let (last_words, socket) = (self.tell(|talk| talk.end(&ending)), ends.socket.take());
+        ends.presence = None;
         let parting = async move {
-            if let Ending::Dismissed(..) = ending {
+            if let (Ending::Dismissed(..), Some((mut inbound, mut writer))) = (ending, socket) {
                 part(&mut inbound, &mut writer, [output, last_words]).await;
             }
         };
-        Box::pin(async {
-            tokio::join!(parting, self.door.hang_up.run_until_cancelled(self.wind_up(tenancy)))
-        })
-        .await;
+        let winding_up = async {
+            self.door.hang_up.run_until_cancelled(self.wind_up(&mut ends.tenancy, &ends.pass)).await;
+            ends.tenancy.vacate();
+        };
+        tokio::join!(parting, winding_up);
     }
 
     /// Sees the last publishes through, and then the will.
-    async fn wind_up(&self, mut tenancy: Tenancy<'_>) {
+    async fn wind_up(&self, tenancy: &mut Tenancy<'_>, pass: &Pass) {
         let left = tokio::time::Instant::now();
-        self.settle(&mut tenancy).await;
+        self.settle(tenancy).await;
         let Some(delay) = self.talk.lock().will_delay() else { return };
-        let is_revoked = tokio::select! {
+        let is_back = tokio::select! {
             biased;
             () = tokio::time::sleep_until(left + delay) => false,
             resumes = tenancy.succeeded(), if !delay.is_zero() => resumes,
         };
-        if !is_revoked {
+        if !is_back && pass.holds() {
             self.tell(Conversation::publish_will);
-            self.settle(&mut tenancy).await;
+            self.settle(tenancy).await;
         }
     }
 

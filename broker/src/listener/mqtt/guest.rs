@@ -7,7 +7,8 @@ use bytes::Bytes;
 use mq_mqtt::{ByteString, ConnAck, Connect, Publish, Reason, ServerPacket, Version, Will};
 use mq_routing::check_topic;
 
-use super::{Door, Ending, names, translation};
+use super::{Door, Ending, names, tenancy, translation};
+use crate::security::User;
 
 /// The QoS 1 and 2 messages that a client may have unfinished.
 pub(super) const RECEIVE_MAXIMUM: u16 = 1024;
@@ -20,6 +21,7 @@ const NEVER: u32 = u32::MAX;
 #[derive(Debug)]
 pub(super) struct Guest {
     pub(super) version: Version,
+    pub(super) user: Option<Arc<User>>,
     pub(super) client_id: Arc<str>,
     is_id_assigned: bool,
     pub(super) is_clean: bool,
@@ -40,7 +42,7 @@ pub(super) struct Guest {
 }
 
 impl Guest {
-    pub(super) fn admit(connect: Connect, door: &Door) -> Result<Self, Ending> {
+    pub(super) fn admit(connect: Connect, user: Option<Arc<User>>, door: &Door) -> Result<Self, Ending> {
         let Connect { version, clean_start, keep_alive, .. } = connect;
         let is_id_assigned = connect.client_id.is_empty();
         if connect.client_id.len() > MAX_CLIENT_ID_BYTES
@@ -54,6 +56,12 @@ impl Guest {
                 Reason::BAD_AUTHENTICATION_METHOD,
                 "this broker knows none; leave it out",
             ));
+        }
+        if let Some((user, will)) = user.as_ref().zip(connect.will.as_ref())
+            && !user.may_publish(&will.topic, &door.manager)
+        {
+            let refusal = user.refusal(format_args!("publish to the topic of its will"), "publish");
+            return Err(Ending::because(Reason::NOT_AUTHORIZED, refusal.text));
         }
         let client_id: Arc<str> = match is_id_assigned {
             true => format!("auto-{:016x}", fastrand::u64(..)).into(),
@@ -69,6 +77,7 @@ impl Guest {
         Ok(Self {
             version,
             will: connect.will.map(|will| testament(will, &client_id)).transpose()?,
+            user,
             client_id,
             is_id_assigned,
             is_clean: clean_start,
@@ -82,6 +91,10 @@ impl Guest {
             topic_aliases: connect.topic_alias_max.min(TOPIC_ALIASES),
             wants_problems: connect.request_problem_info,
         })
+    }
+
+    pub(super) fn tenant(&self) -> tenancy::Name {
+        (self.user.as_ref().map(|user| user.name.clone()), self.client_id.clone())
     }
 
     /// Its session's name.

@@ -19,22 +19,24 @@ mod translation;
 mod websocket;
 mod writer;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use mq_mqtt::Reason;
 use mq_protocol::{ErrorCode, MAX_DESCRIPTOR_BYTES};
-use tokio::net::{TcpListener, TcpStream};
+use mq_tls::Certified;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
 
 use self::tenancy::Tenants;
 use self::translation::Translations;
-use super::accept::accept;
+use super::accept::{Entrance, Visitor};
 use super::inbound::Halt;
-use super::{Hub, Seat};
 use crate::Config;
 use crate::config::MqttSettings;
+use crate::hub::{Hub, Seat};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Transport {
@@ -82,32 +84,53 @@ impl Door {
 
 /// Takes connections until `stop` is cancelled, and then waits for their end.
 pub(crate) async fn serve(
-    listener: TcpListener,
+    entrance: Entrance,
     transport: Transport,
     hub: Arc<Hub>,
     door: Arc<Door>,
     stop: CancellationToken,
 ) {
-    let turn_away = |socket, _, _| connection::turn_away(socket, transport, hub.clone());
+    let turn_away = |visitor, _| connection::turn_away(visitor, transport, hub.clone(), door.clone());
     match transport {
         Transport::Tcp => {
-            let serve =
-                |socket: TcpStream, _, seat| connection::serve(socket.into_split(), seat, door.clone());
-            accept(listener, &hub, stop, serve, turn_away).await;
+            let serve = |visitor, seat| {
+                connection::serve(Box::pin(arrive(visitor, door.clone())), seat, door.clone())
+            };
+            entrance.accept(stop, || hub.seat(), serve, turn_away).await;
         }
         Transport::WebSocket => {
-            let serve = |socket, _, seat| serve_websocket(socket, seat, door.clone());
-            accept(listener, &hub, stop, serve, turn_away).await;
+            let arrive = |visitor| Box::pin(arrive_by_websocket(visitor, hub.clone(), door.clone()));
+            let serve = |visitor, seat: Seat| connection::serve(arrive(visitor), seat, door.clone());
+            entrance.accept(stop, || hub.seat(), serve, turn_away).await;
         }
     }
 }
 
-async fn serve_websocket(socket: TcpStream, seat: Seat, door: Arc<Door>) {
-    let upgraded =
-        door.hang_up.run_until_cancelled(Box::pin(websocket::upgrade(socket, door.max_packet_bytes))).await;
-    if let Some(Some(halves)) = upgraded {
-        connection::serve(halves, seat, door).await;
-    }
+/// A stream of bytes on which a CONNECT is due.
+struct Arrival<R, W> {
+    halves: (R, W),
+    address: SocketAddr,
+    certified: Option<Certified>,
+}
+
+async fn arrive(
+    visitor: Visitor,
+    door: Arc<Door>,
+) -> Option<Arrival<impl AsyncRead + Unpin, impl AsyncWrite + Unpin>> {
+    let address = visitor.address;
+    let (socket, certified) = visitor.secure(&door.hang_up).await?;
+    Some(Arrival { halves: tokio::io::split(socket), address, certified })
+}
+
+async fn arrive_by_websocket(
+    visitor: Visitor,
+    hub: Arc<Hub>,
+    door: Arc<Door>,
+) -> Option<Arrival<impl AsyncRead + Unpin, impl AsyncWrite + Unpin>> {
+    let address = visitor.address;
+    let (socket, certified) = visitor.secure(&door.hang_up).await?;
+    let upgrade = websocket::upgrade(socket, hub.gate.policy(), door.max_packet_bytes);
+    Some(Arrival { halves: door.hang_up.run_until_cancelled(upgrade).await??, address, certified })
 }
 
 /// Why a connection ends.
@@ -154,6 +177,7 @@ fn reason_for(code: ErrorCode) -> Reason {
             Reason::QUOTA_EXCEEDED
         }
         ErrorCode::BadTopic | ErrorCode::NoSuchQueue | ErrorCode::BadName => Reason::TOPIC_NAME_INVALID,
+        ErrorCode::Forbidden | ErrorCode::Unauthenticated => Reason::NOT_AUTHORIZED,
         ErrorCode::TooLarge => Reason::IMPLEMENTATION_SPECIFIC_ERROR,
         _ => Reason::UNSPECIFIED_ERROR,
     }

@@ -6,17 +6,18 @@ use mq_protocol::{Address, QUEUE_TOPIC, SHARED_FILTER};
 use mq_routing::Filter;
 
 use crate::format::digest;
+use crate::manager::{GROUP_SESSION, MQTT_SESSION};
 
 /// A longer name ends in a digest, so that it always fits in a session's.
 const MAX_PLAIN_BYTES: usize = 80;
 
 pub(super) fn client_session(client_id: &str) -> String {
-    name("mqtt:", client_id)
+    name(MQTT_SESSION, client_id)
 }
 
 /// For a whole shared filter.
 pub(super) fn group_session(filter: &str) -> String {
-    name("mqtt-share:", &filter[SHARED_FILTER.len()..])
+    name(GROUP_SESSION, &filter[SHARED_FILTER.len()..])
 }
 
 /// The subscription that stands for a member in its group's session. No topic matches it.

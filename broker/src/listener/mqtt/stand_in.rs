@@ -20,7 +20,7 @@ pub(crate) struct StandIn<'a> {
 
 impl<'a> StandIn<'a> {
     pub(crate) fn new(connect: Connect, door: &'a Door) -> Self {
-        let talk = Conversation::begin(Guest::admit(connect, door).unwrap(), door);
+        let talk = Conversation::begin(Guest::admit(connect, None, door).unwrap(), door);
         Self { talk, from_client: VecDeque::new(), to_client: VecDeque::new(), is_ended: false }
     }
 

@@ -1,12 +1,13 @@
 //! A WebSocket as the stream of bytes that its binary messages make up.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt, stream};
+use mq_tls::Socket;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
 use tokio_tungstenite::accept_hdr_async_with_config;
 use tokio_tungstenite::tungstenite::handshake::server::{Callback, ErrorResponse, Request, Response};
 use tokio_tungstenite::tungstenite::http::header::SEC_WEBSOCKET_PROTOCOL;
@@ -14,6 +15,8 @@ use tokio_tungstenite::tungstenite::http::{HeaderValue, StatusCode};
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{Error, Message};
 use tokio_util::io::{CopyToBytes, SinkWriter, StreamReader};
+
+use crate::security::Policy;
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 const SUBPROTOCOL: &str = "mqtt";
@@ -23,7 +26,8 @@ const MESSAGE_BYTES: usize = 16 << 10;
 
 /// Shakes hands, on any path.
 pub(super) async fn upgrade(
-    socket: TcpStream,
+    socket: Socket,
+    policy: Arc<Policy>,
     max_packet_bytes: usize,
 ) -> Option<(impl AsyncRead + Unpin + use<>, impl AsyncWrite + Unpin + use<>)> {
     let config = WebSocketConfig::default()
@@ -32,7 +36,7 @@ pub(super) async fn upgrade(
         .max_write_buffer_size(2 * max_packet_bytes + (1 << 20))
         .max_message_size(Some(max_packet_bytes))
         .max_frame_size(Some(max_packet_bytes));
-    let handshake = accept_hdr_async_with_config(socket, Negotiation, Some(config));
+    let handshake = accept_hdr_async_with_config(socket, Negotiation(policy), Some(config));
     let upgraded = tokio::time::timeout(HANDSHAKE_TIME, handshake).await.ok()?;
     let (sink, messages) =
         upgraded.inspect_err(|error| tracing::debug!("no WebSocket: {error}")).ok()?.split();
@@ -49,17 +53,26 @@ pub(super) async fn upgrade(
     Some((StreamReader::new(bytes), SinkWriter::new(CopyToBytes::new(sink))))
 }
 
-struct Negotiation;
+struct Negotiation(Arc<Policy>);
 
 impl Callback for Negotiation {
     fn on_request(self, request: &Request, mut response: Response) -> Result<Response, ErrorResponse> {
+        let refusal = |status, text: &str| {
+            let mut refusal = ErrorResponse::new(Some(format!("{text}\n")));
+            *refusal.status_mut() = status;
+            refusal
+        };
+        if let Err(cause) = self.0.http.admit(request.headers()) {
+            tracing::info!("refusing a WebSocket: {cause}");
+            return Err(refusal(StatusCode::FORBIDDEN, cause));
+        }
         let offers =
             request.headers().get_all(SEC_WEBSOCKET_PROTOCOL).iter().filter_map(|value| value.to_str().ok());
         if !offers.flat_map(|list| list.split(',')).any(|offer| offer.trim() == SUBPROTOCOL) {
-            let mut refusal =
-                ErrorResponse::new(Some("this is an MQTT broker; offer the subprotocol mqtt\n".to_owned()));
-            *refusal.status_mut() = StatusCode::BAD_REQUEST;
-            return Err(refusal);
+            return Err(refusal(
+                StatusCode::BAD_REQUEST,
+                "this is an MQTT broker; offer the subprotocol mqtt",
+            ));
         }
         response.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(SUBPROTOCOL));
         Ok(response)

@@ -4,18 +4,21 @@ use std::time::Duration;
 
 use mq_protocol::frame::{BrokerFrame, ClientFrame, Frame, Welcome};
 use mq_protocol::{Codec, CodecError, ErrorCode, Fault, VERSION};
+use mq_tls::Certified;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::End;
 use super::outbound::Outbound;
 use crate::config::{MAX_HEARTBEAT, MIN_HEARTBEAT};
+use crate::hub::{Hub, Seat};
+use crate::listener::Router;
+use crate::listener::accept::Visitor;
 use crate::listener::inbound::Inbound;
 use crate::listener::router::Received;
-use crate::listener::{Hub, Router, Seat};
 use crate::runtime::outlet;
+use crate::security::Pass;
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 const WAITING_BYTES: usize = 2 << 10;
@@ -23,27 +26,30 @@ const LENGTH_BYTES: usize = 4;
 /// How long a client gets to read its Goodbye.
 const PARTING_TIME: Duration = Duration::from_secs(1);
 
-pub(super) async fn serve(mut socket: TcpStream, seat: Seat, hang_up: CancellationToken) {
-    let (mut reader, writer) = socket.split();
+pub(super) async fn serve(visitor: Visitor, seat: Seat, hang_up: CancellationToken) {
+    let Some((socket, certified)) = visitor.secure(&hang_up).await else { return };
+    let (mut reader, writer) = tokio::io::split(socket);
     let mut inbound = Inbound::new(&mut reader, &seat.hub.buffers, HANDSHAKE_TIME, WAITING_BYTES);
     let mut outbound = Outbound::new(writer);
     let (outlet, mut outflow) = outlet();
-    let router = Router::new(&seat.hub, seat.id, outlet);
 
     let conversation = async {
-        let heartbeat = match handshake(&mut inbound, &mut outbound, &seat.hub).await {
-            Ok(heartbeat) => heartbeat,
-            Err(end) => return end,
-        };
+        let (heartbeat, mut pass) =
+            match Box::pin(handshake(&mut inbound, &mut outbound, certified, &seat.hub)).await {
+                Ok(terms) => terms,
+                Err(end) => return end,
+            };
+        let (router, _presence) =
+            (Router::new(&seat.hub, seat.id, pass.user().cloned(), outlet), seat.hub.presence());
         tokio::select! {
             Err(end) = listen(&mut inbound, &router, seat.hub.max_frame_bytes) => end,
             end = outbound.pump(&mut outflow, &router, heartbeat) => end,
+            fault = pass.revoked() => End::Goodbye(fault),
         }
     };
     let shutting_down =
         || End::because(ErrorCode::ShuttingDown, "the broker is stopping; connect again later");
     let end = hang_up.run_until_cancelled(conversation).await.unwrap_or_else(shutting_down);
-    drop(router);
 
     let End::Goodbye(fault) = end else { return tracing::debug!("closed") };
     // The receipts among these spare the client a resend.
@@ -53,17 +59,19 @@ pub(super) async fn serve(mut socket: TcpStream, seat: Seat, hang_up: Cancellati
     part(reader, outbound, fault).await;
 }
 
-pub(super) async fn turn_away(mut socket: TcpStream, fault: Fault) {
-    let (reader, writer) = socket.split();
+pub(super) async fn turn_away(visitor: Visitor, fault: Fault, hang_up: CancellationToken) {
+    let Some((socket, _)) = visitor.secure(&hang_up).await else { return };
+    let (reader, writer) = tokio::io::split(socket);
     part(reader, Outbound::new(writer), fault).await;
 }
 
-/// Answers Hello, and gives the heartbeat interval.
+/// Answers Hello, and gives the heartbeat interval and what the client is let in on.
 async fn handshake(
     inbound: &mut Inbound<'_, impl AsyncRead + Unpin>,
     outbound: &mut Outbound<impl AsyncWrite + Unpin>,
+    certified: Option<Certified>,
     hub: &Hub,
-) -> Result<Duration, End> {
+) -> Result<(Duration, Pass), End> {
     let late = |_| End::because(ErrorCode::TimedOut, "no Hello came in 10 s; send it on connecting");
     let (ClientFrame::Hello(hello), ..) =
         timeout(HANDSHAKE_TIME, next(inbound, &Codec::new())).await.map_err(late)??
@@ -81,10 +89,11 @@ async fn handshake(
         0 => hub.heartbeat,
         ms => Duration::from_millis(ms.into()).clamp(MIN_HEARTBEAT, MAX_HEARTBEAT),
     };
+    let pass = hub.gate.sign_in(hello.credentials, certified).await.map_err(End::Goodbye)?;
     tracing::debug!(name = ?hello.name, "connected");
     inbound.patience = 3 * heartbeat;
     outbound.push(Welcome::new(VERSION, heartbeat.as_millis() as u32, hub.max_frame_bytes));
-    Ok(heartbeat)
+    Ok((heartbeat, pass))
 }
 
 async fn next(
@@ -116,7 +125,7 @@ async fn part(
     mut outbound: Outbound<impl AsyncWrite + Unpin>,
     fault: Fault,
 ) {
-    if fault.code != ErrorCode::ShuttingDown {
+    if !matches!(fault.code, ErrorCode::ShuttingDown | ErrorCode::Busy) {
         tracing::info!("hanging up: {fault}");
     }
     outbound.push(BrokerFrame::Goodbye(fault));

@@ -7,26 +7,30 @@ use std::sync::Arc;
 
 use mq_protocol::{CodecError, ErrorCode};
 use mq_sizing::units::format_duration;
-use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, info_span};
 
-use super::Hub;
-use super::accept::accept;
+use super::accept::{Entrance, Visitor};
 use super::inbound::Halt;
+use crate::hub::Hub;
 
 /// Takes connections until `stop` is cancelled, and ends them when `hang_up` is.
 pub(crate) async fn serve(
-    listener: TcpListener,
+    entrance: Entrance,
     hub: Arc<Hub>,
     stop: CancellationToken,
     hang_up: CancellationToken,
 ) {
-    let span = |address| info_span!("connection", %address);
-    let serve =
-        |socket, address, seat| connection::serve(socket, seat, hang_up.clone()).instrument(span(address));
-    let turn_away = |socket, address, fault| connection::turn_away(socket, fault).instrument(span(address));
-    accept(listener, &hub, stop, serve, turn_away).await;
+    let span = |visitor: &Visitor| info_span!("connection", address = %visitor.address);
+    let serve = |visitor, seat| {
+        let span = span(&visitor);
+        connection::serve(visitor, seat, hang_up.clone()).instrument(span)
+    };
+    let turn_away = |visitor, fault| {
+        let span = span(&visitor);
+        connection::turn_away(visitor, fault, hang_up.clone()).instrument(span)
+    };
+    entrance.accept(stop, || hub.seat(), serve, turn_away).await;
 }
 
 /// Why a connection ends.

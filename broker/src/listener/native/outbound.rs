@@ -86,7 +86,8 @@ impl<W: AsyncWrite + Unpin> Outbound<W> {
         if oversized {
             self.buffer = BytesMut::new();
         }
-        Ok(())
+        // TLS may still hold some.
+        timeout(patience, self.socket.flush()).await.ok().and_then(Result::ok).ok_or(End::Closed)
     }
 
     /// Writes what is in the buffer, and closes this direction.

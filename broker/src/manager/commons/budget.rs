@@ -23,6 +23,11 @@ impl Account {
     pub(crate) fn new(reserved: u64) -> Self {
         Self { reserved, borrowed: 0 }
     }
+
+    /// Charge it again afterwards.
+    pub(crate) fn set_reserved(&mut self, bytes: u64) {
+        self.reserved = bytes;
+    }
 }
 
 /// What the reservations leave of a budget. All queues share it.
@@ -210,6 +215,13 @@ impl Budget {
             narrowed: 0,
             deliveries: 0,
         }
+    }
+
+    /// Takes up new reservations, and ends the automatic ones. Every queue must then state its own again.
+    pub(crate) fn replan(&mut self, settings: &ManagerSettings) {
+        let fresh = Self::new(settings);
+        (self.memory.capacity, self.memory.automatic) = (fresh.memory.capacity, 0);
+        (self.disk.capacity, self.disk.automatic) = (fresh.disk.capacity, 0);
     }
 
     /// Whether a delivery of this cost may join those under way to a consumer. One that goes alone gets more

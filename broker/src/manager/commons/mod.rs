@@ -8,7 +8,7 @@ mod retention;
 mod segments;
 
 use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
 pub(crate) use budget::{Account, Budget, Fund};
@@ -21,11 +21,12 @@ pub(crate) use positions::Positions;
 pub(crate) use retention::Retention;
 pub(crate) use segments::{Pressure, Room, Segments};
 
-use super::io::{DiskFault, Effects, Job, Peer, ReadJob, WriteJob};
+use super::io::{ConnectionId, DiskFault, Effects, Job, Peer, ReadJob, WriteJob};
 use super::pacing::Pacer;
 use super::shedding::Servers;
 use crate::config::ManagerSettings;
 use crate::format::{Row, Share, StreamKey, StreamPosition, session_name};
+use crate::security::User;
 use crate::time::Time;
 
 /// What an unsaved change to a record's holders takes.
@@ -42,6 +43,10 @@ pub(crate) enum Obstacle {
 #[derive(Debug)]
 pub(crate) struct Commons {
     pub(crate) settings: Arc<ManagerSettings>,
+    /// The slot of each declared queue, by its place in the settings.
+    pub(crate) slots: Vec<usize>,
+    /// Who has each connection, unless it may do everything.
+    pub(crate) users: HashMap<ConnectionId, Arc<User>>,
     pub(crate) store_id: u64,
     /// Drawn at random for this start, for what its channels stamp.
     pub(crate) epoch: u64,
@@ -82,9 +87,11 @@ impl Commons {
     pub(crate) fn new(settings: Arc<ManagerSettings>, journal: Journal, segments: Segments) -> Self {
         Self {
             budget: Budget::new(&settings),
-            servers: settings.pools.iter().map(|pool| pool.servers.map(Servers::new)).collect(),
-            lines: settings.pools.iter().map(|pool| pool.bandwidth.map(Pacer::new)).collect(),
+            servers: Vec::new(),
+            lines: Vec::new(),
             settings,
+            slots: Vec::new(),
+            users: HashMap::new(),
             store_id: 0,
             epoch: 0,
             now: Time::default(),
@@ -105,6 +112,16 @@ impl Commons {
             gaps: None,
             free_disk: None,
         }
+    }
+
+    /// Gives each pool the servers or the line that the settings state.
+    pub(crate) fn share_out_pools(&mut self) {
+        self.servers = self.settings.pools.iter().map(|pool| pool.servers.map(Servers::new)).collect();
+        self.lines = self.settings.pools.iter().map(|pool| pool.bandwidth.map(Pacer::new)).collect();
+    }
+
+    pub(crate) fn user(&self, peer: Peer) -> Option<&Arc<User>> {
+        self.users.get(&peer.connection)
     }
 
     pub(crate) fn send(&mut self, peer: Peer, frame: impl Into<BrokerFrame>) {

@@ -80,6 +80,8 @@ pub(crate) struct Segments {
     refusal: Option<(DiskFault, Time)>,
     pack_after: Time,
     pack_failed: bool,
+    /// Whether a backup reads the files, which must then not be written again.
+    pub(crate) is_pinned: bool,
 }
 
 impl Segments {
@@ -105,6 +107,7 @@ impl Segments {
             refusal: None,
             pack_after: Time::default(),
             pack_failed: false,
+            is_pinned: false,
         }
     }
 
@@ -258,7 +261,7 @@ impl Segments {
         let surplus =
             pressure == Pressure::Store || self.dead.len() > MAX_DEAD || self.grown_at + KEEP_DEAD <= now;
         self.upkeep = match dead {
-            Some(number) if wanted && whole(number) => Some(Upkeep::Recycle(number)),
+            Some(number) if wanted && whole(number) && !self.is_pinned => Some(Upkeep::Recycle(number)),
             Some(number) if wanted || surplus || !whole(number) => Some(Upkeep::Remove(number)),
             _ if wanted && allowed && may_try => Some(Upkeep::Extend),
             _ if self.last > current + ahead && may_try => Some(Upkeep::Shorten),
@@ -314,6 +317,10 @@ impl Segments {
         self.sparse.remove(&number);
         self.log_bytes = self.log_bytes - segment.file_bytes + file_bytes;
         segment.file_bytes = file_bytes;
+    }
+
+    pub(crate) fn is_recycling(&self) -> bool {
+        matches!(self.upkeep, Some(Upkeep::Recycle(_)))
     }
 
     pub(crate) fn is_working(&self) -> bool {

@@ -14,10 +14,11 @@ use crate::manager::commons::{Commons, Obstacle};
 use crate::manager::pacing::TICK;
 use crate::manager::queue::{Need, Needs};
 use crate::manager::shedding::Lot;
+use crate::security::{MAX_USER_BYTES, User};
 use crate::time::Time;
 
 /// The most that the records which follow a group's messages take, apart from a stream's outcomes.
-const TRAILER_BYTES: usize = 1280;
+const TRAILER_BYTES: usize = 1280 + 2 * MAX_USER_BYTES;
 /// So often, a forwarder that must wait hears that the link still works.
 const REASSURE_EVERY: Duration = Duration::from_millis(500);
 
@@ -54,8 +55,13 @@ pub(crate) trait Destination {
     const IS_UNIFORM: bool;
 
     /// Makes room for a whole unit, and says how much of the log it takes at most.
-    fn plan(&mut self, unit: Unit<'_>, lot: Lot, commons: &mut Commons)
-    -> Result<(Self::Plan, usize), Hitch>;
+    fn plan(
+        &mut self,
+        unit: Unit<'_>,
+        lot: Lot,
+        sender: Option<&User>,
+        commons: &mut Commons,
+    ) -> Result<(Self::Plan, usize), Hitch>;
 
     /// Takes the next message of a planned unit.
     fn admit(&mut self, envelope: &Envelope, plan: &mut Self::Plan, commons: &mut Commons) -> Receipt;
@@ -267,7 +273,8 @@ impl<D: Destination> Round<'_, D> {
                 messages.drain(..count);
                 continue;
             }
-            match self.destination.plan(messages.range(..count), self.stream.lot(), self.commons) {
+            let (lot, sender) = (self.stream.lot(), self.stream.user.as_deref());
+            match self.destination.plan(messages.range(..count), lot, sender, self.commons) {
                 // A slip in the routes must not make a forwarder delete its backlog.
                 Ok(_)
                     if self.stream.is_forwarder()

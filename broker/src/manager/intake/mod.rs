@@ -41,6 +41,10 @@ impl Intake {
         Self { catch_up: catch_up_rate.map(|rate| Pacer::new(rate).into()), ..Self::default() }
     }
 
+    pub(crate) fn pace(&mut self, catch_up_rate: Option<u64>) {
+        self.catch_up = Self::new(catch_up_rate).catch_up;
+    }
+
     pub(crate) fn add(&mut self, mut stream: Stream) {
         self.opened += 1;
         stream.ordinal = self.opened;
@@ -174,6 +178,7 @@ impl Intake {
                 receipts.window = stream.window.announced();
                 commons.send(peer, receipts);
             }
+            stream.shrink();
             finished.extend(stream.closing.filter(|_| stream.is_answered()).map(|_| peer));
             !stream.answers.is_empty() || stream.greeting.is_some()
         });

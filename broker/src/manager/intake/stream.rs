@@ -14,6 +14,7 @@ use crate::manager::commons::Budget;
 use crate::manager::io::Peer;
 use crate::manager::queue::Need;
 use crate::manager::shedding::Lot;
+use crate::security::User;
 use crate::time::Time;
 
 /// Past so many, frames that were let go share one record and the first one's deadline.
@@ -55,6 +56,8 @@ pub(crate) struct Stream {
     pub(super) ordinal: u64,
     /// Absent if the sender wants no position kept.
     pub(crate) key: Option<Arc<StreamKey>>,
+    /// Absent if the sender may do everything.
+    pub(super) user: Option<Arc<User>>,
     /// The request, until the position has been looked up.
     pub(crate) opening: Option<Box<OpenStream>>,
     /// The answer to that, while it waits for a sync.
@@ -84,11 +87,17 @@ pub(crate) struct Stream {
 }
 
 impl Stream {
-    pub(crate) fn new(peer: Peer, key: Option<Arc<StreamKey>>, request: OpenStream) -> Self {
+    pub(crate) fn new(
+        peer: Peer,
+        key: Option<Arc<StreamKey>>,
+        user: Option<Arc<User>>,
+        request: OpenStream,
+    ) -> Self {
         Self {
             peer,
             ordinal: 0,
             key,
+            user,
             opening: Some(Box::new(request)),
             greeting: None,
             position: StreamPosition::default(),
@@ -129,6 +138,13 @@ impl Stream {
     }
 
     /// Whether every message that it sent is answered, those that it has yet to send again included.
+    /// Frees its lists while they are empty, since most streams are idle.
+    pub(super) fn shrink(&mut self) {
+        if self.waiting.is_empty() && self.answers.is_empty() {
+            (self.waiting, self.answers.frames) = Default::default();
+        }
+    }
+
     pub(super) fn is_answered(&self) -> bool {
         self.is_idle() && self.answers.next >= self.received
     }

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use mq_log::Position;
 
 use crate::format::EntryId;
+use crate::manager::commons::Commons;
 use crate::manager::shedding::Pace;
 use crate::time::Time;
 
@@ -62,6 +63,18 @@ pub(super) struct Consumer {
 }
 
 impl Consumer {
+    pub(super) fn shrink(&mut self) {
+        if self.holds() == 0 {
+            (self.staged, self.cleared, self.unsettled) = Default::default();
+        }
+    }
+
+    /// A cleared message of this cost is not sent after all.
+    pub(super) fn withdraw(&mut self, cost: u64, commons: &mut Commons) {
+        (self.credit, self.under_way) = (self.credit + 1, self.under_way - cost);
+        commons.budget.deliveries -= cost;
+    }
+
     pub(super) fn has_unsent(&self) -> bool {
         !self.staged.is_empty() || !self.cleared.is_empty()
     }

@@ -7,8 +7,8 @@ use mq_protocol::status::Books;
 use super::backlog::{Backlog, Entry, Keep};
 use super::holding::{Held, Holding, Sums};
 use crate::format::{
-    Change, Counters, DropCount, Drops, EntryId, Fate, ListedPage, Row, SavedHeld, SavedPage, SavedQueue,
-    Stamps, State, Traffic,
+    Change, Counters, DropCount, Drops, EntryId, Fate, ListedPage, QueueChange, Row, SavedHeld, SavedPage,
+    SavedQueue, Stamps, State, Traffic,
 };
 use crate::time::Time;
 
@@ -89,6 +89,9 @@ pub(crate) struct Contents {
     drops: Drops,
     traffic: Option<Box<Traffic>>,
     stamps: Option<Box<Stamps>>,
+    is_paused: bool,
+    /// How many messages it had accepted when it was last deleted.
+    deleted_at: Option<u64>,
     peak_depth: u64,
     /// No message that waits expires before this.
     next_expiry: Option<Time>,
@@ -132,6 +135,32 @@ impl Contents {
     pub(crate) fn stamps_mut(&mut self) -> &mut Stamps {
         self.changed = true;
         self.stamps.get_or_insert_default()
+    }
+
+    pub(crate) fn is_paused(&self) -> bool {
+        self.is_paused
+    }
+
+    /// Whether it was deleted, and has not been used since.
+    pub(crate) fn is_deleted(&self) -> bool {
+        self.deleted_at == Some(self.counters.accepted)
+    }
+
+    pub(crate) fn undergo(&mut self, change: QueueChange) {
+        match change {
+            QueueChange::Paused => (self.is_paused, self.deleted_at) = (true, None),
+            QueueChange::Resumed => self.is_paused = false,
+            // Only damage to the log leaves it messages.
+            QueueChange::Deleted if self.tally.depth > 0 => {}
+            QueueChange::Deleted => {
+                // Those that have had a channel keep their books, which its far end has heard.
+                if self.stamps.is_none() {
+                    self.start_over();
+                }
+                (self.is_paused, self.traffic, self.deleted_at) = (false, None, Some(self.counters.accepted));
+            }
+        }
+        self.changed = true;
     }
 
     /// Whether a message is with a consumer or a channel.
@@ -280,6 +309,12 @@ impl Contents {
         Some(entry.row)
     }
 
+    /// Frees the nodes that emptied trees keep. It must hold no message.
+    pub(crate) fn shrink(&mut self) {
+        self.holding = Holding::default();
+        self.backlog.shrink();
+    }
+
     pub(crate) fn wake_delayed(&mut self, now: Time) {
         self.holding.wake(now);
     }
@@ -350,6 +385,8 @@ impl Contents {
                 held: self.saved_held(),
                 traffic: self.traffic.clone(),
                 stamps: self.stamps.clone(),
+                is_paused: self.is_paused,
+                deleted_at: self.deleted_at,
                 extensions: Vec::new(),
             },
             self.backlog.save(min_rows),
@@ -365,6 +402,7 @@ impl Contents {
     pub(crate) fn restore(&mut self, saved: SavedQueue, pages: Vec<(EntryId, ListedPage)>) {
         self.counters = Counters { lost: saved.counters.lost + saved.unlogged, ..saved.counters };
         (self.drops, self.traffic, self.stamps) = (saved.drops, saved.traffic, saved.stamps);
+        (self.is_paused, self.deleted_at) = (saved.is_paused, saved.deleted_at);
         for SavedHeld { row, state, attempts, abandoned, is_received, .. } in saved.held {
             let entry = Entry { row, body: None };
             self.tally.add(&entry);

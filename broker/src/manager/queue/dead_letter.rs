@@ -4,12 +4,11 @@ use bytes::Bytes;
 use mq_protocol::frame::Envelope;
 use mq_protocol::{MAX_BATCH, Message};
 
-use super::Queue;
-use super::admission::{Need, Place};
+use super::admission::Need;
 use super::holding::Held;
-use crate::format::{Change, EntryId, Fate, IdRun, Record, State, session_name};
+use super::{LETTER_NOTES, Queue};
+use crate::format::{EntryId, Fate, State, session_name};
 use crate::manager::commons::Commons;
-use crate::manager::intake::Destination;
 use crate::manager::io::{Body, ReadJob};
 
 /// The most that is read for one move.
@@ -69,29 +68,15 @@ impl Queue {
         }
     }
 
-    /// Moves a message if there is room. Its copy and its removal share a batch, so a crash leaves exactly one.
+    /// Moves a message if there is room.
     fn move_one(&mut self, id: EntryId, body: Bytes, letters: &mut Self, commons: &mut Commons) {
         let Some(held) = self.contents.holding().get(id) else { return };
         let (row, letter) = (held.entry.row, self.letter(held, body));
         let need = Need::to_move(&row, letter.len());
-        let Ok(mut place) = letters.make_room(&need, commons) else { return };
-        commons.journal.flush_notes();
-        if place == Place::Log {
-            commons.journal.group(letters.group_bytes(&need, commons));
+        if let Ok(place) = letters.make_room(&need, commons) {
+            let arrival = (Envelope::new(letter).with_weight(row.weight), place, letters.record_bytes(&need));
+            self.pass_on(&row, Fate::DeadLettered, arrival, letters, commons);
         }
-        letters.admit(&Envelope::new(letter).with_weight(row.weight), &mut place, commons);
-        let change = Change::Settled(Fate::DeadLettered);
-        if place == Place::Log {
-            letters.close_group(None, commons);
-        }
-        self.contents.apply(id, &change);
-        if row.is_logged() {
-            let ids = vec![IdRun { first: id, count: 1 }];
-            commons.journal.append(&Record::Changed { queue: &self.name, change, ids }, &[]);
-            self.release(&row, commons);
-        }
-        letters.log_drops(commons);
-        letters.charge(commons);
     }
 
     /// The message with where it came from and why. It loses its expiry, which was meant for its first queue.
@@ -100,13 +85,16 @@ impl Queue {
             return body;
         };
         message.expiry = None;
+        // A sender's own would steer a replay.
+        LETTER_NOTES.into_iter().for_each(|name| message.attributes.remove(name));
         let plain = message.clone();
+        let [queue, session, why, attempts] = LETTER_NOTES;
         match session_name(&self.name) {
-            Some(session) => message.attributes.set("dead-letter.session", session),
-            None => message.attributes.set("dead-letter.queue", &*self.name),
+            Some(name) => message.attributes.set(session, name),
+            None => message.attributes.set(queue, &*self.name),
         }
-        message.attributes.set("dead-letter.reason", &**reason);
-        message.attributes.set("dead-letter.attempts", held.attempts);
+        message.attributes.set(why, &**reason);
+        message.attributes.set(attempts, held.attempts);
         // A descriptor that is already at its limit has no room for them.
         message.encode().or_else(|_| plain.encode()).unwrap_or(body)
     }

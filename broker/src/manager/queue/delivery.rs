@@ -3,16 +3,17 @@
 use std::time::Duration;
 
 use mq_log::Position;
-use mq_protocol::MAX_BATCH;
 use mq_protocol::frame::{Deliver, Delivery, Envelope};
+use mq_protocol::{Descriptor, MAX_BATCH};
 
-use super::Queue;
 use super::consumer::{Consumer, Source, Staged, Unsettled, WINDOW_BYTES};
 use super::holding::{HELD_BYTES, Held};
 use super::turns::Turns;
+use super::{Queue, Role};
 use crate::format::{Change, EntryId, Fate, Row};
 use crate::manager::commons::Commons;
 use crate::manager::io::{Body, DiskFault, Peer, ReadJob, delivery_cost};
+use crate::security::User;
 
 /// The most messages that a consumer gets before the next has its turn.
 const MAX_CHUNK: u64 = 256;
@@ -93,7 +94,7 @@ impl Queue {
 
     /// As [`Self::choose`], but past what has expired, and only if the message's page is in RAM.
     pub(super) fn next_in_line(&mut self, commons: &mut Commons) -> Option<(Row, Turns)> {
-        loop {
+        while !self.contents.is_paused() {
             let (id, turns) = self.choose(commons)?;
             let Some(row) = self.contents.entry(id).map(|entry| entry.row) else {
                 self.reach(id, commons);
@@ -104,6 +105,7 @@ impl Queue {
             }
             self.change(id, &Change::Settled(Fate::Expired), commons);
         }
+        None
     }
 
     /// The next message to go, and the turns as they are once it has.
@@ -154,14 +156,22 @@ impl Queue {
     fn send(&mut self, peer: Peer, consumer: &mut Consumer, commons: &mut Commons) {
         let synced = commons.journal.synced();
         let is_due = |staged: &mut Staged| staged.gate <= synced && !matches!(staged.source, Source::Log(_));
+        let subscriber = commons.user(peer).filter(|_| self.role == Role::Session).cloned();
         loop {
             let (first, mut deliveries, mut bytes) = (consumer.next_tag, Vec::new(), 0);
             while deliveries.len() < MAX_BATCH
                 && bytes < FRAME_BYTES
-                && let Some(Staged { id, source, since, .. }) = consumer.cleared.pop_front_if(is_due)
+                && let Some(Staged { id, source, since, cost, .. }) = consumer.cleared.pop_front_if(is_due)
                 && let Some((kept, held)) = self.contents.hand_out(id)
             {
                 let body = if let Source::Read(body) = source { body } else { kept.unwrap_or_default() };
+                // Its subscription may be older than its rights.
+                if subscriber.as_ref().is_some_and(|user| !may_read(user, &body)) {
+                    consumer.withdraw(cost, commons);
+                    self.change(id, &Change::Settled(Fate::Purged), commons);
+                    self.needs.wake_by(commons.now);
+                    continue;
+                }
                 bytes += body.len();
                 let row = held.entry.row;
                 let mut delivery = Delivery::new(held.attempts, Envelope::new(body).with_weight(row.weight));
@@ -202,7 +212,7 @@ impl Queue {
             return self.fetched_for_channel(peer, bodies, commons);
         };
         consumer.reading = false;
-        let (mut bodies, mut failed) = (bodies.into_iter().peekable(), Vec::new());
+        let (mut bodies, mut failed, mut withdrawn) = (bodies.into_iter().peekable(), Vec::new(), Vec::new());
         consumer.cleared.retain_mut(|staged| {
             match bodies.next_if(|(id, _)| *id == staged.id).map(|(_, body)| body) {
                 Some(Ok(body)) => staged.source = Source::Read(body),
@@ -210,9 +220,7 @@ impl Queue {
                     let damaged = matches!(fault, DiskFault::Damaged(_));
                     failed.push((staged.id, fault));
                     if damaged {
-                        consumer.credit += 1;
-                        consumer.under_way -= staged.cost;
-                        commons.budget.deliveries -= staged.cost;
+                        withdrawn.push(staged.cost);
                         return false;
                     }
                 }
@@ -220,6 +228,7 @@ impl Queue {
             }
             true
         });
+        withdrawn.into_iter().for_each(|cost| consumer.withdraw(cost, commons));
         failed.into_iter().for_each(|(id, fault)| self.unreadable(id, &fault, commons));
     }
 
@@ -261,4 +270,8 @@ impl Queue {
             commons.freed = true;
         }
     }
+}
+
+fn may_read(user: &User, message: &[u8]) -> bool {
+    Descriptor::of(message).ok().and_then(|own| own.topic()).is_some_and(|topic| user.may_subscribe(topic))
 }

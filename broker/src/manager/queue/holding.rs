@@ -43,7 +43,7 @@ struct Lines {
     delayed: BTreeSet<(Time, EntryId)>,
     parked: BTreeSet<EntryId>,
     /// How many are in any of those, by rank.
-    ranks: [u64; 16],
+    ranks: [u32; 16],
     /// Those that are not ready.
     busy: Sums,
 }
@@ -51,7 +51,7 @@ struct Lines {
 impl Lines {
     fn join(&mut self, Held { entry, state, .. }: &Held) {
         let id = entry.row.id;
-        self.ranks[usize::from(id.rank())] += u64::from(*state != State::Out);
+        self.ranks[usize::from(id.rank())] += u32::from(*state != State::Out);
         if *state != State::Ready {
             self.busy.count(&entry.row, u64::saturating_add);
         }
@@ -65,7 +65,7 @@ impl Lines {
 
     fn leave(&mut self, Held { entry, state, .. }: &Held) {
         let id = entry.row.id;
-        self.ranks[usize::from(id.rank())] -= u64::from(*state != State::Out);
+        self.ranks[usize::from(id.rank())] -= u32::from(*state != State::Out);
         if *state != State::Ready {
             self.busy.count(&entry.row, u64::saturating_sub);
         }
@@ -111,7 +111,7 @@ impl Holding {
 
     /// Those that count against `in_flight` for a message of this rank. One that waits holds up no higher priority.
     pub(super) fn ahead_of(&self, rank: u8) -> u64 {
-        self.out() + self.lines.ranks[..=usize::from(rank)].iter().sum::<u64>()
+        self.out() + u64::from(self.lines.ranks.iter().take(usize::from(rank) + 1).sum::<u32>())
     }
 
     /// Those that cannot be dropped to make room.
@@ -134,6 +134,11 @@ impl Holding {
     /// Its state must not be changed through this.
     pub(super) fn get_mut(&mut self, id: EntryId) -> Option<&mut Held> {
         self.all.get_mut(&id)
+    }
+
+    /// The first id from this one on, whatever its state.
+    pub(crate) fn next_from(&self, id: EntryId) -> Option<EntryId> {
+        self.all.range(id..).next().map(|(&id, _)| id)
     }
 
     /// The first ready id of this rank or a later one.

@@ -18,6 +18,7 @@ mod dead_letter;
 mod delivery;
 mod eviction;
 mod holding;
+mod moving;
 mod pressure;
 mod publishing;
 mod report;
@@ -36,7 +37,9 @@ pub(crate) use contents::{Contents, INDEX_DISK_BYTES};
 use indexmap::IndexMap;
 use mq_protocol::TOPICS;
 
+pub(crate) use moving::{LETTER_NOTES, Sighting, Walk};
 use mq_sizing::Storage;
+pub(crate) use report::tail;
 pub(crate) use session::{Dormant, EXTEND_ROWS, MIN_PAGE_ROWS};
 pub(crate) use verdicts::Failure;
 
@@ -50,7 +53,9 @@ use super::intake::Intake;
 use super::io::{DiskFault, Peer, ReadJob};
 use super::shedding::{Attendance, Meter, Shedder};
 use crate::config::QueueSettings;
-use crate::format::{Change, Drops, EntryId, Fate, QueueChanges, Record, Row, is_temporary, session_name};
+use crate::format::{
+    Change, Drops, EntryId, Fate, QueueChange, QueueChanges, Record, Row, is_temporary, session_name,
+};
 use crate::time::Time;
 
 /// The least time between two searches for expired messages. None is ever delivered meanwhile.
@@ -149,13 +154,15 @@ impl Queue {
             sweep_from: EntryId::default(),
             memory: Account::new(settings.reserved.memory),
             disk: Account::new(settings.reserved.disk),
-            holding: Account::new(
-                HELD_BYTES * if settings.sizing.is_some() { settings.in_flight } else { MIN_HELD },
-            ),
+            holding: Account::new(HELD_BYTES * Self::own_held(&settings)),
             index_bytes: 0,
             needs: Needs::default(),
             settings,
         }
+    }
+
+    fn own_held(settings: &QueueSettings) -> u64 {
+        if settings.sizing.is_some() { settings.in_flight } else { MIN_HELD }
     }
 
     /// Does all that can be done now.
@@ -189,6 +196,11 @@ impl Queue {
     pub(crate) fn end_turn(&mut self, commons: &mut Commons) -> Needs {
         self.needs.sync |= self.intake.answer(self.is_durable(), commons);
         commons.journal.flush_notes();
+        // There are many sessions, and most are empty for most of the time.
+        if self.role == Role::Session && self.contents.tally().depth == 0 {
+            self.contents.shrink();
+            self.consumers.values_mut().for_each(Consumer::shrink);
+        }
         self.charge(commons);
         self.watch_leases();
         if let Some(Attendance { outage_backlog, .. }) =
@@ -310,6 +322,18 @@ impl Queue {
     pub(crate) fn discharge(mut self, commons: &mut Commons) {
         self.contents = Contents::default();
         self.charge(commons);
+        commons.budget.memory.reserve(&mut self.memory, 0, 1);
+        commons.budget.disk.reserve(&mut self.disk, 0, 1);
+        self.meter.into_iter().for_each(|meter| meter.retire(&mut commons.budget.measures));
+    }
+
+    /// Takes a step that an operator has asked for, and tells the log.
+    pub(crate) fn undergo(&mut self, change: QueueChange, commons: &mut Commons) {
+        let had_consumers = self.has_consumers();
+        self.contents.undergo(change);
+        self.attend(had_consumers, commons.now);
+        commons.journal.flush_notes();
+        commons.journal.append(&Record::Queue { queue: &self.name, change, extensions: Vec::new() }, &[]);
     }
 
     pub(crate) fn address(&self, commons: &Commons) -> String {
@@ -340,9 +364,13 @@ impl Queue {
         self.takers() > 0
     }
 
-    /// Its consumers, and its channel while that is one.
+    /// Its consumers, and its channel while that is one. A pause is an outage.
     fn takers(&self) -> u64 {
-        self.consumers.len() as u64 + u64::from(self.is_forwarding())
+        if self.contents.is_paused() {
+            0
+        } else {
+            self.consumers.len() as u64 + u64::from(self.is_forwarding())
+        }
     }
 
     /// Tells the meter if an outage has begun or ended.
@@ -384,6 +412,8 @@ impl Queue {
         }
         self.intake.stash_positions(commons);
         let (queue, pages) = self.contents.save(1);
+        // A channel's numbers must go on where they were, or its far end would take new messages for resends.
+        let queue = (!self.contents.is_deleted() || queue.stamps.is_some()).then_some(queue);
         (!self.is_temporary()).then(|| QueueChanges { name: self.name.clone(), queue, pages })
     }
 

@@ -12,6 +12,7 @@ use crate::format::{EntryId, Fate, MessageHeader, Reason, Record, Row, StreamMar
 use crate::manager::commons::{Commons, Obstacle};
 use crate::manager::intake::{Destination, Hitch, Stall, Unit};
 use crate::manager::shedding::Lot;
+use crate::security::User;
 use crate::time::Time;
 
 impl Queue {
@@ -35,7 +36,13 @@ impl Destination for Queue {
 
     const IS_UNIFORM: bool = true;
 
-    fn plan(&mut self, unit: Unit<'_>, lot: Lot, commons: &mut Commons) -> Result<(Place, usize), Hitch> {
+    fn plan(
+        &mut self,
+        unit: Unit<'_>,
+        lot: Lot,
+        _: Option<&User>,
+        commons: &mut Commons,
+    ) -> Result<(Place, usize), Hitch> {
         let mut need = Need::default();
         self.begin_unit(lot);
         for envelope in unit {

@@ -3,8 +3,10 @@
 use mq_sizing::Storage;
 
 use super::Queue;
-use crate::config::{AutoSizing, QueueSettings};
+use super::holding::HELD_BYTES;
+use crate::config::{AutoSizing, QueueSettings, Reservation};
 use crate::manager::commons::Commons;
+use crate::manager::shedding::Shedder;
 
 /// The part of each budget that automatic plans may reserve between them. A queue that nobody declared stops at less,
 /// or one burst could take from the others for days.
@@ -12,6 +14,25 @@ const AUTOMATIC_PARTS: u64 = 2;
 const UNDECLARED_PARTS: u64 = 8;
 
 impl Queue {
+    /// Takes up its settings anew, with the budgets replanned. Its messages stay where they are.
+    pub(in crate::manager) fn adopt(&mut self, settings: QueueSettings, commons: &mut Commons) {
+        if settings.stated == self.settings.stated {
+            self.settings.pool = settings.pool;
+        } else {
+            self.shedder = settings.shed.clone().map(|shed| Box::new(Shedder::new(shed)));
+            self.intake.pace(settings.catch_up_rate);
+            self.meter.iter_mut().for_each(|meter| meter.planned_for = None);
+            self.holding.set_reserved(HELD_BYTES * Self::own_held(&settings));
+            self.settings = settings;
+        }
+        if self.settings.auto.is_some() {
+            self.settings.reserved = Reservation::default();
+        }
+        self.memory.set_reserved(self.settings.reserved.memory);
+        self.disk.set_reserved(self.settings.reserved.disk);
+        self.charge(commons);
+    }
+
     /// Moves its reservations as near to its plan as the budgets allow. They never shrink below what it holds.
     pub(in crate::manager) fn reserve_plan(&mut self, auto: &AutoSizing, commons: &mut Commons) {
         let Some((_, plan)) = self.settings.sizing.as_deref() else { return };

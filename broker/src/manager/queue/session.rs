@@ -92,7 +92,7 @@ impl Queue {
         self.contents.tally().depth == 0 && !self.is_reading()
     }
 
-    fn is_reading(&self) -> bool {
+    pub(crate) fn is_reading(&self) -> bool {
         self.loading.is_some() || self.reading_parked
     }
 

@@ -157,6 +157,10 @@ impl Replay {
                 commons.now = commons.now.max(bookmark.confirmed_at.unwrap_or_default());
                 queues[slot].contents.stamps_mut().advance(bookmark, first, ids);
             }
+            Record::Queue { queue, change, .. } => {
+                let slot = self.touch(queue)?;
+                self.manager.queues[slot].contents.undergo(change);
+            }
             Record::Marked((key, position)) => {
                 self.manager.commons.stash(Arc::new(key.into_owned()), Some(position.into_owned()));
             }

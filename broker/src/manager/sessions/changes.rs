@@ -39,6 +39,7 @@ impl Manager {
                 session.birth = number;
                 self.commons.next_sequence = self.commons.next_sequence.max(number);
             }
+            SessionChange::Owned(user) => session.owner = Some(user.into()),
             SessionChange::Unsubscribed { filter } => {
                 self.drop_subscriptions(slot, |own| own.filter() == filter)
             }

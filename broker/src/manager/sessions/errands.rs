@@ -10,8 +10,10 @@ use mq_protocol::{Address, ErrorCode, Fault, MAX_UNANSWERED_SUBSCRIBES};
 use super::session::{Life, Subscription};
 use crate::format::{Fate, Manner, SessionChange, session_key};
 use crate::manager::Manager;
+use crate::manager::access::may_subscribe;
 use crate::manager::io::Peer;
 use crate::manager::queue::{Failure, Needs};
+use crate::security::User;
 use crate::time::Time;
 
 const MAX_KNOWN_MEMBERS: usize = 256;
@@ -26,6 +28,8 @@ pub(crate) enum Errand {
     Visit,
     Frame {
         peer: Peer,
+        /// Its connection may be gone by the time that this is run.
+        user: Option<Arc<User>>,
         frame: Box<ClientFrame>,
         asked: Time,
     },
@@ -78,15 +82,16 @@ impl Manager {
         if let ClientFrame::OpenSession(open) = &frame {
             self.check_request(&key, open)?;
         }
-        self.sessions.peers.insert(peer, key.clone());
-        self.send_on_errand(key, Errand::Frame { peer, frame: Box::new(frame), asked: self.commons.now });
+        self.sessions.peers.insert(peer, key);
+        self.session_frame(peer, frame);
         Ok(())
     }
 
     /// Takes a later frame of such a handle.
     pub(in crate::manager) fn session_frame(&mut self, peer: Peer, frame: ClientFrame) {
         if let Some(key) = self.sessions.peers.get(&peer).cloned() {
-            self.send_on_errand(key, Errand::Frame { peer, frame: Box::new(frame), asked: self.commons.now });
+            let (user, asked) = (self.commons.user(peer).cloned(), self.commons.now);
+            self.send_on_errand(key, Errand::Frame { peer, user, frame: Box::new(frame), asked });
         }
     }
 
@@ -140,18 +145,25 @@ impl Manager {
     fn run(&mut self, slot: usize, errand: Errand) {
         let (own, queue) = (self.sessions.residents[&slot].peer, &self.queues[slot]);
         let is_attached = |peer| own == Some(peer) || queue.has_consumer(peer);
-        let (peer, frame, asked) = match errand {
-            Errand::Frame { peer, frame, asked } => (peer, frame, asked),
+        let (peer, user, frame, asked) = match errand {
+            Errand::Frame { peer, user, frame, asked } => (peer, user, frame, asked),
             Errand::Disconnected(peer) if is_attached(peer) => {
                 return self.leave(slot, peer, Failure::Abandoned);
             }
             Errand::Disconnected(_) | Errand::Visit => return,
         };
+        let session = &self.sessions.residents[&slot];
+        let stranger =
+            user.as_ref().filter(|user| session.owner.as_ref().is_some_and(|owner| *owner != user.name));
         match *frame {
             // Its connection is gone, so it must not take the session from one that is there.
             ClientFrame::OpenSession(_) if !self.sessions.peers.contains_key(&peer) => {}
+            ClientFrame::OpenSession(_) if stranger.is_some() => self.turn_away_stranger(slot, peer),
+            ClientFrame::EndSession(_) if stranger.is_some_and(|user| !user.is_admin()) => {
+                self.turn_away_stranger(slot, peer)
+            }
             ClientFrame::OpenSession(open) => {
-                if let Err(fault) = self.open_session(slot, peer, open, asked) {
+                if let Err(fault) = self.open_session(slot, (peer, user), open, asked) {
                     self.turn_away(peer, fault);
                 }
             }
@@ -172,7 +184,7 @@ impl Manager {
                 self.use_session(slot, asked);
                 self.queues[slot].settle(peer, &settle, &mut self.commons);
             }
-            ClientFrame::Subscribe(subscribe) => self.subscribe(slot, peer, &subscribe, asked),
+            ClientFrame::Subscribe(subscribe) => self.subscribe(slot, (peer, user), &subscribe, asked),
             ClientFrame::Close(_) => {
                 self.leave(slot, peer, Failure::Abandoned);
                 if self.queues[slot].is_temporary() {
@@ -187,7 +199,7 @@ impl Manager {
     fn open_session(
         &mut self,
         slot: usize,
-        peer: Peer,
+        (peer, user): (Peer, Option<Arc<User>>),
         mut open: OpenSession,
         asked: Time,
     ) -> Result<(), Fault> {
@@ -204,12 +216,17 @@ impl Manager {
         let is_ending = matches!(self.sessions.residents[&slot].life, Life::Ending(_));
         if resumed && (open.fresh || is_ending) {
             self.change_session(slot, SessionChange::Ending(Fate::Purged));
-            let again = Errand::Frame { peer, frame: Box::new(open.into()), asked };
+            let again = Errand::Frame { peer, user, frame: Box::new(open.into()), asked };
             self.sessions.errand_bytes += again.bytes();
             self.sessions.residents.entry(slot).and_modify(|session| session.errands.push_front(again));
             return Ok(());
         }
         self.change_session(slot, SessionChange::Attached);
+        // One from before there were users goes to the first who opens it.
+        let is_unowned =
+            self.sessions.residents[&slot].owner.is_none() && open.manner != frame::Manner::Shared;
+        let owner = user.filter(|_| is_unowned);
+        owner.iter().for_each(|user| self.change_session(slot, SessionChange::Owned(&user.name)));
         self.use_session(slot, asked);
         if !resumed && open.manner == frame::Manner::Ordered {
             self.change_session(slot, SessionChange::Born(self.commons.next_sequence + 1));
@@ -220,11 +237,17 @@ impl Manager {
         let all = session.subscriptions.iter().map(Subscription::stated).collect();
         let mut opened = SessionOpened::new(peer.handle, resumed, all);
         opened.birth = session.birth;
-        self.answer(slot, peer, (opened.into(), Some(open.credit)), changed || !resumed);
+        self.answer(slot, peer, (opened.into(), Some(open.credit)), changed || !resumed || owner.is_some());
         Ok(())
     }
 
-    fn subscribe(&mut self, slot: usize, peer: Peer, Subscribe { add, remove, .. }: &Subscribe, asked: Time) {
+    fn subscribe(
+        &mut self,
+        slot: usize,
+        (peer, user): (Peer, Option<Arc<User>>),
+        Subscribe { add, remove, .. }: &Subscribe,
+        asked: Time,
+    ) {
         let waiting = &self.sessions.residents[&slot].errands;
         if waiting.iter().filter(|errand| errand.is_subscribe()).nth(MAX_UNANSWERED_SUBSCRIBES).is_some() {
             let cause = format!(
@@ -235,6 +258,7 @@ impl Manager {
         self.use_session(slot, asked);
         let checked = self
             .check_routes(&self.queues[slot].name, add)
+            .and_then(|()| user.map_or(Ok(()), |user| may_subscribe(&user, add)))
             .and_then(|()| self.check_growth(slot, add, Some(remove)));
         let is_barrier = add.is_empty() && remove.is_empty();
         let changed = checked.is_ok() && self.resubscribe(slot, add, remove);
@@ -278,6 +302,11 @@ impl Manager {
             self.leave(slot, peer, Failure::Crashed("the consumer was replaced"));
             self.turn_away(peer, self.session_fault(&self.queues[slot].name, code, cause));
         }
+    }
+
+    fn turn_away_stranger(&mut self, slot: usize, peer: Peer) {
+        let cause = "it is another user's; choose another name, or ask an operator to end it";
+        self.turn_away(peer, self.session_fault(&self.queues[slot].name, ErrorCode::Forbidden, cause));
     }
 
     fn turn_away(&mut self, peer: Peer, fault: Fault) {

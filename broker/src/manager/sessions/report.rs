@@ -153,6 +153,7 @@ impl Manager {
         let (queue, expiry) = self.commons.settings.sessions.under(&session.terms, is_temporary);
         let mut status = SessionStatus::default();
         (status.manager, status.name) = (self.commons.settings.name.clone(), name.to_owned());
+        status.owner = session.owner.as_deref().map(str::to_owned);
         status.state =
             if is_temporary || self.sessions.roster.is_ready(key) { "ready" } else { "inactive" }.to_owned();
         status.connected = session.peer.is_some() || self.sessions.dormant.contains_key(key);

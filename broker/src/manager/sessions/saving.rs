@@ -68,6 +68,7 @@ impl Manager {
                 subscriptions: session.subscriptions.iter().map(Subscription::saved).collect(),
                 terms: session.terms,
                 birth: session.birth,
+                owner: session.owner.clone(),
                 ending: if let Life::Ending(fate) = session.life { Some(fate) } else { None },
                 position: session.position,
                 left: session.left,

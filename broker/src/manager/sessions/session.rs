@@ -1,6 +1,7 @@
 //! One session, apart from its messages.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
 use mq_log::Position;
@@ -74,6 +75,7 @@ pub(crate) struct Session {
     pub(super) subscription_bytes: u64,
     pub(super) terms: Terms,
     pub(super) birth: u64,
+    pub(super) owner: Option<Arc<str>>,
     /// How long it lasts with no consumer, by its terms and the manager's.
     pub(super) expiry: Option<Duration>,
     /// It has been offered every message below this sequence number that it wants.
@@ -100,6 +102,7 @@ impl Session {
             subscription_bytes: 0,
             terms: Terms::default(),
             birth: 0,
+            owner: None,
             expiry: None,
             position: 0,
             left: None,
@@ -131,6 +134,7 @@ impl Session {
             subscriptions,
             terms: saved.terms,
             birth: saved.birth,
+            owner: saved.owner.clone(),
             position: saved.position,
             left: saved.left,
             review: saved.review,

@@ -6,7 +6,7 @@ use mq_protocol::status::Measured;
 
 use super::averages::{Rate, Usual};
 use super::service::{Pace, Service};
-use super::spreads::{Quantity, Spreads};
+use super::spreads::{Allowance, Quantity, Spreads};
 use crate::format::Traffic;
 use crate::manager::sizing::{Recording, Survey};
 use crate::time::Time;
@@ -64,6 +64,10 @@ impl Attendance {
 impl Meter {
     pub(crate) fn new(spreads: Option<Box<Spreads>>) -> Self {
         Self { spreads, ..Self::default() }
+    }
+
+    pub(crate) fn retire(self, allowance: &mut Allowance) {
+        self.spreads.iter().for_each(|spreads| allowance.take_back(spreads));
     }
 
     /// The messages offered per second.
@@ -136,6 +140,12 @@ impl Meter {
     /// The depth that arrivals have found at a percentile, outages and catch-ups aside.
     pub(crate) fn normal_depth(&self, percentile: f64, now: Time) -> Option<u64> {
         Some(self.spreads.as_ref()?.merged(&[Quantity::Depth], now)?.value_at_quantile(percentile))
+    }
+
+    /// The share of those arrivals that have found more than each of these depths.
+    pub(crate) fn normal_tail(&self, now: Time) -> Option<impl Fn(u64) -> f64 + use<>> {
+        let depths = self.spreads.as_ref()?.merged(&[Quantity::Depth], now)?;
+        Some(move |depth| 1.0 - depths.quantile_below(depth))
     }
 
     /// `servers` is how many messages can be worked on at once.

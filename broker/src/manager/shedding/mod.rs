@@ -61,7 +61,7 @@ pub(super) struct Pool {
 
 impl Pool {
     pub(super) fn new(pool: &PoolSettings, manager: &ManagerSettings) -> Self {
-        let delays = pool.queues.iter().filter_map(|&slot| manager.queues[slot].shed.as_ref()?.max_delay);
+        let delays = pool.queues.iter().filter_map(|&place| manager.queues[place].shed.as_ref()?.max_delay);
         let tick = delays.min().map_or(TICKS.1, |delay| (delay / TICKS_IN_DELAY).clamp(TICKS.0, TICKS.1));
         Self {
             controller: Controller::new(pool.headroom),
@@ -73,6 +73,25 @@ impl Pool {
 }
 
 impl Manager {
+    /// Takes up the pools of new settings. One that has kept its name and headroom goes on as it was.
+    pub(super) fn regroup(&mut self, before: &[PoolSettings]) {
+        let (settings, mut old) = (self.commons.settings.clone(), std::mem::take(&mut self.pools));
+        for pool in &settings.pools {
+            let mut new = Pool::new(pool, &settings);
+            let same = before.iter().position(|own| own.name == pool.name && own.headroom == pool.headroom);
+            if let Some(old) = same.map(|index| &mut old[index]) {
+                std::mem::swap(&mut new.controller, &mut old.controller);
+            }
+            self.pools.push(new);
+        }
+        self.commons.share_out_pools();
+    }
+
+    /// The slots of a pool's queues.
+    fn members(&self, pool: &PoolSettings) -> impl Iterator<Item = usize> + Clone {
+        pool.queues.iter().map(|&place| self.commons.slots[place])
+    }
+
     /// Plans a queue's pool if that is due. Gives the time at which to come back, unless all is quiet.
     pub(super) fn steer(&mut self, slot: usize) -> Option<Time> {
         let index = self.queues[slot].settings.pool?;
@@ -99,13 +118,14 @@ impl Manager {
             _ => {}
         }
 
-        let shedders = settings.queues.iter().map(|&slot| self.queues[slot].shedder.as_deref());
+        let shedders =
+            settings.queues.iter().map(|&place| self.queues[self.commons.slots[place]].shedder.as_deref());
         let division = budget.filter(|&budget| budget < load.offered).and_then(|budget| {
             let division = planning::divide(settings, demands.into_iter().zip(shedders), budget);
             division.inspect_err(|error| tracing::debug!(pool = settings.name, "cannot plan: {error}")).ok()
         });
         pool.relative_error = division.as_ref().and_then(|division| division.relative_error);
-        for (place, &slot) in settings.queues.iter().enumerate() {
+        for (place, slot) in settings.queues.iter().map(|&place| self.commons.slots[place]).enumerate() {
             let Some(shedder) = &mut self.queues[slot].shedder else { continue };
             shedder.keep(division.as_ref().map_or(1.0, |division| division.kept[place]), step);
             if !std::mem::replace(&mut shedder.is_engaged, budget.is_some()) && budget.is_some() {
@@ -116,7 +136,7 @@ impl Manager {
 
     /// A pool's load, and each of its queues' part in that.
     fn load(&self, pool: &PoolSettings) -> (Load, Vec<Demand>) {
-        let queues = pool.queues.iter().map(|&slot| &self.queues[slot]);
+        let queues = self.members(pool).map(|slot| &self.queues[slot]);
         let demands: Vec<_> = queues.clone().map(|queue| queue.demand(&self.commons)).collect();
         let mut load = Load::default();
         for (queue, demand) in queues.zip(&demands) {
@@ -143,7 +163,8 @@ impl Manager {
     pub(super) fn reclaim(&mut self) {
         let budget = &self.commons.budget;
         if budget.memory.is_past_yielding() || budget.disk.is_past_yielding() {
-            let slots = self.commons.settings.pools.iter().flat_map(|pool| &pool.queues).copied();
+            let slots = self.commons.settings.pools.iter().flat_map(|pool| &pool.queues);
+            let slots = slots.map(|&place| self.commons.slots[place]);
             let squeezed = slots.filter(|&slot| self.queues[slot].squeeze(&self.commons).is_some());
             squeezed.for_each(|slot| self.agenda.activate(slot));
         }

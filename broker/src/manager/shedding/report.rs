@@ -51,7 +51,7 @@ impl Manager {
         let pools = self.commons.settings.pools.iter().zip(&self.pools);
         let status = |(settings, pool): (&PoolSettings, &super::Pool)| {
             let (mut status, (load, _)) = (PoolStatus::default(), self.load(settings));
-            let queues = settings.queues.iter().map(|&slot| &self.queues[slot]);
+            let queues = self.members(settings).map(|slot| &self.queues[slot]);
             (status.name, status.servers) = (settings.name.clone(), settings.servers?);
             status.queues = queues.clone().map(|queue| queue.name.to_string()).collect();
             (status.objective, status.headroom) = (settings.objective.to_string(), settings.headroom);

@@ -58,6 +58,10 @@ impl Allowance {
         let recent = [(); 6].map(|()| Histogram::new(digits).expect("so few digits are allowed"));
         Some(Box::new(Spreads { older: recent.clone(), recent, period_start: Time::default(), bin: None }))
     }
+
+    pub(super) fn take_back(&mut self, spreads: &Spreads) {
+        self.left += if spreads.recent[0].sigfig() == FINE.0 { FINE.1 } else { COARSE.1 };
+    }
 }
 
 impl Spreads {

@@ -17,6 +17,7 @@ use crate::manager::intake::{Destination, Hitch, Stall, Unit, max_trailer_bytes}
 use crate::manager::queue::{Need, Place, Queue, Role};
 use crate::manager::sessions::{Directory, Interest};
 use crate::manager::shedding::Lot;
+use crate::security::User;
 use crate::time::Time;
 
 /// The most that a record takes for a message beyond its bytes and targets, with the run of its outcome.
@@ -73,7 +74,13 @@ pub(super) struct Fanout<'a> {
 
 impl Fanout<'_> {
     /// Adds a message to the routing, and gives the most that its record takes.
-    fn route(&mut self, envelope: &Envelope, lot: Lot, commons: &Commons) -> Result<usize, Hitch> {
+    fn route(
+        &mut self,
+        envelope: &Envelope,
+        lot: Lot,
+        sender: Option<&User>,
+        commons: &Commons,
+    ) -> Result<usize, Hitch> {
         let message = &envelope.message[..];
         let own = &self.queues[self.own];
         let descriptor = Descriptor::of(message).map_err(|error| own.malformed(&error, commons))?;
@@ -88,6 +95,11 @@ impl Fanout<'_> {
                 &"only the broker addresses groups and sessions; publish to an ordinary topic",
             ));
         }
+        if let Some(user) = sender.filter(|user| !user.may_publish(topic, &commons.settings.name)) {
+            let right = if topic.starts_with(QUEUE_TOPIC) { "put" } else { "publish" };
+            let refusal = user.refusal(format_args!("publish to {topic:?}"), right);
+            return Err(Hitch::Never(refusal.code, refusal.text));
+        }
         own.check_payload(summary.payload_bytes, commons)?;
         let named = topic.strip_prefix(QUEUE_TOPIC).map(|name| self.named(name, commons)).transpose()?;
 
@@ -97,6 +109,7 @@ impl Fanout<'_> {
             Interest::None
         } else {
             commons.settings.routes.matches(&descriptor, slots);
+            slots.iter_mut().for_each(|place| *place = commons.slots[*place]);
             *retained_bytes += if summary.retain { MESSAGE_BYTES + message.len() } else { 0 };
             self.directory.interest(&descriptor, probes)
         };
@@ -180,6 +193,13 @@ impl Fanout<'_> {
         Ok(logged)
     }
 
+    /// The queue that was in a stream's way, unless it has been deleted since.
+    fn still_there(&self, queue: Option<usize>) -> usize {
+        queue
+            .filter(|&slot| self.queues.get(slot).is_some_and(|own| own.role == Role::Queue))
+            .unwrap_or(self.own)
+    }
+
     fn stall(&self, slot: usize, obstacle: Obstacle) -> Stall {
         Stall { queue: Some(slot), ..self.queues[slot].stall(obstacle) }
     }
@@ -246,12 +266,19 @@ impl Destination for Fanout<'_> {
 
     const IS_UNIFORM: bool = false;
 
-    fn plan(&mut self, mut unit: Unit<'_>, lot: Lot, commons: &mut Commons) -> Result<(usize, usize), Hitch> {
+    fn plan(
+        &mut self,
+        mut unit: Unit<'_>,
+        lot: Lot,
+        sender: Option<&User>,
+        commons: &mut Commons,
+    ) -> Result<(usize, usize), Hitch> {
         self.routing.legs.clear();
         self.routing.ways.clear();
         self.routing.messages.clear();
         self.routing.retained_bytes = 0;
-        let records = unit.try_fold(0, |sum, envelope| Ok(sum + self.route(envelope, lot, commons)?))?;
+        let records =
+            unit.try_fold(0, |sum, envelope| Ok(sum + self.route(envelope, lot, sender, commons)?))?;
         let mut log_bytes = 0;
         if self.place(commons)? {
             let closing =
@@ -351,21 +378,22 @@ impl Destination for Fanout<'_> {
     }
 
     fn has_room_for(&self, need: &Need, queue: Option<usize>, commons: &Commons) -> Result<(), Stall> {
-        // A temporary queue may have gone since.
-        let slot = queue.filter(|&slot| self.queues.contains(slot)).unwrap_or(self.own);
+        let slot = self.still_there(queue);
         self.queues[slot].has_room_for(need, None, commons).map_err(|stall| self.stall(slot, stall.obstacle))
     }
 
     fn refuse(&mut self, count: u32, queue: Option<usize>, now: Time) {
         self.queues[self.own].refuse(count, None, now);
-        if let Some(slot) = queue.filter(|&slot| slot != self.own) {
+        if let slot = self.still_there(queue)
+            && slot != self.own
+        {
             self.queues[slot].refuse(count, None, now);
             self.agenda.activate(slot);
         }
     }
 
     fn explain(&self, code: ErrorCode, queue: Option<usize>, commons: &Commons) -> String {
-        self.queues[queue.unwrap_or(self.own)].explain(code, None, commons)
+        self.queues[self.still_there(queue)].explain(code, None, commons)
     }
 
     fn closing_bytes(&self) -> usize {

@@ -251,7 +251,7 @@ impl<'a> Conversation<'a> {
         }
         let packet = |reason_string| match was_open {
             true => ServerPacket::Disconnect(Disconnect { reason, reason_string, session_expiry: None }),
-            false if reason == Reason::QUOTA_EXCEEDED => {
+            false if [Reason::QUOTA_EXCEEDED, Reason::NOT_AUTHORIZED].contains(&reason) => {
                 ServerPacket::ConnAck(ConnAck { reason, reason_string, ..ConnAck::default() })
             }
             false => ServerPacket::ConnAck(ConnAck {

@@ -158,6 +158,9 @@ impl<'a> Conversation<'a> {
             BrokerFrame::Resend(resend) => outbox.resend(resend),
             _ => return,
         };
+        if outbox.is_empty() {
+            outbox.shrink();
+        }
         if let Err(error) = heard {
             self.fail(Ending::because(Reason::UNSPECIFIED_ERROR, error.to_string()));
         }

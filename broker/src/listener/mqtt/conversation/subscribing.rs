@@ -62,6 +62,10 @@ impl Conversation<'_> {
         if self.door.settings.deny_subscribe.iter().any(|denied| denied.matches(reach)) {
             return Err(Reason::UNSPECIFIED_ERROR);
         }
+        // The manager would refuse all the packet's filters for this one.
+        if self.guest.user.as_ref().is_some_and(|user| !user.may_subscribe(reach)) {
+            return Err(Reason::NOT_AUTHORIZED);
+        }
         // What a competing consumer leaves goes to another, and QoS 2 would forbid that.
         if wanted != Wanted::Topics {
             options.qos = options.qos.min(Qos::AtLeastOnce);
@@ -129,7 +133,7 @@ impl Conversation<'_> {
                 problem.get_or_insert(fault.text);
             }
         } else if let Some(fault) = fault {
-            if fault.code != ErrorCode::NoSuchQueue {
+            if !matches!(fault.code, ErrorCode::NoSuchQueue | ErrorCode::Forbidden) {
                 // The client cannot be told in any other way, and its next connection opens the feed again.
                 return self.fail(dismissal(&fault));
             }

@@ -241,6 +241,12 @@ impl Backlog {
         Some(entry)
     }
 
+    pub(crate) fn shrink(&mut self) {
+        if self.pages.is_empty() {
+            self.pages = BTreeMap::new();
+        }
+    }
+
     pub(crate) fn keys(&self) -> Vec<EntryId> {
         self.pages.keys().copied().collect()
     }

@@ -143,8 +143,10 @@ impl Queue {
         let fault = fault
             .unwrap_or_else(|| Fault::new(ErrorCode::BadFrame, "the stream was closed unasked".to_owned()));
         health.trouble = Some(Trouble::Refused(clipped(&fault.to_string()).to_owned()));
-        let is_final =
-            matches!(fault.code, ErrorCode::NoSuchQueue | ErrorCode::NoSuchManager | ErrorCode::BadName);
+        let is_final = matches!(
+            fault.code,
+            ErrorCode::NoSuchQueue | ErrorCode::NoSuchManager | ErrorCode::BadName | ErrorCode::Forbidden
+        );
         let bookmark = self.current_bookmark();
         let has_worked = bookmark.ticket.is_some() || bookmark.forwarded > 0;
         if !is_final || link.phase != Phase::Opening || has_worked {

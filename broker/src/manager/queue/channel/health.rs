@@ -94,7 +94,9 @@ impl Queue {
     /// What keeps it from sending, on this side of the link.
     fn hindrance(&self, commons: &Commons) -> Option<&'static str> {
         let is_waiting = self.link().is_some_and(|link| link.flow.len() == 0) && self.contents.waiting() > 0;
-        if commons.now < self.read_after {
+        if self.contents.is_paused() {
+            Some("its queue is paused; `mq queue resume` ends that")
+        } else if commons.now < self.read_after {
             Some("its messages cannot be read from the disk just now; see the log")
         } else {
             (is_waiting && self.has_parked())

@@ -46,6 +46,15 @@ impl Queue {
         self.channel = Some(Box::new(Channel { name, to, is_declared: true, link: None, health }));
     }
 
+    pub(crate) fn has_declared_channel(&self) -> bool {
+        self.channel.as_ref().is_some_and(|own| own.is_declared)
+    }
+
+    /// Forgets a channel that another broker asked for, and whose link is gone.
+    pub(crate) fn forget_channel(&mut self) {
+        self.channel.take_if(|own| !own.is_declared && own.link.is_none());
+    }
+
     /// The handle of its channel's link.
     pub(crate) fn link_peer(&self) -> Option<Peer> {
         self.link().map(|link| link.peer)

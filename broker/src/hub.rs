@@ -1,0 +1,146 @@
+//! What every connection, link and operator's request can reach.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use mq_protocol::status::Status;
+use mq_protocol::{Address, ErrorCode, Fault, MAX_DESCRIPTOR_BYTES, MAX_FRAME_BYTES};
+
+use crate::Config;
+use crate::link::Board;
+use crate::listener::Buffers;
+use crate::manager::io::ConnectionId;
+use crate::operations::Desk;
+use crate::runtime::ManagerHandle;
+use crate::security::Gate;
+
+/// So much of a client's text is repeated in an error.
+const QUOTED_BYTES: usize = 160;
+
+#[derive(Debug)]
+pub(crate) struct Hub {
+    /// The first is the default.
+    pub(crate) managers: Vec<ManagerHandle>,
+    pub(crate) heartbeat: Duration,
+    pub(crate) max_frame_bytes: u32,
+    pub(crate) gate: Arc<Gate>,
+    pub(crate) board: Board,
+    pub(crate) buffers: Buffers,
+    pub(crate) desk: Desk,
+    max_connections: Option<u64>,
+    seats: AtomicU64,
+    /// The connections that have been let in.
+    present: AtomicU64,
+    next_connection: AtomicU64,
+    started: Instant,
+}
+
+/// A connection's place under `max_connections`.
+pub(crate) struct Seat {
+    pub(crate) hub: Arc<Hub>,
+    pub(crate) id: ConnectionId,
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.hub.seats.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+/// Has a connection counted in the status.
+pub(crate) struct Presence<'a>(&'a AtomicU64);
+
+impl Drop for Presence<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+impl Hub {
+    pub(crate) fn new(config: &Config, managers: Vec<ManagerHandle>, gate: Arc<Gate>, desk: Desk) -> Self {
+        // Room to spare, so that a message somewhat too large is refused alone and its connection lives.
+        let max_frame_bytes =
+            (2 * (config.max_message_bytes + MAX_DESCRIPTOR_BYTES)).min(MAX_FRAME_BYTES as usize);
+        Self {
+            managers,
+            heartbeat: config.heartbeat,
+            max_frame_bytes: max_frame_bytes as u32,
+            gate,
+            board: Board::new(&config.managers),
+            buffers: Buffers::new(config, max_frame_bytes),
+            desk,
+            max_connections: config.max_connections,
+            seats: AtomicU64::new(0),
+            present: AtomicU64::new(0),
+            next_connection: AtomicU64::new(0),
+            started: Instant::now(),
+        }
+    }
+
+    pub(crate) fn new_connection(&self) -> ConnectionId {
+        self.next_connection.fetch_add(1, Ordering::Relaxed)
+    }
+
+    pub(crate) fn seat(self: &Arc<Self>) -> Result<Seat, Fault> {
+        let before = self.seats.fetch_add(1, Ordering::Relaxed);
+        let seat = Seat { hub: self.clone(), id: self.new_connection() };
+        match self.max_connections {
+            Some(max) if before >= max => {
+                let text =
+                    format!("the broker has {max} connections; try later, or raise its max_connections");
+                Err(Fault::new(ErrorCode::LimitReached, text))
+            }
+            _ => Ok(seat),
+        }
+    }
+
+    pub(crate) fn presence(&self) -> Presence<'_> {
+        self.present.fetch_add(1, Ordering::Relaxed);
+        Presence(&self.present)
+    }
+
+    /// The queue that an address names, and its manager's place.
+    pub(crate) fn locate<'a>(&self, address: &'a str) -> Result<(&'a str, usize), Fault> {
+        let bad_name = |error| Fault::new(ErrorCode::BadName, format!("{}: {error}", quoted(address)));
+        let parsed = Address::parse(address).map_err(bad_name)?;
+        Ok((parsed.queue, self.place_of(parsed.manager, address)?))
+    }
+
+    /// The manager of this name, or the first.
+    pub(crate) fn manager(&self, name: Option<&str>) -> Result<&ManagerHandle, Fault> {
+        Ok(&self.managers[self.place_of(name, &quoted(name.unwrap_or_default()))?])
+    }
+
+    /// `found_in` is where the name was found.
+    fn place_of(&self, name: Option<&str>, found_in: &str) -> Result<usize, Fault> {
+        let Some(name) = name else { return Ok(0) };
+        self.managers.iter().position(|manager| manager.name == name).ok_or_else(|| {
+            let names: Vec<_> = self.managers.iter().take(16).map(|manager| manager.name.as_str()).collect();
+            let text = format!("{found_in}: there is no such manager; use one of: {}", names.join(", "));
+            Fault::new(ErrorCode::NoSuchManager, text)
+        })
+    }
+
+    pub(crate) async fn status(&self) -> Status {
+        let mut status = Status::default();
+        status.version = env!("CARGO_PKG_VERSION").to_owned();
+        status.uptime_seconds = self.started.elapsed().as_secs();
+        status.connections = self.present.load(Ordering::Relaxed);
+        status.sign_in_failures = self.gate.failures();
+        for manager in &self.managers {
+            if let Ok((mut manager, queues)) = manager.status().await {
+                self.board.annotate(&mut manager);
+                status.managers.push(manager);
+                status.queues.extend(queues);
+            }
+        }
+        self.desk.annotate(&mut status);
+        status
+    }
+}
+
+/// A client's text, as an error may repeat it.
+pub(crate) fn quoted(text: &str) -> String {
+    format!("{:?}", &text[..text.floor_char_boundary(QUOTED_BYTES)])
+}

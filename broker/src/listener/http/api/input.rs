@@ -1,0 +1,114 @@
+//! Reads the parts of a request, in bounded RAM and time. Whatever is wrong with one is answered as a fault is.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{self, FromRequest, FromRequestParts, Request};
+use axum::http::header::CONTENT_LENGTH;
+use axum::http::request::Parts;
+use bytes::Bytes;
+use futures_util::StreamExt;
+use mq_protocol::admin::Settings;
+use mq_protocol::{ErrorCode, Fault};
+use serde::de::DeserializeOwned;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::timeout;
+
+use crate::listener::buffers::LARGE_BYTES;
+use crate::listener::http::Site;
+use crate::listener::http::failure::Failure;
+use crate::operations::bad_request;
+
+const BODY_TIME: Duration = Duration::from_secs(30);
+const MAX_SETTINGS_BYTES: usize = 1 << 20;
+
+pub(super) struct Path<T>(pub(super) T);
+
+impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T> {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Failure> {
+        Ok(Self(
+            extract::Path::from_request_parts(parts, state)
+                .await
+                .map_err(|error| bad_request(error.body_text()))?
+                .0,
+        ))
+    }
+}
+
+pub(super) struct Query<T>(pub(super) T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Failure> {
+        let explain = |text: String| {
+            bad_request(text.replacen("Failed to deserialize query string", "the query is wrong", 1))
+        };
+        Ok(Self(extract::Query::try_from_uri(&parts.uri).map_err(|error| explain(error.body_text()))?.0))
+    }
+}
+
+/// With its share of the RAM for large frames, if it needs one.
+pub(super) struct Body {
+    pub(super) bytes: Bytes,
+    _share: Option<OwnedSemaphorePermit>,
+}
+
+impl FromRequest<Arc<Site>> for Body {
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, site: &Arc<Site>) -> Result<Self, Failure> {
+        let hub = site.hub()?;
+        let limit = hub.max_frame_bytes as usize;
+        let too_large = || {
+            Fault::new(
+                ErrorCode::TooLarge,
+                format!("the body is over {limit} bytes; send less, or raise max_message_size"),
+            )
+        };
+        let stated = request
+            .headers()
+            .get(CONTENT_LENGTH)
+            .and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
+        if stated > Some(limit) {
+            return Err(too_large().into());
+        }
+        let read = async {
+            let (mut pieces, mut bytes, mut share) =
+                (request.into_body().into_data_stream(), Vec::new(), None);
+            while let Some(piece) = pieces.next().await {
+                let piece = piece.map_err(|error| bad_request(format!("cannot read the body: {error}")))?;
+                match bytes.len() + piece.len() {
+                    length if length > limit => return Err(too_large()),
+                    length if length > LARGE_BYTES && share.is_none() => {
+                        share = hub.buffers.large_frame(stated.unwrap_or(limit)).await
+                    }
+                    _ => {}
+                }
+                bytes.extend_from_slice(&piece);
+            }
+            Ok(Self { bytes: bytes.into(), _share: share })
+        };
+        let late = |_| {
+            Fault::new(ErrorCode::TimedOut, "the body did not come in 30 s; send less at once".to_owned())
+        };
+        Ok(timeout(BODY_TIME, read).await.map_err(late)??)
+    }
+}
+
+impl Body {
+    /// Under any content type, since curl's usual one is not JSON's. An empty body is an empty object.
+    pub(super) fn settings(&self) -> Result<Settings, Fault> {
+        match self.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.bytes).trim_ascii() {
+            [] => Ok(Settings::new()),
+            json if json.len() > MAX_SETTINGS_BYTES => {
+                Err(Fault::new(ErrorCode::TooLarge, "the settings are over 1 MiB".to_owned()))
+            }
+            json => serde_json::from_slice(json).map_err(|error| {
+                bad_request(format!("the body is no JSON object such as {{\"max_messages\": 1000}}: {error}"))
+            }),
+        }
+    }
+}

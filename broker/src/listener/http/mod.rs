@@ -1,0 +1,118 @@
+//! HTTP: the API, the metrics, the health checks and the console. `docs/http.md` describes them.
+//!
+//! ```text
+//! connection -> browsers (Host, Origin) -> sign-in -> api -> operations, or an errand that publishes or fetches
+//! ```
+
+mod api;
+mod caller;
+mod console;
+mod errand;
+mod failure;
+mod guard;
+mod health;
+mod leases;
+mod metrics;
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use axum::extract::Request;
+use axum::middleware::from_fn_with_state;
+use axum::routing::get;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use mq_protocol::{ErrorCode, Fault};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use self::caller::Remote;
+use self::leases::Leases;
+use super::accept::{Entrance, Visitor};
+use crate::hub::Hub;
+use crate::security::Gate;
+
+/// They are apart from `max_connections`, so that an operator can reach a broker that is full.
+const MAX_CONNECTIONS: usize = 256;
+const MAX_HEAD_BYTES: usize = 64 << 10;
+/// How long a client may take over a request's head, or be idle before it.
+const HEAD_TIME: Duration = Duration::from_secs(10);
+/// For how long a client may take nothing of a response.
+const READING_MILLISECONDS: u32 = 60_000;
+/// How long the last responses get when the broker stops.
+const PARTING_TIME: Duration = Duration::from_secs(1);
+
+/// What all HTTP connections share.
+pub(crate) struct Site {
+    gate: Arc<Gate>,
+    /// It is there once the managers have recovered.
+    hub: OnceLock<Arc<Hub>>,
+    stopping: CancellationToken,
+    seats: Arc<Semaphore>,
+    leases: Leases,
+}
+
+impl Site {
+    pub(crate) fn new(gate: Arc<Gate>, stopping: CancellationToken) -> Self {
+        let seats = Semaphore::new(MAX_CONNECTIONS).into();
+        Self { gate, hub: OnceLock::new(), stopping, seats, leases: Leases::default() }
+    }
+
+    pub(crate) fn open(&self, hub: Arc<Hub>) {
+        self.hub.get_or_init(|| hub);
+    }
+
+    fn hub(&self) -> Result<&Arc<Hub>, Fault> {
+        if self.stopping.is_cancelled() {
+            return Err(Fault::new(ErrorCode::ShuttingDown, "the broker is stopping".to_owned()));
+        }
+        self.hub
+            .get()
+            .ok_or_else(|| Fault::new(ErrorCode::Busy, "the broker is recovering its data".to_owned()))
+    }
+}
+
+fn routes(site: &Arc<Site>) -> axum::Router {
+    let (api, document) = api::routes();
+    let guarded = (api.route("/metrics", get(metrics::scrape)))
+        .route_layer(from_fn_with_state(site.clone(), caller::sign_in))
+        .route("/openapi.json", get(async move || axum::Json(document)))
+        .fallback(console::file)
+        .method_not_allowed_fallback(failure::wrong_method)
+        .layer(from_fn_with_state(site.clone(), guard::check_browser));
+    // Load balancers and supervisors ask under any name, and learn nothing else from these.
+    guarded.route("/healthz", get(health::live)).route("/readyz", get(health::ready)).with_state(site.clone())
+}
+
+/// Serves until `hang_up` is cancelled.
+pub(crate) async fn serve(entrance: Entrance, site: Arc<Site>, hang_up: CancellationToken) {
+    let routes = routes(&site);
+    let seat =
+        || site.seats.clone().try_acquire_owned().map_err(|_| Fault::new(ErrorCode::Busy, String::new()));
+    let serve = |visitor, seat| {
+        let conversation = converse(visitor, routes.clone(), hang_up.clone());
+        async move { (conversation.await, seat).0 }
+    };
+    entrance.accept(hang_up.clone(), seat, serve, |_, _| async {}).await;
+}
+
+async fn converse(visitor: Visitor, routes: axum::Router, hang_up: CancellationToken) {
+    let _ = rustix::net::sockopt::set_tcp_user_timeout(&visitor.socket, READING_MILLISECONDS);
+    let (address, routes) = (visitor.address, TowerToHyperService::new(routes));
+    let Some((socket, certified)) = visitor.secure(&hang_up).await else { return };
+    let service = service_fn(|mut request: Request<Incoming>| {
+        request.extensions_mut().insert(Remote { address, certified: certified.clone() });
+        routes.call(request)
+    });
+    let mut settings = http1::Builder::new();
+    settings.timer(TokioTimer::new()).header_read_timeout(HEAD_TIME).max_buf_size(MAX_HEAD_BYTES);
+    let mut connection = std::pin::pin!(settings.serve_connection(TokioIo::new(socket), service));
+    if hang_up.run_until_cancelled(&mut connection).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        drop(timeout(PARTING_TIME, connection).await);
+    }
+}

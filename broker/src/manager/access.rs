@@ -1,0 +1,103 @@
+//! Whether a connection's user may open what it asks for.
+//!
+//! Three checks need more than the frame, and are made where that is at hand: a message's topic as it is routed, a
+//! session's owner once it is in RAM, and a session's messages as they are delivered.
+
+use mq_protocol::frame::{ClientFrame, Handle, Manner, OpenChannel, OpenConsumer, Subscription};
+use mq_protocol::{Address, ErrorCode, Fault};
+
+use super::Manager;
+use super::io::ConnectionId;
+use crate::security::User;
+
+/// The beginnings of the names of MQTT clients' sessions, and of their groups'.
+pub(crate) const MQTT_SESSION: &str = "mqtt:";
+pub(crate) const GROUP_SESSION: &str = "mqtt-share:";
+
+impl Manager {
+    pub(super) fn authorize(
+        &self,
+        connection: ConnectionId,
+        frame: &ClientFrame,
+    ) -> Result<(), (Handle, Fault)> {
+        let user = || self.commons.users.get(&connection).map(|user| &**user);
+        let (handle, outcome) = match frame {
+            ClientFrame::OpenStream(open) => {
+                (open.handle, user().map(|user| self.may_put(user, &open.destination)))
+            }
+            ClientFrame::OpenConsumer(OpenConsumer { handle, queue, .. })
+            | ClientFrame::OpenChannel(OpenChannel { handle, queue, .. }) => {
+                (*handle, user().map(|user| self.may_get(user, queue)))
+            }
+            ClientFrame::OpenSession(open) => {
+                let may_open = |user| {
+                    may_name(user, &open.session, open.manner)
+                        .and_then(|()| may_subscribe(user, &open.subscriptions))
+                };
+                (open.handle, user().map(may_open))
+            }
+            ClientFrame::EndSession(end) => {
+                (end.handle, user().map(|user| may_name(user, &end.session, Manner::Plain)))
+            }
+            _ => return Ok(()),
+        };
+        outcome.unwrap_or(Ok(())).map_err(|fault| (handle, fault))
+    }
+
+    fn may_put(&self, user: &User, address: &str) -> Result<(), Fault> {
+        let (address, manager) = (parse(address)?, &self.commons.settings.name);
+        let is_allowed = if address.is_topics() {
+            user.may_have_session(None)
+        } else {
+            user.may_put(address.queue, manager)
+        };
+        let refusal = || match address.is_topics() {
+            true => user.refusal(format_args!("publish to topics"), "publish"),
+            false => user.refusal(format_args!("put to {}@{manager}", address.queue), "put"),
+        };
+        is_allowed.then_some(()).ok_or_else(refusal)
+    }
+
+    fn may_get(&self, user: &User, address: &str) -> Result<(), Fault> {
+        let (queue, manager) = (parse(address)?.queue, &self.commons.settings.name);
+        if !user.may_get(queue, manager) {
+            return Err(user.refusal(format_args!("get from {queue}@{manager}"), "get"));
+        }
+        match self.names.get(queue).and_then(|slot| self.owners.get(slot)) {
+            Some(owner) if *owner != user.name => Err(Fault::new(
+                ErrorCode::Forbidden,
+                format!("{queue}@{manager}: it is another user's; choose another name"),
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn parse(address: &str) -> Result<Address<'_>, Fault> {
+    Address::parse(address).map_err(|error| Fault::new(ErrorCode::BadName, error.to_string()))
+}
+
+fn may_name(user: &User, address: &str, manner: Manner) -> Result<(), Fault> {
+    let own = parse(address)?.queue;
+    // A group is everybody's, and the client library draws the name of a temporary session at random.
+    let name = match own.strip_prefix('~') {
+        _ if manner == Manner::Shared => None,
+        Some(name) => Some(name).filter(|name| name.starts_with(MQTT_SESSION)),
+        None => Some(own),
+    };
+    let is_allowed = user.may_have_session(name)
+        && (user.is_admin() || !name.is_some_and(|name| name.starts_with(GROUP_SESSION)));
+    is_allowed.then_some(()).ok_or_else(|| user.refusal(format_args!("have the session {own}"), "sessions"))
+}
+
+pub(super) fn may_subscribe(user: &User, subscriptions: &[Subscription]) -> Result<(), Fault> {
+    subscriptions.iter().find(|one| !user.may_subscribe(&one.filter)).map_or(
+        Ok(()),
+        |Subscription { filter, .. }| {
+            Err(user.refusal(
+                format_args!("subscribe to {:?}", &filter[..filter.floor_char_boundary(160)]),
+                "subscribe",
+            ))
+        },
+    )
+}
