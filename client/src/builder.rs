@@ -3,14 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use mq_protocol::frame::Credentials;
+
 use crate::connection::{Servers, Socket, spawn_driver};
-use crate::{Client, Error, Result};
+use crate::{Client, Error, Result, Tls};
 
 pub(crate) const MAX_NAME_BYTES: usize = 128;
+const MAX_PASSWORD_BYTES: usize = 1024;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
     pub(crate) name: String,
+    pub(crate) credentials: Option<Credentials>,
+    pub(crate) tls: Option<Tls>,
     pub(crate) heartbeat: Duration,
     pub(crate) first_pause: Duration,
     pub(crate) longest_pause: Duration,
@@ -42,6 +47,8 @@ impl Default for ClientBuilder {
     fn default() -> Self {
         let settings = Settings {
             name: "mq-client".into(),
+            credentials: None,
+            tls: None,
             heartbeat: Duration::from_secs(5),
             first_pause: Duration::from_millis(50),
             longest_pause: Duration::from_secs(5),
@@ -59,6 +66,25 @@ impl ClientBuilder {
     /// unique. The default is `mq-client`.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.settings.name = name.into();
+        self
+    }
+
+    /// Signs in with a password. Without [`tls`](Self::tls), anybody on the way can read it.
+    pub fn credentials(mut self, user: impl Into<String>, password: impl AsRef<[u8]>) -> Self {
+        self.settings.credentials = Some(Credentials::new(user, password));
+        self
+    }
+
+    /// Connects with TLS, to a broker whose certificate has the host of its address.
+    ///
+    /// ```no_run
+    /// # async fn connect() -> Result<(), Box<dyn std::error::Error>> {
+    /// let tls = mq_client::Tls::trusting("ca.pem")?.with_identity("station-17.pem", "station-17.key")?;
+    /// let client = mq_client::Client::builder().tls(tls).connect("centre.example:7411").await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn tls(mut self, tls: Tls) -> Self {
+        self.settings.tls = Some(tls);
         self
     }
 
@@ -129,7 +155,13 @@ impl ClientBuilder {
     pub(crate) fn check(&self, servers: &str) -> Result<Servers> {
         let servers = Servers::parse(servers)?;
         let settings = &self.settings;
+        let fits =
+            |own: &Credentials| own.user.len() <= MAX_NAME_BYTES && own.password.len() <= MAX_PASSWORD_BYTES;
         let rules = [
+            (
+                settings.credentials.as_ref().is_none_or(fits),
+                "credentials: use a name of up to 128 bytes, and a password of up to 1,024",
+            ),
             ((1..=MAX_NAME_BYTES).contains(&settings.name.len()), "name: use 1 to 128 bytes"),
             (settings.heartbeat >= Duration::from_millis(1), "heartbeat: use 1 ms or more"),
             (!settings.first_pause.is_zero(), "reconnect_backoff: use a first pause above zero"),

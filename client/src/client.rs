@@ -4,23 +4,16 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use mq_protocol::status::{
-    self, Arrivals, ArrivalsQuery, OriginPage, OriginsQuery, SessionPage, SessionsQuery, Status,
-};
 use mq_protocol::{Address, TOPICS};
 
 use crate::builder::Settings;
 use crate::connection::{CloseOnDrop, Hub};
 use crate::request::ReplyPublishers;
-use crate::state::{Ending, Query};
+use crate::state::Ending;
 use crate::{
     ClientBuilder, ConsumerBuilder, Error, Message, Publisher, Receipt, Requester, Result, SessionBuilder,
     Subscription, random, session,
 };
-
-/// Longer than any name, and short enough that a query always fits in a frame.
-const MAX_QUERY_NAME_BYTES: usize = 1024;
 
 /// A connection to a broker, which is made again whenever it is lost. Clones share it.
 ///
@@ -110,36 +103,6 @@ impl Client {
         ending.0.wait(|ending| ending.outcome()).await
     }
 
-    /// One page of a manager's sessions, in order of name. It wakes none of them.
-    pub async fn sessions(&self, query: &SessionsQuery) -> Result<SessionPage> {
-        let names = [&query.manager, &query.name, &query.after];
-        if names.into_iter().flatten().any(|name| name.len() > MAX_QUERY_NAME_BYTES) {
-            return Err(Error::Invalid("the query holds a text that is too long for a name".into()));
-        }
-        let arguments = serde_json::to_vec(query).expect("every key is text, and a Vec takes all bytes");
-        let json = self.ask(status::SESSIONS_QUERY, arguments.into()).await?;
-        serde_json::from_slice(&json).map_err(|error| unreadable("list of sessions", &error))
-    }
-
-    /// One page of the spools and channels that forward to a manager, with their accounts and gaps.
-    pub async fn origins(&self, query: &OriginsQuery) -> Result<OriginPage> {
-        if query.manager.as_ref().is_some_and(|name| name.len() > MAX_QUERY_NAME_BYTES) {
-            return Err(Error::Invalid("the query holds a text that is too long for a name".into()));
-        }
-        let arguments = serde_json::to_vec(query).expect("every key is text, and a Vec takes all bytes");
-        let json = self.ask(status::ORIGINS_QUERY, arguments.into()).await?;
-        serde_json::from_slice(&json).map_err(|error| unreadable("list of origins", &error))
-    }
-
-    /// The times and sizes of the messages that a queue was offered since the last answer. Ask again within ten
-    /// seconds, and before 65,536 more have come.
-    pub async fn arrivals(&self, query: &ArrivalsQuery) -> Result<Arrivals> {
-        parse_queue(&query.queue)?;
-        let arguments = serde_json::to_vec(query).expect("every key is text, and a Vec takes all bytes");
-        let json = self.ask(status::ARRIVALS_QUERY, arguments.into()).await?;
-        serde_json::from_slice(&json).map_err(|error| unreadable("list of arrivals", &error))
-    }
-
     /// A requester that sends to this queue, and gets its replies on a temporary queue of its own.
     pub async fn requester(&self, queue: &str) -> Result<Requester> {
         Requester::open(self, queue).await
@@ -150,17 +113,6 @@ impl Client {
     /// If the requester has gone, so has its queue, and the reply is refused.
     pub async fn reply(&self, request: &Message, reply: impl Into<Message>) -> Result<Receipt> {
         self.shared.replies.publish(self, request, reply.into()).await
-    }
-
-    /// The broker's managers and queues, with their books.
-    pub async fn status(&self) -> Result<Status> {
-        let json = self.ask(status::QUERY, Bytes::new()).await?;
-        serde_json::from_slice(&json).map_err(|error| unreadable("status", &error))
-    }
-
-    async fn ask(&self, name: &'static str, arguments: Bytes) -> Result<Vec<u8>> {
-        let query = CloseOnDrop(self.hub().attach(Query::new(name, arguments))?);
-        query.0.wait(Query::take_answer).await
     }
 
     /// Whether there is a connection at this moment.
@@ -194,10 +146,6 @@ impl fmt::Debug for Client {
         let name = &self.shared.settings.name;
         f.debug_struct("Client").field("name", name).field("connected", &self.is_connected()).finish()
     }
-}
-
-fn unreadable(answer: &str, error: &serde_json::Error) -> Error {
-    Error::Protocol(format!("the broker's {answer} cannot be read: {error}"))
 }
 
 pub(crate) fn parse_queue(queue: &str) -> Result<Address<'_>> {

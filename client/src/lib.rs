@@ -40,6 +40,7 @@ mod client;
 mod connection;
 mod consume;
 mod error;
+mod operating;
 mod publish;
 mod random;
 mod request;
@@ -56,8 +57,10 @@ pub use error::{Error, Result};
 pub use mq_protocol::frame::{Overflow, Subscription};
 pub use mq_protocol::{
     Attributes, DEAD_LETTER, DEFAULT_SERVER, ErrorCode, Fault, MAX_BATCH, Message, Priority, Receipt, Value,
-    Weight, status,
+    Weight, admin, status,
 };
+pub use mq_tls::{Connector as Tls, FileError, read_password};
+pub use operating::Backup;
 pub use publish::{PendingReceipt, Publisher};
 pub use request::Requester;
 pub use session::{Session, SessionBuilder};

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::runtime::Runtime;
 use super::{ConsumerBuilder, Publisher, Requester, SessionBuilder};
+use crate::admin::{BrowsePage, BrowseQuery, Effect, Estimate, EstimateQuery, Order, QueueDetail};
 use crate::status::{Arrivals, ArrivalsQuery, OriginPage, OriginsQuery, SessionPage, SessionsQuery, Status};
 use crate::{ClientBuilder, Message, Receipt, Result, Subscription};
 
@@ -103,6 +104,26 @@ impl Client {
     /// See [`crate::Client::status`].
     pub fn status(&self) -> Result<Status> {
         self.runtime.block_on(self.inner.status())
+    }
+
+    /// See [`crate::Client::queue`].
+    pub fn queue(&self, queue: &str) -> Result<QueueDetail> {
+        self.runtime.block_on(self.inner.queue(queue))
+    }
+
+    /// See [`crate::Client::browse`].
+    pub fn browse(&self, query: &BrowseQuery) -> Result<BrowsePage> {
+        self.runtime.block_on(self.inner.browse(query))
+    }
+
+    /// See [`crate::Client::estimate`].
+    pub fn estimate(&self, query: &EstimateQuery) -> Result<Estimate> {
+        self.runtime.block_on(self.inner.estimate(query))
+    }
+
+    /// See [`crate::Client::order`].
+    pub fn order(&self, order: &Order) -> Result<Effect> {
+        self.runtime.block_on(self.inner.order(order))
     }
 
     /// See [`crate::Client::is_connected`].

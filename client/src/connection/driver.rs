@@ -8,7 +8,7 @@ use tokio::time::{self, Instant};
 use super::{Backoff, Hub, Servers, Socket};
 use crate::builder::Settings;
 use crate::state::Break;
-use crate::{Error, Result, random};
+use crate::{Error, ErrorCode, Result, random};
 
 /// An attempt that starts just before it is time to give up still gets this long.
 const SHORTEST_ATTEMPT: Duration = Duration::from_secs(1);
@@ -86,7 +86,12 @@ impl Driver {
     }
 
     fn handle_failed_attempt(&self, error: &Error) {
-        tracing::debug!(%error, "attempt to connect failed");
+        match error.code() {
+            Some(ErrorCode::Unauthenticated) => {
+                tracing::warn!(%error, "the broker refuses this client; trying again")
+            }
+            _ => tracing::debug!(%error, "attempt to connect failed"),
+        }
         if self.settings.give_up_after.is_some_and(|limit| self.outage_start.elapsed() >= limit) {
             self.hub.give_up(error);
         }

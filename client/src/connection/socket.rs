@@ -1,4 +1,4 @@
-//! One TCP connection: the handshake, then frames both ways until it breaks.
+//! One connection: the handshake, then frames both ways until it breaks.
 
 use std::io;
 use std::sync::Arc;
@@ -7,8 +7,8 @@ use std::time::Duration;
 use bytes::BytesMut;
 use mq_protocol::frame::{BrokerFrame, ClientFrame, Frame, Heartbeat, Hello};
 use mq_protocol::{Codec, CodecError, MAX_FRAME_BYTES, VERSION};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
+use mq_tls::Writer;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::time::{self, Instant, MissedTickBehavior};
 use tokio_util::codec::Decoder;
 
@@ -25,7 +25,8 @@ const TICKS_PER_HEARTBEAT: u32 = 2;
 const SILENT_HEARTBEATS: u32 = 3;
 
 pub(crate) struct Socket {
-    stream: TcpStream,
+    reader: ReadHalf<mq_tls::Socket>,
+    writer: Writer<WriteHalf<mq_tls::Socket>>,
     codec: Codec<BrokerFrame>,
     input: BytesMut,
     heartbeat: Duration,
@@ -55,29 +56,39 @@ impl Socket {
                 Err(Error::Unreachable { server: server.into(), cause: Arc::new(cause) })
             }
             _ => Err(Error::Protocol(format!(
-                "{server} does not speak version {VERSION} of WeirMQ's protocol; name the broker's native listener"
+                "{server} does not speak version {VERSION} of WeirMQ's protocol; name the broker's native listener, and use TLS if it has that"
             ))),
         }
     }
 
     async fn greet(server: &str, settings: &Settings) -> Result<(Self, BrokerFrame), CodecError> {
-        let mut stream = TcpStream::connect(server).await?;
-        stream.set_nodelay(true)?;
+        let (mut reader, mut writer) = tokio::io::split(mq_tls::dial(server, settings.tls.as_ref()).await?);
         let heartbeat = settings.heartbeat;
         let heartbeat_ms = u32::try_from(heartbeat.as_millis()).unwrap_or(u32::MAX);
-        let mut hello = BytesMut::new();
-        ClientFrame::from(Hello::new(heartbeat_ms, settings.name.clone())).encode(&mut hello);
-        stream.write_all(&hello).await?;
+        let (mut hello, mut bytes) = (Hello::new(heartbeat_ms, settings.name.clone()), BytesMut::new());
+        hello.credentials.clone_from(&settings.credentials);
+        ClientFrame::from(hello).encode(&mut bytes);
+        writer.write_all(&bytes).await?;
+        writer.flush().await?;
         let (mut codec, mut input) = (Codec::new(), BytesMut::new());
         loop {
             if let Some(frame) = codec.decode(&mut input)? {
-                let heard = Instant::now();
+                let (heard, writer) = (Instant::now(), Writer::new(writer));
                 return Ok((
-                    Self { stream, codec, input, heartbeat, max_frame_bytes: 0, heard, proven: false },
+                    Self {
+                        reader,
+                        writer,
+                        codec,
+                        input,
+                        heartbeat,
+                        max_frame_bytes: 0,
+                        heard,
+                        proven: false,
+                    },
                     frame,
                 ));
             }
-            if stream.read_buf(&mut input).await? == 0 {
+            if reader.read_buf(&mut input).await? == 0 {
                 return Err(hung_up().into());
             }
         }
@@ -103,17 +114,17 @@ impl Socket {
             if hub.is_done() {
                 return Ok(());
             }
-            let (mut reader, mut writer) = self.stream.split();
+            let is_written = out.is_empty() && self.writer.is_flushed();
             tokio::select! {
-                read = reader.read_buf(&mut self.input) => {
+                read = self.reader.read_buf(&mut self.input) => {
                     if read? == 0 {
                         return Err(hung_up());
                     }
                     (silent_ticks, self.heard) = (0, Instant::now());
                 }
-                written = writer.write_buf(&mut out), if writable && !out.is_empty() => {
+                written = self.writer.step(&mut out), if writable && !is_written => {
                     // After a failed write, the broker's last receipts and its reason may still be readable.
-                    (spoke, writable) = (true, written.is_ok_and(|bytes| bytes > 0));
+                    (spoke, writable) = (true, written.is_ok());
                 }
                 () = hub.work_arrived(), if out.is_empty() => {}
                 _ = ticks.tick() => {

@@ -1,7 +1,8 @@
-//! A question that changes nothing, and so is simply asked again on a new connection.
+//! A question, which is asked again on a new connection unless it changes something.
 
 use bytes::Bytes;
 use mq_protocol::frame::{self, BrokerFrame, ClientFrame};
+use mq_protocol::{ErrorCode, Fault, admin};
 
 use super::{Break, Link, Machine, Phase};
 use crate::{Error, Result};
@@ -70,7 +71,13 @@ impl Machine for Query {
     }
 
     fn handle_disconnect(&mut self) {
-        if !self.is_finished() {
+        if self.phase == Phase::Open && [admin::ORDER_QUERY, admin::BACKUP_QUERY].contains(&self.name) {
+            let text = format!(
+                "the connection was lost during the {}, which may be done in part or in full",
+                self.name
+            );
+            self.fail(Fault::new(ErrorCode::Unknown, text).into());
+        } else if !self.is_finished() {
             *self = Self::new(self.name, self.arguments.clone());
         }
     }

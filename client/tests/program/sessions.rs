@@ -102,8 +102,11 @@ async fn a_long_list_comes_whole_or_says_where_it_goes_on() {
 async fn an_ended_session_is_gone() {
     let broker = Broker::start();
     broker.add_sessions(["van".into()]);
-    assert_eq!(mq(&broker.address(), "sessions --end van", "").await.with(0, &[]).out, "session van ended\n");
-    for arguments in ["sessions --end van", "sessions van --json"] {
+    assert_eq!(
+        mq(&broker.address(), "sessions --end van --yes", "").await.with(0, &[]).out,
+        "session van ended\n"
+    );
+    for arguments in ["sessions --end van --yes", "sessions van --json"] {
         assert_eq!(mq(&broker.address(), arguments, "").await.with(1, &["no-such-session"]).out, "");
     }
     mq(&broker.address(), "sessions --manager other", "").await.with(1, &["no-such-manager"]);

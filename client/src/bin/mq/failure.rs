@@ -1,6 +1,7 @@
 //! Why a well-formed command line did not succeed.
 
 use std::io;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use mq_client::spool::SpoolError;
@@ -31,6 +32,12 @@ pub(crate) enum Failure {
     Undeliverable(u64),
     #[error("{0}")]
     Bench(String),
+    #[error("nothing was changed; to {0} without being asked, add --yes")]
+    Unconfirmed(String),
+    #[error("it stopped short: {0}")]
+    StoppedShort(String),
+    #[error("cannot write {}: {}", .0.display(), .1)]
+    File(PathBuf, io::Error),
     #[error("cannot read standard input: {0}; give it a file or a pipe")]
     Input(io::Error),
     #[error("cannot write to standard output: {0}; send it somewhere else, or make room there")]
@@ -51,15 +58,21 @@ impl Failure {
 
     fn is_bad_input(&self) -> bool {
         match self {
-            Self::BadLine { .. } | Self::Input(_) | Self::Client(Error::Invalid(_)) => true,
+            Self::BadLine { .. }
+            | Self::Input(_)
+            | Self::Unconfirmed(_)
+            | Self::Client(Error::Invalid(_)) => true,
             Self::Client(Error::Spool(error)) => !matches!(
                 **error,
                 SpoolError::InUse { .. } | SpoolError::Damaged { .. } | SpoolError::Disk { .. }
             ),
-            Self::Undrained(_) | Self::Undeliverable(_) => false,
+            Self::Undrained(_) | Self::Undeliverable(_) | Self::StoppedShort(_) | Self::File(..) => false,
             Self::Client(error) | Self::Unaccepted { error, .. } => {
-                use ErrorCode::{BadMessage, BadName, BadSelector, BadTopic, TooLarge};
-                matches!(error.code(), Some(TooLarge | BadMessage | BadName | BadTopic | BadSelector))
+                use ErrorCode::{BadMessage, BadName, BadRequest, BadSelector, BadTopic, TooLarge};
+                matches!(
+                    error.code(),
+                    Some(TooLarge | BadMessage | BadName | BadRequest | BadTopic | BadSelector)
+                )
             }
             Self::NoSession(_) | Self::Gaps(_) | Self::Bench(_) | Self::Output(_) | Self::System(_) => false,
         }

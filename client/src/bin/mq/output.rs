@@ -19,8 +19,16 @@ pub(crate) enum Format {
 
 impl Format {
     pub(crate) fn print(self, report: &(impl Serialize + Display)) -> Result<(), Failure> {
+        self.print_with(report, || report.to_string())
+    }
+
+    pub(crate) fn print_with(
+        self,
+        report: &impl Serialize,
+        for_people: impl FnOnce() -> String,
+    ) -> Result<(), Failure> {
         let text = match self {
-            Self::Text => report.to_string(),
+            Self::Text => for_people(),
             Self::Json => {
                 serde_json::to_string_pretty(report).map_err(|error| Failure::Output(error.into()))?
             }

@@ -49,6 +49,9 @@ enum Command {
     Shed(shed::Flags),
     /// Print a script that lets a shell complete commands and flags
     Completions(completions::Flags),
+    /// Write the manual pages into a folder
+    #[command(hide = true)]
+    Man { folder: std::path::PathBuf },
 }
 
 fn main() -> ExitCode {
@@ -69,6 +72,7 @@ fn run(cli: &Cli) -> Result<(), Failure> {
         Command::Window(flags) => print(&window::Report::new(flags)?, cli.json),
         Command::Shed(flags) => print(&shed::Report::new(flags)?, cli.json),
         Command::Completions(flags) => print(&completions::Report::new(flags, Cli::command()), cli.json),
+        Command::Man { folder } => Ok(clap_mangen::generate_to(Cli::command(), folder)?),
     }
 }
 

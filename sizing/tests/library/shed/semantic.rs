@@ -93,7 +93,9 @@ fn whatever_no_entry_covers_has_the_default_utility() {
     let utility = |reading| table.utility(table.cell(reading));
     assert_eq!([-5.0, -0.0, 0.0, 10.0, 19.99].map(Number).map(utility), [1.0, 3.0, 3.0, 2.0, 2.0]);
     assert_eq!([-5.1, 5.0, 7.0, 20.0, f64::NAN, f64::INFINITY].map(Number).map(utility), [2.5; 6]);
-    assert_eq!([Text("7"), Text("10"), Bool(true), Missing].map(utility), [4.0, 2.5, 2.5, 2.5]);
+    assert_eq!([Text("7"), Text("ten"), Bool(true), Missing].map(utility), [4.0, 2.5, 2.5, 2.5]);
+    // An MQTT client has only text in which to write a number.
+    assert_eq!([Text("10"), Text("7.0"), Text("inf")].map(utility), [2.0, 2.5, 2.5]);
     let histogram = seen(&table, [(Number(15.0), 1), (Missing, 2), (Text("7"), 1)]);
     assert_eq!(keeping(&table, &histogram, 0.5), "0 ≤ v < 5 and v = '7' and 50% of unlisted values");
 }

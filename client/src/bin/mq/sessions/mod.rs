@@ -11,6 +11,7 @@ use mq_client::status::SessionsQuery;
 use mq_client::{Client, Error, ErrorCode, Fault};
 use serde::Serialize;
 
+use crate::confirm::Consent;
 use crate::failure::Failure;
 use crate::flags;
 use crate::output::Format;
@@ -40,6 +41,8 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "NAME", value_parser = flags::session)]
     #[arg(conflicts_with_all = ["name", "limit", "after"])]
     end: Option<String>,
+    #[command(flatten)]
+    consent: Consent,
 }
 
 pub(crate) async fn run(flags: &Flags, server: &Server, format: Format) -> Result<(), Failure> {
@@ -52,15 +55,21 @@ pub(crate) async fn run(flags: &Flags, server: &Server, format: Format) -> Resul
     }
     let client = server.connect(server.builder("sessions")).await?;
     match flags.end {
-        Some(_) => end(&client, &query, format).await?,
+        Some(_) => end(&client, &query, &flags.consent, format).await?,
         None => list(&client, query, flags.limit.unwrap_or(u64::MAX), format).await?,
     }
     Ok(client.close().await?)
 }
 
-async fn end(client: &Client, query: &SessionsQuery, format: Format) -> Result<(), Failure> {
+async fn end(
+    client: &Client,
+    query: &SessionsQuery,
+    consent: &Consent,
+    format: Format,
+) -> Result<(), Failure> {
     let parts: Vec<_> = [&query.name, &query.manager].into_iter().filter_map(Option::as_deref).collect();
     let ended = parts.join("@");
+    consent.get(async || Ok(format!("end the session {ended} and purge its messages"))).await?;
     client.end_session(&ended).await?;
     format.print(&Ended { ended })
 }

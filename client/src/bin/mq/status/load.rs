@@ -76,6 +76,6 @@ fn bands(shedding: &SheddingStatus, count: fn(&BandStatus) -> u64) -> String {
     shedding.bands.iter().filter(|band| count(band) > 0).map(text).collect::<Vec<_>>().join(", ")
 }
 
-fn percent(share: f64) -> String {
+pub(super) fn percent(share: f64) -> String {
     format!("{:.0}%", 100.0 * share)
 }

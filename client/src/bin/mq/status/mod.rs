@@ -1,6 +1,7 @@
 //! `mq status`: the broker's managers, with their queues, channels, load, topics and sessions.
 
 mod channels;
+mod lists;
 mod load;
 mod plan;
 
@@ -11,6 +12,7 @@ use mq_client::status::{ManagerStatus, QueueStatus, Status, TopicsStatus};
 use mq_sizing::units::{format_bytes, format_count, format_duration};
 use serde::Serialize;
 
+pub(crate) use self::lists::{List, list};
 use crate::failure::Failure;
 use crate::output::{self, Format, printable};
 use crate::server::Server;
@@ -40,10 +42,11 @@ const RARE_COUNTS: [Count; 10] = [
 ];
 
 pub(crate) async fn run(server: &Server, format: Format) -> Result<(), Failure> {
-    let client = server.connect(server.builder("status")).await?;
-    let status = client.status().await?;
-    client.close().await?;
-    format.print(&Report(status))
+    format.print(&Report(fetch(server).await?))
+}
+
+async fn fetch(server: &Server) -> Result<Status, Failure> {
+    server.with("status", async |client| Ok(client.status().await?)).await
 }
 
 #[derive(Serialize)]
@@ -63,13 +66,12 @@ impl fmt::Display for Report {
             for queue in queues.iter().filter(|queue| !queue.books.balance()) {
                 write!(f, "\nALARM the books of {} do not balance", printable(&queue.name))?;
             }
-            write!(f, "\n{}", table(&queues))?;
+            write!(f, "\n{}", queue_table(&queues, false))?;
             if !manager.channels.is_empty() {
                 write!(f, "\n{}", channels::table(&manager.channels))?;
             }
             let pools = manager.pools.iter().map(load::pool_line);
-            let of_queue = |queue| load::queue_lines(queue).into_iter().chain(plan::line(queue));
-            for line in pools.chain(queues.iter().copied().flat_map(of_queue)) {
+            for line in pools.chain(queues.iter().copied().flat_map(queue_lines)) {
                 write!(f, "\n{line}")?;
             }
             if manager.topics != TopicsStatus::default() {
@@ -94,15 +96,21 @@ fn heading(manager: &ManagerStatus) -> String {
     )
 }
 
-fn table(queues: &[&QueueStatus]) -> String {
+/// What a row of the table cannot say of a queue.
+pub(crate) fn queue_lines(queue: &QueueStatus) -> impl Iterator<Item = String> + use<> {
+    load::queue_lines(queue).into_iter().chain(plan::line(queue))
+}
+
+pub(crate) fn queue_table(queues: &[&QueueStatus], names_managers: bool) -> String {
     let rare = RARE_COUNTS.into_iter().filter(|(_, count)| queues.iter().any(|queue| count(queue) > 0));
     let counts: Vec<_> = USUAL_COUNTS.into_iter().chain(rare).collect();
     let header =
         ["queue", "storage", "depth", "limit"].into_iter().chain(counts.iter().map(|(name, _)| *name));
     let row = |queue: &&QueueStatus| {
         let limit = queue.limit_messages.map(format_count).or(queue.limit_bytes.map(format_bytes));
-        let mut row =
-            vec![printable(&queue.name), printable(&queue.storage), format_count(queue.books.depth)];
+        let manager = if names_managers { format!("@{}", queue.manager) } else { String::new() };
+        let name = format!("{}{manager}{}", queue.name, if queue.paused { " (paused)" } else { "" });
+        let mut row = vec![printable(&name), printable(&queue.storage), format_count(queue.books.depth)];
         row.push(limit.unwrap_or("-".into()));
         row.extend(counts.iter().map(|(_, count)| format_count(count(queue))));
         row

@@ -1,0 +1,75 @@
+//! A queue's settings as `KEY=VALUE` on a command line.
+
+use clap::Args;
+use mq_client::Error;
+use mq_client::admin::Settings;
+use serde_json::Value;
+
+use crate::flags;
+
+const EXAMPLES: &str = "\
+Examples:
+  mq queue create tolls sizing.rate=333 sizing.service_time=1ms sizing.message_size=512B sizing.outage=15m
+  mq queue change tolls when_full=refuse 'topics=[\"toll/+/passage\"]' expiry=";
+
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Assignments {
+    /// QUEUE or QUEUE@MANAGER
+    #[arg(value_parser = flags::queue)]
+    pub(super) queue: String,
+    /// Keys of a queue's table in a configuration file. A value is TOML or plain text, and none removes the key
+    #[arg(value_name = "KEY=VALUE", value_parser = assignment)]
+    assignments: Vec<(String, Value)>,
+}
+
+impl Assignments {
+    pub(super) fn settings(&self) -> Result<Settings, Error> {
+        let mut settings = Settings::new();
+        for (path, value) in &self.assignments {
+            let twice = || Error::Invalid(format!("{path} is set twice; give it once"));
+            let (mut table, mut keys) = (&mut settings, path.split('.'));
+            let last = keys.next_back().unwrap_or_default();
+            for key in keys {
+                table = table
+                    .entry(key)
+                    .or_insert_with(|| Settings::new().into())
+                    .as_object_mut()
+                    .ok_or_else(twice)?;
+            }
+            if table.insert(last.to_owned(), value.clone()).is_some() {
+                return Err(twice());
+            }
+        }
+        Ok(settings)
+    }
+}
+
+fn assignment(text: &str) -> Result<(String, Value), String> {
+    let (key, value) = text.split_once('=').ok_or("write KEY=VALUE, such as max_messages=1000")?;
+    let value = match value.trim() {
+        "" => Value::Null,
+        value => match value.parse::<toml::Value>() {
+            Ok(toml::Value::Datetime(_)) => value.into(),
+            Ok(toml::Value::Float(float)) if !float.is_finite() => value.into(),
+            Ok(value) => serde_json::to_value(value).map_err(|error| error.to_string())?,
+            Err(error) if value.starts_with(['[', '{', '"', '\'']) => {
+                return Err(format!("this is not TOML: {}", error.message()));
+            }
+            Err(_) => value.into(),
+        },
+    };
+    Ok((key.trim().to_owned(), value))
+}
+
+/// The same form, a line for each key.
+pub(super) fn lines(prefix: &str, settings: &Settings) -> Vec<String> {
+    let each = settings.iter().flat_map(|(key, value)| match value {
+        Value::Object(inner) => lines(&format!("{prefix}{key}."), inner),
+        value => vec![format!(
+            "{prefix}{key} = {}",
+            toml::Value::try_from(value).map_or(value.to_string(), |own| own.to_string())
+        )],
+    });
+    each.collect()
+}
