@@ -3,12 +3,15 @@
 use std::ops::Range;
 
 use bytes::{Bytes, BytesMut};
+use futures_util::{SinkExt, StreamExt};
+use mq_client::Tls;
 use mq_mqtt::{
     Ack, ClientPacket, ConnAck, Connect, Disconnect, Publish, Qos, Reason, ServerPacket, Subscribe,
     SubscriptionOptions, Version, decode_server, frame_length,
 };
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream};
+use tokio_tungstenite::tungstenite::client::IntoClientRequest;
+use tokio_tungstenite::tungstenite::{self, Message};
 
 use crate::{Site, number_of, numbered, soon};
 
@@ -34,9 +37,13 @@ pub fn packet(topic: &str, qos: Qos, payload: impl Into<Bytes>) -> Publish {
     Publish { topic: topic.into(), qos, packet_id, payload: payload.into(), ..Publish::default() }
 }
 
-/// One MQTT connection over TCP.
+trait Line: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
+
+impl<T: AsyncRead + AsyncWrite + Unpin + Send + Sync> Line for T {}
+
+/// One MQTT connection.
 pub struct Device {
-    socket: TcpStream,
+    socket: Box<dyn Line>,
     version: Version,
     input: BytesMut,
     /// It is written when the next packet has to be waited for.
@@ -48,20 +55,45 @@ pub struct Device {
 impl Device {
     /// Connects, and says nothing.
     pub async fn silent(site: &Site, version: Version) -> Self {
-        let socket = TcpStream::connect(site.listener("mqtt")).await.expect("the broker listens");
-        socket.set_nodelay(true).expect("a TCP socket");
-        Self { socket, version, input: BytesMut::new(), output: BytesMut::new(), welcome: ConnAck::default() }
+        Self::dial(site, "mqtt", None, &[], version).await.expect("the broker listens")
+    }
+
+    /// The same at the listener of this key. A WebSocket's request gets these headers.
+    pub async fn dial(
+        site: &Site,
+        listener: &str,
+        tls: Option<&Tls>,
+        headers: &[(&'static str, &str)],
+        version: Version,
+    ) -> Result<Self, tungstenite::Error> {
+        let address = site.listener(listener).to_string();
+        let socket = mq_tls::dial(&address, tls).await?;
+        let socket: Box<dyn Line> = match listener.starts_with("websocket") {
+            true => Box::new(upgrade(socket, &address, headers).await?),
+            false => Box::new(socket),
+        };
+        Ok(Self {
+            socket,
+            version,
+            input: BytesMut::new(),
+            output: BytesMut::new(),
+            welcome: ConnAck::default(),
+        })
     }
 
     /// Connects and waits for the CONNACK, whatever that says.
     pub async fn connect(site: &Site, connect: Connect) -> Self {
-        let mut device = Self::silent(site, connect.version).await;
-        connect.encode(&mut device.output);
-        match device.next().await {
-            Some(ServerPacket::ConnAck(welcome)) => device.welcome = welcome,
-            other => panic!("{other:?} is no CONNACK\n{}", site.log()),
+        let device = Self::silent(site, connect.version).await.greet(connect).await;
+        device.unwrap_or_else(|| panic!("there is no CONNACK\n{}", site.log()))
+    }
+
+    /// Sends a CONNECT and waits for the CONNACK, unless the broker hangs up.
+    pub async fn greet(mut self, connect: Connect) -> Option<Self> {
+        connect.encode(&mut self.output);
+        match self.next().await? {
+            ServerPacket::ConnAck(welcome) => Some(Self { welcome, ..self }),
+            other => panic!("{other:?} is no CONNACK"),
         }
-        device
     }
 
     /// Connects with no identifier, and so with a session that ends with the connection.
@@ -78,7 +110,7 @@ impl Device {
     /// Sends bytes. The broker may hang up before it has them all.
     pub async fn send_bytes(&mut self, bytes: &[u8]) {
         self.output.extend_from_slice(bytes);
-        drop(self.socket.write_all(&self.output).await);
+        drop(self.socket.write_all(&self.output).await.and(self.socket.flush().await));
         self.output.clear();
     }
 
@@ -198,4 +230,31 @@ impl Device {
         }
         reason
     }
+}
+
+/// A pipe whose bytes travel as a WebSocket's binary messages.
+async fn upgrade(
+    socket: mq_tls::Socket,
+    address: &str,
+    headers: &[(&'static str, &str)],
+) -> Result<DuplexStream, tungstenite::Error> {
+    let mut request = format!("ws://{address}/mqtt").into_client_request()?;
+    for (name, value) in [("sec-websocket-protocol", "mqtt")].iter().chain(headers) {
+        request.headers_mut().insert(*name, value.parse().expect("a header"));
+    }
+    let (mut websocket, (near, mut far)) =
+        (tokio_tungstenite::client_async(request, socket).await?.0, tokio::io::duplex(1 << 20));
+    tokio::spawn(async move {
+        loop {
+            let mut bytes = BytesMut::with_capacity(4096);
+            let is_open = tokio::select! {
+                read = far.read_buf(&mut bytes) => matches!(read, Ok(1..)) && websocket.send(Message::Binary(bytes.freeze())).await.is_ok(),
+                message = websocket.next() => matches!(message, Some(Ok(Message::Binary(bytes))) if far.write_all(&bytes).await.is_ok()),
+            };
+            if !is_open {
+                break;
+            }
+        }
+    });
+    Ok(near)
 }

@@ -7,14 +7,14 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
-use mq_client::Client;
+use mq_client::{Client, ClientBuilder};
 use mq_protocol::status::{QueueStatus, SessionStatus, SessionsQuery, SessionsStatus, Status};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
-use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
 
-use crate::{program, take};
+use crate::{Http, program, take};
 
 /// Only a hang takes this long.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -24,12 +24,18 @@ pub async fn soon<T>(future: impl IntoFuture<Output = T>) -> T {
     tokio::time::timeout(PATIENCE, future).await.expect("it never happened")
 }
 
+/// The password that [`Site::add_users`] gives a user.
+pub fn password_of(user: &str) -> String {
+    format!("secret: {user}")
+}
+
 /// Kills its broker and removes its files when dropped.
 pub struct Site {
     /// The broker, and the line in which it says where it listens.
     running: Option<(Child, serde_json::Value)>,
     folder: TempDir,
     environment: Vec<(String, String)>,
+    listen: SocketAddr,
 }
 
 impl Site {
@@ -46,6 +52,7 @@ impl Site {
             running: None,
             folder: tempfile::tempdir().expect("a temporary folder"),
             environment: Vec::new(),
+            listen: ([127, 0, 0, 1], 0).into(),
         };
         site.configure(config);
         site
@@ -63,6 +70,63 @@ impl Site {
         (output.status.code().expect("no signal"), String::from_utf8_lossy(&printed).into_owned())
     }
 
+    /// A file beside the configuration.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// Has later starts listen where the running broker does, and gives that address.
+    pub fn keep_address(&mut self) -> SocketAddr {
+        self.listen = self.address();
+        self.listen
+    }
+
+    /// Gives each user [a password](password_of).
+    pub async fn add_users(&self, users: &[&str]) {
+        for user in users {
+            self.set_password(user, &password_of(user)).await;
+        }
+    }
+
+    /// Runs `mq-broker passwd`.
+    pub async fn set_password(&self, user: &str, password: &str) {
+        let mut command = self.command();
+        let mut child = command
+            .args(["passwd", user])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .spawn()
+            .expect("it starts");
+        child
+            .stdin
+            .take()
+            .expect("a pipe")
+            .write_all(format!("{password}\n").as_bytes())
+            .await
+            .expect("it reads");
+        assert!(soon(child.wait()).await.expect("it ends").success());
+    }
+
+    /// Sends SIGHUP, and gives the line in which the broker says why it could not reload, if it could not.
+    pub async fn reload(&self) -> Result<(), String> {
+        let seen = self.log().len();
+        kill_process(Pid::from_raw(self.pid() as i32).expect("a process id"), Signal::HUP)
+            .expect("the broker is alive");
+        let outcome = async {
+            loop {
+                match self.log()[seen..]
+                    .split_inclusive('\n')
+                    .find(|line| line.contains("reload") && line.ends_with('\n'))
+                {
+                    Some(line) if line.contains("cannot reload") => return Err(line.to_owned()),
+                    Some(_) => return Ok(()),
+                    None => tokio::time::sleep(Duration::from_millis(5)).await,
+                }
+            }
+        };
+        soon(outcome).await
+    }
+
     /// Replaces the configuration, for the next start.
     pub fn configure(&self, config: &str) {
         fs::write(self.folder.path().join("broker.toml"), config).expect("the folder is writable");
@@ -72,7 +136,7 @@ impl Site {
     pub fn command(&self) -> Command {
         let mut command = Command::new(program("mq-broker"));
         command
-            .args(["--json", "--listen", "127.0.0.1:0", "--config"])
+            .args(["--json", "--listen", &self.listen.to_string(), "--config"])
             .arg(self.folder.path().join("broker.toml"));
         command.env_remove("MQ_LOG").envs(self.environment.clone()).kill_on_drop(true);
         command
@@ -152,7 +216,17 @@ impl Site {
 
     /// A new connection.
     pub async fn client(&self) -> Client {
-        Client::connect(self.address()).await.expect("the broker takes connections")
+        self.builder().connect(self.address()).await.expect("the broker takes connections")
+    }
+
+    /// The settings of those. They sign in as `admin`, which a broker without users ignores.
+    pub fn builder(&self) -> ClientBuilder {
+        Client::builder().credentials("admin", password_of("admin"))
+    }
+
+    /// A client of the HTTP listener, which does not sign in.
+    pub fn http(&self) -> Http {
+        Http::new(self.listener("http"))
     }
 
     /// All that the brokers here have logged.

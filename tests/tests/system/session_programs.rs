@@ -64,7 +64,7 @@ async fn sessions_lists_those_in_ram_and_on_disk_in_order_and_in_pages_and_wakes
     enrol(&site, 0..2300, |session, number| session.subscribe(orders(number))).await;
     site.bounce(false).await;
     enrol(&site, 2250..2350, |session, _| session).await;
-    printed(mq(&site, "sessions --end vehicle-1000", "").await);
+    printed(mq(&site, "sessions --end vehicle-1000 --yes", "").await);
     let mut expected: Vec<String> = (0..2350).filter(|&number| number != 1000).map(vehicle).collect();
     expected.sort();
     let names = |listing: &Value| -> Vec<String> {
@@ -88,7 +88,7 @@ async fn sessions_lists_those_in_ram_and_on_disk_in_order_and_in_pages_and_wakes
 
     let one = printed(mq(&site, "sessions vehicle-7", "").await);
     assert!(one.contains("inactive") && one.contains("vehicle/7/orders"), "{one}");
-    for absent in ["sessions vehicle-1000", "sessions --end vehicle-1000"] {
+    for absent in ["sessions vehicle-1000", "sessions --end vehicle-1000 --yes"] {
         assert_eq!(mq(&site, absent, "").await.status.code(), Some(1));
     }
     let totals = &json_of(&mq(&site, "sessions --json --limit 0", "").await)["totals"];

@@ -11,12 +11,14 @@ mod road;
 mod selectors;
 mod sessions;
 mod shedder;
+mod storm;
 mod stragglers;
 mod throughput;
 
 use std::process::ExitCode;
 
 use clap::Parser;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -48,6 +50,8 @@ enum Command {
     CatchUp,
     /// Lanes, ten stations and a centre under kills and cuts: every record once, and in order
     Road(road::Flags),
+    /// A restart under 5,000 clients with passwords
+    Storm,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -64,6 +68,7 @@ async fn main() -> ExitCode {
         Command::Shedder(flags) => shedder::run(&flags).await,
         Command::CatchUp => catch_up::run().await,
         Command::Road(flags) => road::run(&flags).await,
+        Command::Storm => storm::run().await,
         Command::Plan => plan::run().await,
     };
     match met {
@@ -72,6 +77,11 @@ async fn main() -> ExitCode {
         Err(error) => eprintln!("error: {error}"),
     }
     ExitCode::FAILURE
+}
+
+fn allow_open_files() -> Result<()> {
+    let most = getrlimit(Resource::Nofile).maximum;
+    Ok(setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?)
 }
 
 fn median(mut rates: Vec<f64>) -> f64 {

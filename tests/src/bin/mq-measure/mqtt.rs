@@ -5,18 +5,16 @@ use std::time::Instant;
 use futures_util::{StreamExt, stream};
 use mq_mqtt::{Connect, Qos, Reason, Version};
 use mq_tests::{Device, MQTT, Site, hello, orders, packet, vehicle};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::gauges::{Watch, mebibytes, memory_now, settled_disk};
-use crate::{PAYLOAD_BYTES, Result};
+use crate::{PAYLOAD_BYTES, Result, allow_open_files};
 
 const BACKLOG: u64 = 300_000;
 const IDLE: u64 = 10_000;
 const TARGET_IDLE_BYTES: u64 = 8 << 10;
 
 pub(crate) async fn run() -> Result<bool> {
-    let most = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
+    allow_open_files()?;
     println!("| What | Measured | Target |\n|---|--:|--:|");
     Ok(backlog().await? & idle(true).await? & idle(false).await?)
 }

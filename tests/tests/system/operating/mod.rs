@@ -1,0 +1,11 @@
+//! What an operator sees and does.
+
+mod backup;
+mod console;
+mod http;
+mod monitoring;
+mod package;
+mod queues;
+mod running;
+
+const HTTP: &str = "listen.http = '127.0.0.1:0'\n";
