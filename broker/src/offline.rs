@@ -25,6 +25,9 @@ pub struct Findings {
     sound: bool,
     repaired: bool,
     managers: Vec<ManagerFindings>,
+    /// The managers that were restored, and that the configuration lacks.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unserved: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -84,8 +87,13 @@ pub fn restore(config: &Config, backup: impl Read) -> Result<Findings, Error> {
         sync().and_then(|()| fs::remove_dir(&staging)).and_then(|()| sync())
     };
     move_in().map_err(failed)?;
+    let unserved = lock
+        .managers()?
+        .into_iter()
+        .filter(|name| config.managers.iter().all(|known| known.name != *name))
+        .collect();
     drop(lock);
-    verify(config)
+    Ok(Findings { unserved, ..verify(config)? })
 }
 
 /// Writes the queued messages as JSON lines that `mq put --jsonl` reads, each queue's in the order of delivery.
@@ -195,7 +203,7 @@ impl Findings {
 
     fn of(managers: Vec<ManagerFindings>, repairing: bool) -> Self {
         let sound = managers.iter().all(|manager| manager.damage_count == 0);
-        Self { sound, repaired: repairing && !sound, managers }
+        Self { sound, repaired: repairing && !sound, managers, unserved: Vec::new() }
     }
 }
 
@@ -222,6 +230,12 @@ impl ManagerFindings {
 impl fmt::Display for Findings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.managers.iter().try_for_each(|manager| write!(f, "{manager}"))?;
+        for name in &self.unserved {
+            writeln!(
+                f,
+                "the configuration has no manager {name}, so its messages would not be served; add [managers.{name}]"
+            )?;
+        }
         f.write_str(match (self.sound, self.repaired) {
             (true, _) => "no damage",
             (false, true) => "repaired",

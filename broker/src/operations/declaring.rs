@@ -105,9 +105,10 @@ pub(super) async fn edit(hub: Arc<Hub>, address: &str, edit: Edit) -> Result<Eff
     check_name(queue).map_err(|_| bad_request(format!("{queue}: only a queue that lasts has settings")))?;
     let (manager, name) = (&hub.managers[place], queue.to_owned());
     let mut declared = hub.desk.declared.clone().lock_owned().await;
-    if !matches!(edit, Edit::Create(_)) {
-        manager.call(move |manager| manager.detail(&name).map(drop)).await??;
-    }
+    let is_new = match manager.call(move |manager| manager.detail(&name)).await? {
+        Err(fault) if !matches!(edit, Edit::Create(_)) => return Err(fault),
+        found => found.is_err(),
+    };
     let (table, name) = (declared.edited(place, queue, edit)?, queue.to_owned());
     let is_deletion = table.is_none();
     let commit = move || (declared.commit(place, &name, table), declared);
@@ -117,6 +118,10 @@ pub(super) async fn edit(hub: Arc<Hub>, address: &str, edit: Edit) -> Result<Eff
     manager.call(|manager| manager.reconfigure(settings)).await?;
     if is_deletion {
         return Ok(manager.chore(queue, Task::Delete).await?.effect);
+    }
+    // An earlier queue of its name may have left the configuration while it was paused.
+    if is_new {
+        return Ok(manager.chore(queue, Task::Resume).await?.effect);
     }
     let mut effect = Effect::default();
     effect.queue = format!("{queue}@{}", manager.name);
@@ -132,6 +137,18 @@ pub(crate) async fn reload(
         let outcome = read().and_then(|next| {
             declared.config.check_successor(&next)?;
             let (policy, managers) = (Policy::load(&next)?, next.managers_with_saved(&declared.definitions)?);
+            for (_, new) in declared
+                .config
+                .managers
+                .iter()
+                .zip(&managers)
+                .filter(|(old, new)| new.auto_create && !old.auto_create)
+            {
+                tracing::warn!(
+                    manager = new.name,
+                    "queues are now created on first use; auto_create = false stops that"
+                );
+            }
             declared.config = next;
             hub.gate.replace(policy);
             for (handle, settings) in hub.managers.iter().zip(managers) {

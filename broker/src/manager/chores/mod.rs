@@ -10,7 +10,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use mq_log::Position;
 use mq_protocol::admin::Effect;
-use mq_protocol::{DEAD_LETTER, ErrorCode, Fault};
+use mq_protocol::{DEAD_LETTER, ErrorCode, Fault, check_name};
+use mq_sizing::Storage;
 
 use self::tray::Tray;
 use super::Manager;
@@ -120,10 +121,23 @@ impl Manager {
             Task::Delete if queue == DEAD_LETTER || self.queues[slot].has_declared_channel() => {
                 refuse("the manager or a channel needs this queue; purge it instead")
             }
-            Task::Move { to, .. } if **to == *queue || is_temporary(to) => {
+            Task::Move { to, .. } if **to == *queue || check_name(to).is_err() => {
                 refuse("name another queue to move to, one that lasts")
             }
-            Task::Move { to, .. } => self.find_queue(to, false).map(drop),
+            Task::Move { to, .. } => match self.find_queue(to, false)? {
+                other
+                    if self.queues[other].settings.storage == Storage::Memory
+                        && self.queues[slot].is_durable() =>
+                {
+                    refuse(&format!(
+                        "{to} is a memory queue, where a crash would lose them; move them to one that stores"
+                    ))
+                }
+                _ => Ok(()),
+            },
+            Task::Replay { from: Some(from), .. } if !self.commons.settings.auto_create => {
+                self.find_listed(from).map(drop)
+            }
             _ => Ok(()),
         }
     }
@@ -176,7 +190,7 @@ impl Manager {
         match chore.task.clone() {
             Task::Pause => self.queues[slot].undergo(QueueChange::Paused, &mut self.commons),
             Task::Resume => self.queues[slot].undergo(QueueChange::Resumed, &mut self.commons),
-            Task::Purge => return self.purge(chore, slot),
+            Task::Purge => return self.purge(chore, slot, STEP as u64),
             Task::Delete => return self.delete(chore, slot),
             Task::Move { count, .. } | Task::Replay { count, .. } => {
                 return self.move_some(chore, slot, count);
@@ -186,9 +200,9 @@ impl Manager {
         Ok(Progress::Done)
     }
 
-    fn purge(&mut self, chore: &mut Chore, slot: usize) -> Result<Progress, Obstacle> {
+    fn purge(&mut self, chore: &mut Chore, slot: usize, most: u64) -> Result<Progress, Obstacle> {
         let queue = &mut self.queues[slot];
-        for _ in 0..STEP {
+        for _ in 0..most {
             let Some((row, _)) = queue.walk(&mut chore.walk, &mut self.commons)? else {
                 return Ok(Progress::Done);
             };
@@ -210,11 +224,22 @@ impl Manager {
         }
         self.queues[slot].give_up_stamps(&mut self.commons);
         self.queues[slot].forget_channel();
-        let progress = self.purge(chore, slot)?;
-        if progress == Progress::Done {
-            self.queues[slot].undergo(QueueChange::Deleted, &mut self.commons);
+        // Topics may still lead here. What they bring goes too, and does not hold it back.
+        let arrived = self.commons.next_sequence
+            - std::mem::replace(&mut chore.walk.horizon, self.commons.next_sequence);
+        if self.purge(chore, slot, STEP as u64 + arrived)? == Progress::More {
+            return Ok(Progress::More);
         }
-        Ok(progress)
+        if chore.finding.effect.skipped > 0 {
+            return Ok(chore.stop("some messages are still under way; delete it again".to_owned()));
+        }
+        // A replay must find it just as empty, or the books would begin again there alone.
+        if self.queues[slot].contents.tally().depth > 0 {
+            chore.walk.next = EntryId::default();
+            return Ok(Progress::More);
+        }
+        self.queues[slot].undergo(QueueChange::Deleted, &mut self.commons);
+        Ok(Progress::Done)
     }
 
     fn browse(&mut self, chore: &mut Chore, slot: usize, count: usize) -> Result<Progress, Obstacle> {

@@ -156,7 +156,7 @@ impl Queue {
     }
 
     /// The place for these messages, unless that is the log and it cannot take them now.
-    fn open_place(&self, need: &Need, commons: &Commons) -> Result<Place, Obstacle> {
+    pub(super) fn open_place(&self, need: &Need, commons: &Commons) -> Result<Place, Obstacle> {
         let place = self.place_for(need, commons);
         if place == Place::Log {
             commons.can_log(self.group_bytes(need, commons), need.moving)?;

@@ -69,7 +69,7 @@ impl Queue {
         }))
     }
 
-    /// Offers a message, in this form, to another queue as a publisher would. If that takes it, it has moved.
+    /// Moves a message, in this form, to another queue if that has room. Whatever its policy, nothing is dropped for it.
     pub(crate) fn offer_to(
         &mut self,
         row: &Row,
@@ -78,9 +78,18 @@ impl Queue {
         commons: &mut Commons,
     ) -> Result<(), Hitch> {
         let envelope = Envelope::new(message).with_weight(row.weight);
-        let (place, log_bytes) =
-            other.plan(VecDeque::from([envelope.clone()]).iter(), row.id.sequence(), None, commons)?;
-        self.pass_on(row, Fate::Moved, (envelope, place, log_bytes), other, commons);
+        let need =
+            other.appraise_unit(VecDeque::from([envelope.clone()]).iter(), row.id.sequence(), commons)?;
+        let fits = |place| {
+            other
+                .shortage(other.contents.tally(), &need, place, commons)
+                .map_or(Ok(place), |code| Err(Obstacle::Full(code)))
+        };
+        let place = other
+            .open_place(&need, commons)
+            .and_then(fits)
+            .map_err(|obstacle| Hitch::NotNow(other.stall(obstacle)))?;
+        self.pass_on(row, Fate::Moved, (envelope, place, other.record_bytes(&need)), other, commons);
         Ok(())
     }
 

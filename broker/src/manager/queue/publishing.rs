@@ -21,6 +21,25 @@ impl Queue {
         Stall { obstacle, patience, queue: None }
     }
 
+    /// Values the messages that are to be decided together, and gives what they need.
+    pub(super) fn appraise_unit(
+        &mut self,
+        unit: Unit<'_>,
+        lot: Lot,
+        commons: &Commons,
+    ) -> Result<Need, Hitch> {
+        let mut need = Need::default();
+        self.begin_unit(lot);
+        for envelope in unit {
+            let descriptor =
+                Descriptor::of(&envelope.message).map_err(|error| self.malformed(&error, commons))?;
+            let summary = descriptor.summary();
+            need = need.and(envelope.message.len(), summary.payload_bytes, !summary.transient);
+            self.appraise(&descriptor, envelope);
+        }
+        self.check_size(&need, commons).map(|()| need)
+    }
+
     pub(super) fn header(&self, row: &Row) -> MessageHeader<'_> {
         MessageHeader {
             id: row.id,
@@ -43,16 +62,7 @@ impl Destination for Queue {
         _: Option<&User>,
         commons: &mut Commons,
     ) -> Result<(Place, usize), Hitch> {
-        let mut need = Need::default();
-        self.begin_unit(lot);
-        for envelope in unit {
-            let descriptor =
-                Descriptor::of(&envelope.message).map_err(|error| self.malformed(&error, commons))?;
-            let summary = descriptor.summary();
-            need = need.and(envelope.message.len(), summary.payload_bytes, !summary.transient);
-            self.appraise(&descriptor, envelope);
-        }
-        self.check_size(&need, commons)?;
+        let need = self.appraise_unit(unit, lot, commons)?;
         if self.drops_unit() {
             return Ok((Place::Shed(Reason::Overload), 0));
         }

@@ -14,10 +14,11 @@ use crate::confirm::Consent;
 use crate::failure::Failure;
 use crate::output::{Format, write_out};
 use crate::server::Server;
+use crate::stop::Stop;
 
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  mq backup centre.tar\n  mq backup - | gzip > centre.tar.gz\n  mq-broker restore centre.tar --data-dir restored"
+    after_help = "Examples:\n  mq backup centre.tar\n  mq backup - | gzip > centre.tar.gz\n  mq-broker restore centre.tar --config centre.toml"
 )]
 #[group(skip)]
 pub(crate) struct Flags {
@@ -47,7 +48,9 @@ pub(crate) async fn run(
     }
     // Only a whole backup gets the name.
     let partial = file.with_added_extension(format!("{}.partial", std::process::id()));
-    let saved = server.with("backup", async |client| save(client, &partial, file).await).await;
+    let saving = server.with("backup", async |client| save(client, &partial, file).await);
+    let interrupted = || Err(Failure::File(file.clone(), io::ErrorKind::Interrupted.into()));
+    let saved = Stop::listen()?.unless_asked(saving).await.unwrap_or_else(interrupted);
     let bytes = saved.inspect_err(|_| drop(fs::remove_file(&partial)))?;
     let report = json!({ "file": file.display().to_string(), "bytes": bytes });
     format.print_with(&report, || format!("wrote {} to {}", format_bytes(bytes), file.display()))

@@ -8,8 +8,7 @@ use serde_json::json;
 use crate::programs::{json_of, mq};
 use crate::{assert_numbers, next, passage, register, small};
 
-const DECLARED: &str =
-    "[managers.m.queues]\nq = { ram_messages = 10 }\nother = {}\nsmall = { max_messages = 100 }";
+const DECLARED: &str = "[managers.m.queues]\nq = { ram_messages = 10 }\nother = {}\nsmall = { max_messages = 100, when_full = 'drop-oldest' }\nram.storage = 'memory'";
 
 async fn fails(site: &Site, arguments: &str, code: i32, cause: &str) {
     let output = mq(site, arguments, "").await;
@@ -59,6 +58,9 @@ async fn an_order_that_cannot_be_carried_out_says_why_and_changes_nothing() {
         ("queue delete dead-letter --yes", 1, "needs it"),
         ("queue move q missing", 1, "no-such-queue"),
         ("queue move q q", 2, "another queue"),
+        ("queue move q $topics", 2, "another queue"),
+        ("queue move q ram", 2, "a crash would lose them"),
+        ("replay --from missing", 1, "no-such-queue"),
         ("queue browse q --after nowhere", 2, "no place"),
         ("queue purge q", 2, "purge q, which holds 3 message(s) without being asked, add --yes"),
         ("queue delete q", 2, "--yes"),
@@ -69,7 +71,7 @@ async fn an_order_that_cannot_be_carried_out_says_why_and_changes_nothing() {
     let status = site.status_when(|_| true).await;
     assert_eq!(
         (status.queues.len(), status.queue("q").unwrap().books.depth, status.managers[0].sessions.count),
-        (4, 3, 1)
+        (5, 3, 1)
     );
 }
 
@@ -216,4 +218,28 @@ async fn the_lists_and_the_calculator_print_tables_and_json() {
     let planned = Site::start(estimate["toml"].as_str().unwrap()).await.queue("tolls").await;
     assert_eq!(planned.limit_messages, estimate["limit_messages"].as_u64());
     assert!(String::from_utf8_lossy(&mq(&site, "completions bash", "").await.stdout).contains("purge"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_queue_that_a_topic_keeps_filling_is_deleted_with_its_pause_and_its_books() {
+    let mut site = Site::start("").await;
+    let client = site.client().await;
+    fill(&client, "q", 0..12_000, small).await;
+    client.order(&Order::Pause { queue: "q".into() }).await.unwrap();
+    let topics = site.client().await.topics().unwrap();
+    let flood = tokio::spawn(async move {
+        while topics.publish(small(0).with_topic("$queue/q").with_transient(true)).await.is_ok() {}
+    });
+    site.queue_when("q", |queue| queue.books.depth > 12_000).await;
+    assert!(client.order(&Order::Delete { queue: "q".into() }).await.unwrap().messages > 12_000);
+    flood.abort();
+    fill(&client, "q", 0..3, small).await;
+
+    site.bounce(true).await;
+    let status = site.status_when(|_| true).await;
+    let queue = status.queue("q").unwrap();
+    assert_eq!(
+        (queue.paused, queue.books.purged, queue.books.depth, &status.managers[0].alarms[..]),
+        (false, 0, 3, &[][..])
+    );
 }
