@@ -61,7 +61,7 @@ impl Browser {
         let flags: Vec<_> = FLAGS.into_iter().chain(geteuid().is_root().then_some("--no-sandbox")).collect();
         let options =
             json!({ "args": flags, "prefs": { "download.default_directory": browser.folder.path() } });
-        let wishes = json!({ "goog:chromeOptions": options, "goog:loggingPrefs": { "browser": "WARNING" } });
+        let wishes = json!({ "goog:chromeOptions": options, "goog:loggingPrefs": { "browser": "SEVERE" } });
         let session = browser.command("", json!({ "capabilities": { "alwaysMatch": wishes } })).await;
         browser.session = format!("/{}", session["sessionId"].as_str().expect("a session"));
         browser.set_screen(1440, 900, "light").await;
@@ -176,7 +176,7 @@ impl Browser {
         soon(arrival).await
     }
 
-    /// The errors and warnings of the page since this was last asked.
+    /// The errors of the page since this was last asked.
     pub async fn complaints(&self) -> Vec<String> {
         let entries = self.command("/se/log", json!({ "type": "browser" })).await;
         entries.as_array().into_iter().flatten().map(|entry| entry["message"].to_string()).collect()

@@ -82,6 +82,9 @@ impl End {
     fn parse(text: &str, own_manager: &str) -> Result<Self, String> {
         let form = "write QUEUE, QUEUE@MANAGER or mq://HOST:PORT/QUEUE@MANAGER";
         let (server, address) = match text.strip_prefix(SCHEME).map(|rest| rest.split_once('/')) {
+            Some(Some((server, _))) if server.contains('@') => {
+                return Err("credentials go in [peers], and not here".to_owned());
+            }
             Some(Some((server, address))) => (Some(host_and_port(server)?), address),
             Some(None) => return Err(format!("this names no queue; {form}")),
             None if text.contains("://") => return Err(format!("only {SCHEME} is known; {form}")),

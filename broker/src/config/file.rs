@@ -121,5 +121,12 @@ pub(super) fn interpret<T: DeserializeOwned>(tables: &toml::Table) -> Result<T, 
 
 fn explain(key: String, error: &toml::de::Error) -> ConfigError {
     let cause = error.message().trim().replace("unknown field", "unknown key");
+    // Text in the wrong place there may well be a password.
+    let is_delicate = ["users", "peers"].iter().any(|table| key.starts_with(table));
+    let cause =
+        match cause.strip_prefix("invalid type: string ").and_then(|rest| rest.rsplit_once(", expected ")) {
+            Some((_, expected)) if is_delicate => format!("this is text; write {expected}"),
+            _ => cause,
+        };
     ConfigError::at(key, cause.replace("missing field", "missing key"))
 }

@@ -18,6 +18,8 @@ pub(super) struct UserTable {
     put: Vec<String>,
     get: Vec<String>,
     sessions: Option<Vec<String>>,
+    groups: Vec<String>,
+    certificate: Option<bool>,
     revoked: bool,
 }
 
@@ -95,10 +97,16 @@ pub(super) fn resolve(
 
 fn grants(name: &str, table: &UserTable) -> Result<Option<Grants>, ConfigError> {
     check_user_name(&name.replace('*', "x")).map_err(|cause| ConfigError::at("", cause))?;
-    let UserTable { role, publish, subscribe, put, get, sessions, revoked } = table;
+    let UserTable { role, publish, subscribe, put, get, sessions, groups, certificate, revoked } = table;
     let any_session = ["*".to_owned()];
-    let grants =
-        Grants::new(*role, [publish, subscribe], [put, get], sessions.as_deref().unwrap_or(&any_session))?;
+    let mut grants = Grants::new(
+        *role,
+        [publish, subscribe],
+        [put, get],
+        [sessions.as_deref().unwrap_or(&any_session), groups],
+    )?;
+    // Whoever signs the fleet's certificates should not be able to make an administrator.
+    grants.takes_certificates = certificate.unwrap_or(role.is_none());
     Ok((!revoked).then_some(grants))
 }
 

@@ -26,7 +26,7 @@ pub(crate) use saved::{
 };
 pub(crate) use session::{
     ListedPage, Manner, Overflow, SavedSession, SavedSubscription, SessionChange, SessionChanges,
-    SessionTotals, Terms, is_temporary, session_key, session_name, shares_records,
+    SessionTotals, Terms, escaped, is_temporary, session_key, session_name, shares_records,
 };
 pub(crate) use stamps::{Bookmark, Stamps};
 pub(crate) use stream::{StreamKey, StreamMark, StreamPosition};

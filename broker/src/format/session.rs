@@ -167,3 +167,12 @@ pub(crate) struct SessionTotals {
     pub(crate) signatures: Signatures,
     pub(crate) extensions: Extensions,
 }
+
+/// A byte of an MQTT name as a session's name has it. One that a name cannot hold is a colon and two digits.
+pub(crate) fn escaped(byte: u8) -> String {
+    if byte.is_ascii_alphanumeric() || b"-_./".contains(&byte) {
+        char::from(byte).into()
+    } else {
+        format!(":{byte:02X}")
+    }
+}

@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use crate::security::Gate;
+use crate::security::{Gate, may_log_refusal};
 
 /// How many connections may wait to be accepted. A fleet comes back all at once.
 const BACKLOG: u32 = 4096;
@@ -100,10 +100,10 @@ impl Visitor {
         let acceptor = gate.policy().tls.clone()?;
         let secured =
             hang_up.run_until_cancelled(timeout(TLS_TIME, acceptor.accept(self.socket))).await?.ok()?;
-        let is_news = |error: &io::Error| error.kind() == io::ErrorKind::InvalidData;
+        let is_news = |error: &io::Error| error.kind() == io::ErrorKind::InvalidData && may_log_refusal();
         if let Some(error) = secured.as_ref().err().filter(|error| is_news(error)) {
             tracing::info!(client = %self.address, "TLS failed: {error}");
         }
-        secured.ok()
+        secured.ok().map(|(socket, certified)| (socket, Some(certified)))
     }
 }

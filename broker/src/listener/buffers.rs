@@ -9,6 +9,11 @@ use crate::Config;
 
 /// A frame that is longer than this needs a share of the RAM for large ones.
 pub(super) const LARGE_BYTES: usize = 128 << 10;
+/// While other large frames wait for RAM, one gets this long, and a second more for each so many bytes that come.
+const LARGE_GRACE: Duration = Duration::from_secs(3);
+const LARGE_BYTES_PER_SECOND: usize = 64 << 10;
+/// How often that is checked while nothing comes.
+pub(super) const LARGE_CHECK: Duration = Duration::from_secs(1);
 /// So many connections at a time may have a full read buffer.
 const TURNS: usize = 16;
 /// Turns are held while a manager is congested, and one that stays so must not hold up the others' clients.
@@ -36,8 +41,10 @@ impl Buffers {
         self.large_frames.clone().acquire_many_owned(bytes as u32).await.ok()
     }
 
-    /// Whether some large frame waits for RAM. A waiter takes whatever is free.
-    pub(super) fn is_contended(&self) -> bool {
+    /// Whether a large frame, of which so much has come in this time, is too slow for the others that wait for its RAM.
+    pub(super) fn is_held_up_by(&self, bytes: usize, time: Duration) -> bool {
+        // A waiter takes whatever is free.
         self.large_frames.available_permits() == 0
+            && time > LARGE_GRACE + Duration::from_secs((bytes / LARGE_BYTES_PER_SECOND) as u64)
     }
 }

@@ -8,13 +8,9 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::unconstrained;
 use tokio::time::{Instant, timeout};
 
-use super::buffers::{Buffers, LARGE_BYTES};
+use super::buffers::{Buffers, LARGE_BYTES, LARGE_CHECK};
 
 const FULL_BYTES: usize = LARGE_BYTES;
-/// While other large frames wait for RAM, one gets this long, and a second more for each so many bytes that come.
-const LARGE_GRACE: Duration = Duration::from_secs(3);
-const LARGE_BYTES_PER_SECOND: usize = 64 << 10;
-const LARGE_CHECK: Duration = Duration::from_secs(1);
 
 /// Why no more frames come.
 #[derive(Clone, Copy, Debug)]
@@ -115,9 +111,8 @@ impl<'a, R: AsyncRead + Unpin> Inbound<'a, R> {
                 Err(_) if heard.elapsed() >= self.patience => return Err(Halt::Silent(self.patience)),
                 Err(_) => {}
             }
-            let allowed =
-                LARGE_GRACE + Duration::from_secs((self.buffer.len() / LARGE_BYTES_PER_SECOND) as u64);
-            if self.buffer.len() < length && started.elapsed() > allowed && self.buffers.is_contended() {
+            if self.buffer.len() < length && self.buffers.is_held_up_by(self.buffer.len(), started.elapsed())
+            {
                 return Err(Halt::Slow(length));
             }
         }

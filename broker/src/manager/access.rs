@@ -13,6 +13,8 @@ use crate::security::User;
 /// The beginnings of the names of MQTT clients' sessions, and of their groups'.
 pub(crate) const MQTT_SESSION: &str = "mqtt:";
 pub(crate) const GROUP_SESSION: &str = "mqtt-share:";
+/// That of a client identifier which the broker has chosen.
+pub(crate) const ASSIGNED_ID: &str = "auto-";
 
 impl Manager {
     pub(super) fn authorize(
@@ -36,9 +38,12 @@ impl Manager {
                 };
                 (open.handle, user().map(may_open))
             }
-            ClientFrame::EndSession(end) => {
-                (end.handle, user().map(|user| may_name(user, &end.session, Manner::Plain)))
-            }
+            ClientFrame::EndSession(end) => (
+                end.handle,
+                user()
+                    .filter(|user| !user.is_admin())
+                    .map(|user| may_name(user, &end.session, Manner::Plain)),
+            ),
             _ => return Ok(()),
         };
         outcome.unwrap_or(Ok(())).map_err(|fault| (handle, fault))
@@ -79,15 +84,24 @@ fn parse(address: &str) -> Result<Address<'_>, Fault> {
 
 fn may_name(user: &User, address: &str, manner: Manner) -> Result<(), Fault> {
     let own = parse(address)?.queue;
-    // A group is everybody's, and the client library draws the name of a temporary session at random.
-    let name = match own.strip_prefix('~') {
-        _ if manner == Manner::Shared => None,
-        Some(name) => Some(name).filter(|name| name.starts_with(MQTT_SESSION)),
-        None => Some(own),
-    };
-    let is_allowed = user.may_have_session(name)
-        && (user.is_admin() || !name.is_some_and(|name| name.starts_with(GROUP_SESSION)));
-    is_allowed.then_some(()).ok_or_else(|| user.refusal(format_args!("have the session {own}"), "sessions"))
+    if let Some(filter) = own.strip_prefix(GROUP_SESSION) {
+        let group = filter.split('/').next().unwrap_or_default();
+        return match manner {
+            Manner::Shared if user.may_join(group) => Ok(()),
+            Manner::Shared => Err(user.refusal(format_args!("join the group {group}"), "groups")),
+            _ => Err(Fault::new(
+                ErrorCode::Forbidden,
+                format!("{own}: a group's session is its members' alone"),
+            )),
+        };
+    }
+    // The names of other temporary sessions are drawn at random.
+    let is_chosen =
+        |name: &&str| name.strip_prefix(MQTT_SESSION).is_some_and(|id| !id.starts_with(ASSIGNED_ID));
+    let name = own.strip_prefix('~').map_or(Some(own), |name| Some(name).filter(is_chosen));
+    user.may_have_session(name)
+        .then_some(())
+        .ok_or_else(|| user.refusal(format_args!("have the session {own}"), "sessions"))
 }
 
 pub(super) fn may_subscribe(user: &User, subscriptions: &[Subscription]) -> Result<(), Fault> {

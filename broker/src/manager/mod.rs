@@ -28,7 +28,7 @@ mod topics;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub(crate) use access::{GROUP_SESSION, MQTT_SESSION};
+pub(crate) use access::{ASSIGNED_ID, GROUP_SESSION, MQTT_SESSION};
 use mq_log::{Appender, SegmentFile};
 use mq_protocol::{DEAD_LETTER, TOPICS};
 pub(crate) use queue::{Sighting, tail};

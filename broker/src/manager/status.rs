@@ -1,5 +1,7 @@
 //! What a manager tells an operator.
 
+use std::time::Duration;
+
 use mq_protocol::admin::QueueDetail;
 use mq_protocol::status::{Alarm, ManagerStatus, QueueStatus, TopicsStatus};
 use mq_protocol::{ErrorCode, Fault, TOPICS};
@@ -77,6 +79,11 @@ impl Manager {
             .filter(|(_, books)| books.accepted > 0)
             .map(|(name, books)| (name, books.depth));
         queues.map(|queue| (&*queue.name, queue.contents.tally().depth)).chain(used)
+    }
+
+    /// For how long a queue lets a consumer hold a message, if there is a limit.
+    pub(crate) fn lease_of(&self, queue: &str) -> Option<Duration> {
+        self.queues[*self.names.get(queue)?].settings.lease
     }
 
     /// Whether it has stopped writing.

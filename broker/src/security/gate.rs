@@ -9,7 +9,7 @@ use mq_tls::Certified;
 use tokio::sync::watch;
 
 use super::hashing::{Swamped, Verifier};
-use super::{ANONYMOUS, Policy, Role, User};
+use super::{ANONYMOUS, Policy, Role, User, may_log_refusal};
 
 #[derive(Debug)]
 pub(crate) struct Gate {
@@ -63,7 +63,7 @@ impl Gate {
         if !policy.has_users() {
             return Ok(pass);
         }
-        let certified = pass.certified.as_ref().map(|certified| certified.name());
+        let certified = pass.certified.as_ref().and_then(|certified| certified.name());
         // Many MQTT clients state the name that their certificate has, and no password.
         let credentials =
             credentials.filter(|own| !(own.password.is_empty() && Some(&*own.user) == certified));
@@ -79,19 +79,25 @@ impl Gate {
                     "the user or the password is wrong, or the user has no rights",
                 )
             }
-            (None, Some(name)) => (Some(name), "the certificate's user has no rights"),
+            (None, Some(name)) => {
+                (Some(name), "the certificate's user has no rights, or may not sign in by certificate")
+            }
             (None, None) => {
                 (Some(ANONYMOUS), "this broker has users; sign in with a password or a certificate")
             }
         };
-        pass.user = name.and_then(|name| policy.user(name)).map(Arc::new);
+        let is_by_certificate = credentials.is_none() && certified.is_some();
+        let user = name
+            .and_then(|name| policy.user(name))
+            .filter(|user| user.takes_certificates || !is_by_certificate);
+        pass.user = user.map(Arc::new);
         if pass.user.is_some() && pass.holds_under(&policy) {
             return Ok(pass);
         }
         self.failures.fetch_add(u64::from(credentials.is_some() || certified.is_some()), Ordering::Relaxed);
         // An unknown name may be a password that was typed in the wrong place.
         let known = credentials.as_ref().map(|own| &*own.user).filter(|_| pass.hash.is_some());
-        if credentials.is_some() || certified.is_some() {
+        if (credentials.is_some() || certified.is_some()) && may_log_refusal() {
             tracing::warn!(user = ?known.or(certified).unwrap_or("unknown"), "refusing a sign-in: {cause}");
         }
         Err(Fault::new(ErrorCode::Unauthenticated, cause.to_owned()))

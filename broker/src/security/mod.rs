@@ -12,10 +12,12 @@ mod hashing;
 pub mod password_file;
 mod policy;
 mod rights;
+mod throttle;
 
 pub(crate) use gate::{Gate, Pass};
 pub(crate) use policy::{Peer, Policy};
 pub(crate) use rights::{Grants, Role, User};
+pub(crate) use throttle::may_log_refusal;
 
 /// The user that a client with no credentials is, if there are users.
 pub(crate) const ANONYMOUS: &str = "anonymous";

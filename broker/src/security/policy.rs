@@ -65,11 +65,14 @@ impl Policy {
         !self.users.is_empty()
     }
 
-    /// Its own table counts, or else the first whose pattern fits.
+    /// Its own table counts, or else the first whose pattern fits, unless any that fits is revoked.
     pub(super) fn user(&self, name: &str) -> Option<User> {
         check_user_name(name).ok()?;
-        let by_pattern = || self.users.iter().find(|(pattern, _)| name != ANONYMOUS && glob(pattern, name));
-        let grants = self.users.get(name).or_else(|| by_pattern().map(|(_, grants)| grants));
+        let fitting = self.users.iter().filter(|(pattern, _)| name != ANONYMOUS && glob(pattern, name));
+        let grants = self
+            .users
+            .get(name)
+            .or_else(|| fitting.map(|(_, grants)| grants).min_by_key(|grants| grants.is_some()));
         Some(User::new(name, grants?.as_ref()?))
     }
 
@@ -95,9 +98,12 @@ impl Peer {
                 .map(|tls| tls.with_identity(config.locate(certificate), config.locate(key)))
                 .transpose()?;
         }
+        // Either key may hold the password itself by mistake, so no error repeats one.
         let password = match (&table.password_file, &table.password_env) {
-            (Some(file), _) => Some(mq_tls::read_password(config.locate(file))?),
-            // The key may hold the password itself by mistake, so the error does not repeat it.
+            (Some(file), _) => Some(
+                mq_tls::read_password(config.locate(file))
+                    .map_err(|error| format!("password_file: {}", error.cause()))?,
+            ),
             (None, Some(name)) => {
                 Some(env::var(name).map_err(|_| "the variable that password_env names is not set")?)
             }

@@ -7,6 +7,7 @@ use mq_routing::Filter;
 use serde::Deserialize;
 
 use crate::ConfigError;
+use crate::format::escaped;
 
 const OWN_NAME: &str = "%u";
 
@@ -33,12 +34,14 @@ struct Patterns {
     put: Box<[Queues]>,
     get: Box<[Queues]>,
     sessions: Box<[Box<str>]>,
+    groups: Box<[Box<str>]>,
 }
 
 /// The rights in a table of `[users]`. They are shared by all who sign in under it, so `%u` is read as they are used.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Grants {
     role: Option<Role>,
+    pub(crate) takes_certificates: bool,
     patterns: Arc<Patterns>,
 }
 
@@ -47,7 +50,7 @@ impl Grants {
         role: Option<Role>,
         [publish, subscribe]: [&[String]; 2],
         [put, get]: [&[String]; 2],
-        sessions: &[String],
+        [sessions, groups]: [&[String]; 2],
     ) -> Result<Self, ConfigError> {
         let patterns = Patterns {
             publish: each("publish", publish, filter)?,
@@ -55,8 +58,9 @@ impl Grants {
             put: each("put", put, queues)?,
             get: each("get", get, queues)?,
             sessions: each("sessions", sessions, name_pattern)?,
+            groups: each("groups", groups, name_pattern)?,
         };
-        Ok(Self { role, patterns: patterns.into() })
+        Ok(Self { role, takes_certificates: false, patterns: patterns.into() })
     }
 }
 
@@ -73,8 +77,7 @@ fn each<T>(
 
 fn filter(text: &str) -> Result<Filter, String> {
     if text.starts_with(QUEUE_TOPIC) || text.starts_with(SHARED_FILTER) {
-        return Err("rights to queues go in `put` and `get`, and a group needs only the right to its topics"
-            .to_owned());
+        return Err("rights to queues go in `put` and `get`, and those to groups in `groups`".to_owned());
     }
     if text.replace(OWN_NAME, "").contains('%') {
         return Err(format!("only {OWN_NAME}, the user's name, may follow a %"));
@@ -96,13 +99,19 @@ fn name_pattern(text: &str) -> Result<Box<str>, String> {
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct User {
     pub(crate) name: Arc<str>,
+    pub(super) takes_certificates: bool,
     role: Option<Role>,
     patterns: Arc<Patterns>,
 }
 
 impl User {
-    pub(super) fn new(name: &str, Grants { role, patterns }: &Grants) -> Self {
-        Self { name: name.into(), role: *role, patterns: patterns.clone() }
+    pub(super) fn new(name: &str, Grants { role, takes_certificates, patterns }: &Grants) -> Self {
+        Self {
+            name: name.into(),
+            role: *role,
+            takes_certificates: *takes_certificates,
+            patterns: patterns.clone(),
+        }
     }
 
     pub(crate) fn role(&self) -> Option<Role> {
@@ -148,8 +157,20 @@ impl User {
 
     /// Whether it may have a session of this name, or with `None` one whose name it has not chosen.
     pub(crate) fn may_have_session(&self, name: Option<&str>) -> bool {
-        let is_allowed = |name| self.patterns.sessions.iter().any(|pattern| fits(pattern, name, &self.name));
-        self.is_admin() || ((self.sends() || self.receives()) && name.is_none_or(is_allowed))
+        self.is_admin()
+            || ((self.sends() || self.receives())
+                && name.is_none_or(|name| self.calls(&self.patterns.sessions, name)))
+    }
+
+    /// A group's members take messages from one another, which is more than to subscribe.
+    pub(crate) fn may_join(&self, group: &str) -> bool {
+        self.is_admin() || self.calls(&self.patterns.groups, group)
+    }
+
+    /// In a name that has come by MQTT, the user's own is escaped with the rest.
+    fn calls(&self, patterns: &[Box<str>], name: &str) -> bool {
+        let escaped = self.name.bytes().map(escaped).collect::<String>();
+        patterns.iter().any(|pattern| fits(pattern, name, &self.name) || fits(pattern, name, &escaped))
     }
 
     fn reaches(&self, filters: &[Filter], asked: &str) -> bool {
@@ -203,7 +224,10 @@ mod tests {
     fn user(name: &str, topics: &[&str], queues: &[&str]) -> User {
         let [topics, queues] =
             [topics, queues].map(|all| all.iter().map(|&one| one.to_owned()).collect::<Vec<_>>());
-        User::new(name, &Grants::new(None, [&topics, &topics], [&queues, &queues], &queues[..1]).unwrap())
+        User::new(
+            name,
+            &Grants::new(None, [&topics, &topics], [&queues, &queues], [&queues[..1], &[]]).unwrap(),
+        )
     }
 
     #[test]

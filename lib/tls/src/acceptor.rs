@@ -26,17 +26,18 @@ pub struct ClientCheck<'a> {
     pub is_required: bool,
 }
 
-/// A client that has proved who it is.
+/// What a client has proved in its handshake.
 #[derive(Clone, Debug)]
 pub struct Certified {
-    name: String,
+    name: Option<String>,
+    has_certificate: bool,
     authorities: Arc<[CertificateDer<'static>]>,
 }
 
 impl Certified {
-    /// Its certificate's common name.
-    pub fn name(&self) -> &str {
-        &self.name
+    /// Its certificate's common name, if it has shown one that has that.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
     }
 }
 
@@ -44,6 +45,7 @@ impl Certified {
 #[derive(Clone)]
 pub struct Acceptor {
     config: Arc<ServerConfig>,
+    requires_certificate: bool,
     authorities: Arc<[CertificateDer<'static>]>,
 }
 
@@ -66,21 +68,29 @@ impl Acceptor {
         let config = (versions.expect("ring has the usual versions").with_client_cert_verifier(verifier))
             .with_single_cert(files::certificates(certificate)?, files::key(key)?)
             .map_err(|error| files::mismatch(certificate, key, error))?;
-        Ok(Self { config: config.into(), authorities: authorities.into() })
+        Ok(Self {
+            config: config.into(),
+            requires_certificate: clients.is_some_and(|check| check.is_required),
+            authorities: authorities.into(),
+        })
     }
 
     /// Shakes hands, for as long as that takes.
-    pub async fn accept(&self, socket: TcpStream) -> io::Result<(Socket, Option<Certified>)> {
+    pub async fn accept(&self, socket: TcpStream) -> io::Result<(Socket, Certified)> {
         let secured = Box::pin(TlsAcceptor::from(self.config.clone()).accept(socket)).await?;
         let certificate = secured.get_ref().1.peer_certificates().and_then(<[_]>::first);
         let name = certificate.and_then(|certificate| common_name(certificate));
-        let certified = name.map(|name| Certified { name, authorities: self.authorities.clone() });
+        let certified =
+            Certified { name, has_certificate: certificate.is_some(), authorities: self.authorities.clone() };
         Ok((Socket::Right(Box::new(secured.into())), certified))
     }
 
-    /// Whether it still believes every authority that may have vouched for a client.
+    /// Whether it too would have let a client in. It must believe every authority that may have vouched for that.
     pub fn upholds(&self, client: &Certified) -> bool {
-        client.authorities.iter().all(|authority| self.authorities.contains(authority))
+        match client.has_certificate {
+            true => client.authorities.iter().all(|authority| self.authorities.contains(authority)),
+            false => !self.requires_certificate,
+        }
     }
 }
 

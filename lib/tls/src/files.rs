@@ -23,6 +23,11 @@ pub struct FileError {
 }
 
 impl FileError {
+    /// What is wrong, without the path.
+    pub fn cause(&self) -> &str {
+        &self.cause
+    }
+
     pub(crate) fn new(path: &Path, cause: impl Display) -> Self {
         Self { path: path.to_owned(), cause: cause.to_string() }
     }

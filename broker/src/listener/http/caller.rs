@@ -14,17 +14,22 @@ use base64::engine::general_purpose::STANDARD;
 use mq_protocol::frame::Credentials;
 use mq_protocol::{ErrorCode, Fault};
 use mq_tls::Certified;
+use parking_lot::Mutex;
 use tracing::Instrument;
 
 use super::Site;
 use super::failure::Failure;
+use super::seats::Seat;
 use crate::operations::Operator;
+use crate::security::Pass;
 
 /// The other end of a connection.
-#[derive(Clone)]
 pub(super) struct Remote {
     pub(super) address: SocketAddr,
     pub(super) certified: Option<Certified>,
+    pub(super) seat: Seat,
+    /// What it last signed in with. Others' wrong guesses then cannot make it wait for a hash.
+    pub(super) proven: Mutex<Option<(Option<Credentials>, Pass)>>,
 }
 
 /// A handler's way to the broker.
@@ -33,7 +38,7 @@ pub(super) type Caller = Extension<Operator>;
 /// Gives the request its [`Caller`] and its pass, and breaks it off if that is revoked.
 pub(super) async fn sign_in(
     State(site): State<Arc<Site>>,
-    Extension(remote): Extension<Remote>,
+    Extension(remote): Extension<Arc<Remote>>,
     request: Request,
     next: Next,
 ) -> Response {
@@ -41,7 +46,7 @@ pub(super) async fn sign_in(
     let wants_prompt = !request.headers().contains_key("x-requested-with");
     let span = tracing::info_span!("request", address = %remote.address);
     let mut response =
-        serve(&site, remote, request, next).instrument(span).await.map_err(Failure).into_response();
+        serve(&site, &remote, request, next).instrument(span).await.map_err(Failure).into_response();
     if wants_prompt && response.status() == StatusCode::UNAUTHORIZED {
         response
             .headers_mut()
@@ -50,7 +55,7 @@ pub(super) async fn sign_in(
     response
 }
 
-async fn serve(site: &Site, remote: Remote, mut request: Request, next: Next) -> Result<Response, Fault> {
+async fn serve(site: &Site, remote: &Remote, mut request: Request, next: Next) -> Result<Response, Fault> {
     let malformed = || {
         Fault::new(
             ErrorCode::Unauthenticated,
@@ -59,12 +64,25 @@ async fn serve(site: &Site, remote: Remote, mut request: Request, next: Next) ->
     };
     let credentials =
         request.headers().get(AUTHORIZATION).map(|value| basic(value).ok_or_else(malformed)).transpose()?;
-    let (hub, mut pass) = (site.hub()?.clone(), site.gate.sign_in(credentials, remote.certified).await?);
+    let (hub, proven) = (site.hub()?.clone(), remote.proven.lock().take());
+    let mut pass = match proven {
+        Some((earlier, pass)) if earlier == credentials && pass.holds() => pass,
+        _ => site.gate.sign_in(credentials.clone(), remote.certified.clone()).await?,
+    };
+    *remote.proven.lock() = Some((credentials, pass.clone()));
+    let busy = remote.seat.occupy();
+    request.extensions_mut().insert(busy.clone());
     request.extensions_mut().insert(Operator::new(hub, pass.user().cloned()));
     request.extensions_mut().insert(pass.clone());
-    tokio::select! {
-        response = next.run(request) => Ok(response),
-        fault = pass.revoked() => Err(fault),
+    let response = tokio::select! {
+        response = next.run(request) => response,
+        fault = pass.revoked() => return Err(fault),
+    };
+    // A failure may be only the revocation's doing.
+    if response.status().is_server_error() && !pass.holds() {
+        Err(pass.revoked().await)
+    } else {
+        Ok(response)
     }
 }
 

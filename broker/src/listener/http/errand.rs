@@ -15,7 +15,7 @@ const ORIGIN: &str = "http";
 pub(super) struct Errand<'a> {
     pub(super) router: Router<'a>,
     outflow: Outflow,
-    operator: &'a Operator,
+    pub(super) operator: &'a Operator,
 }
 
 impl<'a> Errand<'a> {

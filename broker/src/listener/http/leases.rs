@@ -8,9 +8,10 @@ use mq_protocol::frame::{BrokerFrame, Close, Delivery, OpenConsumer, Settle, Set
 use mq_protocol::{ErrorCode, Fault};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::errand::{Errand, HANDLE};
+use super::seats::Quota;
 use crate::manager::io::delivery_cost;
 use crate::operations::{Operator, interrupted};
 use crate::security::Pass;
@@ -20,6 +21,7 @@ const MAX_LEASES: usize = 1024;
 const FETCH_BYTES: u64 = 1 << 20;
 /// Once it has one message, it waits this long for each next.
 const LINGER: Duration = Duration::from_millis(25);
+const MARGIN: Duration = Duration::from_secs(1);
 
 pub(super) struct Terms {
     pub(super) queue: String,
@@ -36,10 +38,16 @@ struct Lease {
     ruling: oneshot::Sender<Ruling>,
 }
 
-#[derive(Clone, Default)]
-pub(super) struct Leases(Arc<Mutex<HashMap<u128, Lease>>>);
+pub(super) struct Leases {
+    open: Arc<Mutex<HashMap<u128, Lease>>>,
+    quota: Quota,
+}
 
 impl Leases {
+    pub(super) fn new() -> Self {
+        Self { open: Arc::default(), quota: Quota::new("leases that are not settled", MAX_LEASES) }
+    }
+
     /// Gives the messages, and the number of their lease.
     pub(super) async fn fetch(
         &self,
@@ -47,32 +55,20 @@ impl Leases {
         mut pass: Pass,
         terms: Terms,
     ) -> Result<(Vec<Delivery>, u128), Fault> {
-        let (leases, (id, ruling), (reply, fetched)) =
-            (self.clone(), self.grant(&operator)?, oneshot::channel());
+        let (share, mut id) = (self.quota.take(&operator)?, [0; 16]);
+        getrandom::fill(&mut id).map_err(interrupted)?;
+        let (id, (ruling, awaited), (reply, fetched)) =
+            (u128::from_le_bytes(id), oneshot::channel(), oneshot::channel());
+        let open = self.open.clone();
+        open.lock().insert(id, Lease { user: operator.user.as_ref().map(|user| user.name.clone()), ruling });
         tokio::spawn(async move {
             tokio::select! {
-                () = hold(Errand::new(&operator), terms, reply, ruling) => {}
+                () = hold(Errand::new(&operator), terms, reply, awaited) => {}
                 _ = pass.revoked() => {}
             }
-            leases.0.lock().remove(&id);
+            drop((open.lock().remove(&id), share));
         });
         Ok((fetched.await.map_err(interrupted)??, id))
-    }
-
-    fn grant(&self, operator: &Operator) -> Result<(u128, oneshot::Receiver<Ruling>), Fault> {
-        let (mut leases, mut id, (ruling, awaited)) = (self.0.lock(), [0; 16], oneshot::channel());
-        if leases.len() >= MAX_LEASES {
-            return Err(Fault::new(
-                ErrorCode::LimitReached,
-                format!("{MAX_LEASES} leases are open; settle some"),
-            ));
-        }
-        getrandom::fill(&mut id).map_err(interrupted)?;
-        leases.insert(
-            u128::from_le_bytes(id),
-            Lease { user: operator.user.as_ref().map(|user| user.name.clone()), ruling },
-        );
-        Ok((u128::from_le_bytes(id), awaited))
     }
 
     /// Passes a verdict on all of a lease's messages, and waits until that is durable.
@@ -84,7 +80,7 @@ impl Leases {
             )
         };
         let (reply, settled) = oneshot::channel();
-        let lease = match self.0.lock().entry(id) {
+        let lease = match self.open.lock().entry(id) {
             Entry::Occupied(lease) if lease.get().user.as_deref() == operator.name() => lease.remove(),
             _ => return Err(over()),
         };
@@ -100,7 +96,7 @@ async fn hold(
     mut reply: oneshot::Sender<Result<Vec<Delivery>, Fault>>,
     ruling: oneshot::Receiver<Ruling>,
 ) {
-    let deliveries = match gather(&mut errand, &terms, &mut reply).await {
+    let (deliveries, lapse) = match gather(&mut errand, &terms, &mut reply).await {
         Ok(deliveries) => deliveries,
         Err(fault) => return drop(reply.send(Err(fault))),
     };
@@ -116,7 +112,7 @@ async fn hold(
             .ok()?;
         let closed = async { while let Ok(Some(_)) = errand.next().await {} };
         tokio::select! {
-            ruling = timeout(terms.lease, ruling) => ruling.ok()?.ok(),
+            ruling = timeout_at(lapse, ruling) => ruling.ok()?.ok(),
             () = closed => None,
         }
     };
@@ -124,13 +120,19 @@ async fn hold(
     drop(settled.send(close(errand, SettleRun::new(0, count, verdict)).await));
 }
 
+/// Gives the end of their lease too.
 async fn gather<T>(
     errand: &mut Errand<'_>,
     terms: &Terms,
     reply: &mut oneshot::Sender<T>,
-) -> Result<Vec<Delivery>, Fault> {
+) -> Result<(Vec<Delivery>, Instant), Fault> {
     errand.send(OpenConsumer::new(HANDLE, terms.queue.clone(), terms.count)).await?;
     errand.next().await?;
+    let (queue, manager) =
+        errand.operator.hub.locate(&terms.queue).map(|(queue, manager)| (queue.to_owned(), manager))?;
+    let own_lease =
+        errand.operator.hub.managers[manager].call(move |manager| manager.lease_of(&queue)).await?;
+    let mut first = None;
     let (mut deliveries, mut bytes, mut deadline) = (Vec::new(), 0, Instant::now() + terms.wait.max(LINGER));
     while deliveries.len() < terms.count as usize && bytes < FETCH_BYTES {
         let frame = tokio::select! {
@@ -142,10 +144,14 @@ async fn gather<T>(
         let Some(BrokerFrame::Deliver(frame)) = frame else { break };
         let more = frame.deliveries.iter().map(cost).sum();
         errand.router.flushed(HANDLE, more);
+        first.get_or_insert_with(Instant::now);
         deliveries.extend(frame.deliveries);
         (bytes, deadline) = (bytes + more, Instant::now() + LINGER);
     }
-    Ok(deliveries)
+    // A verdict has no effect after the queue's own lease, which began a little before the first of them came.
+    let own_lapse =
+        first.zip(own_lease).and_then(|(first, lease)| first.checked_add(lease - (lease / 10).min(MARGIN)));
+    Ok((deliveries, own_lapse.into_iter().fold(Instant::now() + terms.lease, Instant::min)))
 }
 
 async fn close(errand: Errand<'_>, run: SettleRun) -> Result<(), Fault> {

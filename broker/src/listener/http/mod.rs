@@ -13,6 +13,7 @@ mod guard;
 mod health;
 mod leases;
 mod metrics;
+mod seats;
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -20,24 +21,23 @@ use std::time::Duration;
 use axum::extract::Request;
 use axum::middleware::from_fn_with_state;
 use axum::routing::get;
+use futures_util::FutureExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use mq_protocol::{ErrorCode, Fault};
-use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use self::caller::Remote;
 use self::leases::Leases;
+use self::seats::{MAX_ERRANDS, Quota, Seat, Seats};
 use super::accept::{Entrance, Visitor};
 use crate::hub::Hub;
 use crate::security::Gate;
 
-/// They are apart from `max_connections`, so that an operator can reach a broker that is full.
-const MAX_CONNECTIONS: usize = 256;
 const MAX_HEAD_BYTES: usize = 64 << 10;
 /// How long a client may take over a request's head, or be idle before it.
 const HEAD_TIME: Duration = Duration::from_secs(10);
@@ -52,14 +52,15 @@ pub(crate) struct Site {
     /// It is there once the managers have recovered.
     hub: OnceLock<Arc<Hub>>,
     stopping: CancellationToken,
-    seats: Arc<Semaphore>,
+    seats: Arc<Seats>,
+    errands: Quota,
     leases: Leases,
 }
 
 impl Site {
     pub(crate) fn new(gate: Arc<Gate>, stopping: CancellationToken) -> Self {
-        let seats = Semaphore::new(MAX_CONNECTIONS).into();
-        Self { gate, hub: OnceLock::new(), stopping, seats, leases: Leases::default() }
+        let (seats, errands) = (Arc::default(), Quota::new("requests that publish or fetch", MAX_ERRANDS));
+        Self { gate, hub: OnceLock::new(), stopping, seats, errands, leases: Leases::new() }
     }
 
     pub(crate) fn open(&self, hub: Arc<Hub>) {
@@ -91,21 +92,25 @@ fn routes(site: &Arc<Site>) -> axum::Router {
 /// Serves until `hang_up` is cancelled.
 pub(crate) async fn serve(entrance: Entrance, site: Arc<Site>, hang_up: CancellationToken) {
     let routes = routes(&site);
-    let seat =
-        || site.seats.clone().try_acquire_owned().map_err(|_| Fault::new(ErrorCode::Busy, String::new()));
-    let serve = |visitor, seat| {
-        let conversation = converse(visitor, routes.clone(), hang_up.clone());
-        async move { (conversation.await, seat).0 }
+    let serve = |visitor, seat: Seat| {
+        let conversation = seat.eviction.clone().run_until_cancelled_owned(converse(
+            visitor,
+            seat,
+            routes.clone(),
+            hang_up.clone(),
+        ));
+        conversation.map(drop)
     };
-    entrance.accept(hang_up.clone(), seat, serve, |_, _| async {}).await;
+    entrance.accept(hang_up.clone(), || site.seats.take(), serve, |_, _| async {}).await;
 }
 
-async fn converse(visitor: Visitor, routes: axum::Router, hang_up: CancellationToken) {
+async fn converse(visitor: Visitor, seat: Seat, routes: axum::Router, hang_up: CancellationToken) {
     let _ = rustix::net::sockopt::set_tcp_user_timeout(&visitor.socket, READING_MILLISECONDS);
     let (address, routes) = (visitor.address, TowerToHyperService::new(routes));
     let Some((socket, certified)) = visitor.secure(&hang_up).await else { return };
+    let remote = Arc::new(Remote { address, certified, seat, proven: Default::default() });
     let service = service_fn(|mut request: Request<Incoming>| {
-        request.extensions_mut().insert(Remote { address, certified: certified.clone() });
+        request.extensions_mut().insert(remote.clone());
         routes.call(request)
     });
     let mut settings = http1::Builder::new();

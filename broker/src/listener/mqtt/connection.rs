@@ -26,7 +26,7 @@ use crate::listener::buffers::LARGE_BYTES;
 use crate::listener::inbound::Inbound;
 use crate::manager::io::Stride;
 use crate::runtime::{Outflow, outlet};
-use crate::security::Pass;
+use crate::security::{Pass, may_log_refusal};
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 /// How long a client gets to read its last packets, and how long its successor waits for its last publishes.
@@ -100,7 +100,7 @@ async fn greet<'a, R: AsyncRead + Unpin, W: AsyncWrite + Unpin>(
         Ok(admitted) => admitted,
         Err(ending) => {
             let Ending::Dismissed(reason, text) = ending else { return None };
-            if reason != Reason::SERVER_BUSY {
+            if reason != Reason::SERVER_BUSY && may_log_refusal() {
                 tracing::info!(%address, "refusing an MQTT client: {reason}: {}", text.escape_debug());
             }
             refuse(&mut inbound, &mut writer, version?, reason).await;

@@ -8,6 +8,7 @@ use mq_mqtt::{ByteString, ConnAck, Connect, Publish, Reason, ServerPacket, Versi
 use mq_routing::check_topic;
 
 use super::{Door, Ending, names, tenancy, translation};
+use crate::manager::ASSIGNED_ID;
 use crate::security::User;
 
 /// The QoS 1 and 2 messages that a client may have unfinished.
@@ -64,7 +65,7 @@ impl Guest {
             return Err(Ending::because(Reason::NOT_AUTHORIZED, refusal.text));
         }
         let client_id: Arc<str> = match is_id_assigned {
-            true => format!("auto-{:016x}", fastrand::u64(..)).into(),
+            true => format!("{ASSIGNED_ID}{:016x}", fastrand::u64(..)).into(),
             false => (*connect.client_id).into(),
         };
         let expiry_seconds = match version {

@@ -1,11 +1,9 @@
 //! The sessions that clients and groups have, and what a filter asks for.
 
-use std::fmt::Write;
-
 use mq_protocol::{Address, QUEUE_TOPIC, SHARED_FILTER};
 use mq_routing::Filter;
 
-use crate::format::digest;
+use crate::format::{digest, escaped};
 use crate::manager::{GROUP_SESSION, MQTT_SESSION};
 
 /// A longer name ends in a digest, so that it always fits in a session's.
@@ -25,17 +23,13 @@ pub(super) fn membership(client_id: &str) -> String {
     format!("{SHARED_FILTER}{:032x}", u128::from_le_bytes(digest(&client_id)))
 }
 
-/// Writes each byte that a name cannot hold as a colon and two digits.
 fn name(kind: &str, text: &str) -> String {
     let mut name = kind.to_owned();
     for byte in text.bytes() {
         if name.len() >= MAX_PLAIN_BYTES {
             return format!("{name}::{:032x}", u128::from_le_bytes(digest(&text)));
         }
-        match byte.is_ascii_alphanumeric() || b"-_./".contains(&byte) {
-            true => name.push(byte.into()),
-            false => write!(name, ":{byte:02X}").expect("a String takes all text"),
-        }
+        name += &escaped(byte);
     }
     name
 }

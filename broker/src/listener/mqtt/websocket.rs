@@ -16,7 +16,7 @@ use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{Error, Message};
 use tokio_util::io::{CopyToBytes, SinkWriter, StreamReader};
 
-use crate::security::Policy;
+use crate::security::{Policy, may_log_refusal};
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 const SUBPROTOCOL: &str = "mqtt";
@@ -63,7 +63,9 @@ impl Callback for Negotiation {
             refusal
         };
         if let Err(cause) = self.0.http.admit(request.headers()) {
-            tracing::info!("refusing a WebSocket: {cause}");
+            if may_log_refusal() {
+                tracing::info!("refusing a WebSocket: {cause}");
+            }
             return Err(refusal(StatusCode::FORBIDDEN, cause));
         }
         let offers =

@@ -18,7 +18,7 @@ use crate::listener::accept::Visitor;
 use crate::listener::inbound::Inbound;
 use crate::listener::router::Received;
 use crate::runtime::outlet;
-use crate::security::Pass;
+use crate::security::{Pass, may_log_refusal};
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 const WAITING_BYTES: usize = 2 << 10;
@@ -125,7 +125,7 @@ async fn part(
     mut outbound: Outbound<impl AsyncWrite + Unpin>,
     fault: Fault,
 ) {
-    if !matches!(fault.code, ErrorCode::ShuttingDown | ErrorCode::Busy) {
+    if !matches!(fault.code, ErrorCode::ShuttingDown | ErrorCode::Busy) && may_log_refusal() {
         tracing::info!("hanging up: {fault}");
     }
     outbound.push(BrokerFrame::Goodbye(fault));

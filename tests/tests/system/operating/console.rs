@@ -118,7 +118,7 @@ async fn the_console_shows_a_loaded_broker() {
     browser.choose("Overview").await;
     browser.choose("speeds").await;
     browser.until_shown("section", "keeping speed").await;
-    browser.until("document.querySelector('progress.warn')?.value > 0").await;
+    browser.until("[...document.querySelectorAll('progress.warn')].some(bar => bar.value === 1)").await;
     browser.screenshot("speeds").await;
 
     browser.choose("Sessions").await;
@@ -128,7 +128,7 @@ async fn the_console_shows_a_loaded_broker() {
     browser.choose("Next page").await;
     browser.until_shown("td", "fleet/9/#").await;
     browser.choose("Channels").await;
-    browser.until_shown("td", "summaries → archive").await;
+    browser.until_shown("td", "summaries@centre → archive@centre").await;
     browser.screenshot("channels").await;
 
     browser.choose("What if").await;
@@ -205,8 +205,8 @@ async fn an_operator_signs_in_and_handles_hostile_messages_by_keyboard() {
     browser.choose("Resume").await;
     assert_eq!(site.queue_when("-1", |queue| !queue.paused).await.books.depth, 3);
     browser.choose("Purge").await;
-    browser.until_shown("dialog", "which holds 3 message(s)").await;
+    browser.until_shown("dialog", "which holds 3 messages").await;
     browser.choose("Purge").await;
-    browser.until_shown("p", "Purged 3 message(s).").await;
+    browser.until_shown("p", "Purged 3 messages.").await;
     browser.until_shown("p", "No message waits here.").await;
 }

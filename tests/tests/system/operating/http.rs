@@ -2,6 +2,8 @@
 
 use mq_tests::{Site, fill};
 use serde_json::{Value, json};
+use tokio::net::TcpStream;
+use tokio::task::JoinSet;
 
 use super::HTTP;
 use crate::{next, small};
@@ -147,4 +149,30 @@ async fn the_openapi_document_defines_all_that_it_refers_to_and_all_that_the_sta
     {
         assert!(text.contains(&format!("\"{field}\":{{")), "{field}");
     }
+}
+
+#[tokio::test]
+async fn a_verdict_that_comes_after_the_queue_s_own_lease_is_refused() {
+    let site = Site::start(&format!("{HTTP}managers.m.queues.q.lease = '50ms'")).await;
+    site.http().api("POST /queues/q/messages", "").await;
+    let fetched = site.http().api("POST /queues/q/fetch?wait=1m&lease=1h", "").await;
+    site.queue_when("q", |queue| queue.in_flight == 0).await;
+    let settle = format!("POST /api/v1/leases/{}/ack", fetched["lease"].as_str().unwrap());
+    assert_eq!(site.http().send(&settle, "").await.status, 409);
+}
+
+#[tokio::test]
+async fn neither_waiting_requests_nor_idle_connections_keep_a_health_check_out() {
+    let (site, mut waiting, mut idle) = (Site::start(HTTP).await, JoinSet::new(), Vec::new());
+    for http in std::iter::repeat_n(site.http(), 192) {
+        waiting.spawn(async move { http.api("POST /queues/q/fetch?wait=1m&ack=true", "").await });
+    }
+    site.queue_when("q", |queue| queue.consumers == 192).await;
+    assert_eq!(site.http().send("POST /api/v1/queues/q/fetch", "").await.status, 429);
+    for _ in 0..100 {
+        idle.push(TcpStream::connect(site.listener("http")).await.unwrap());
+    }
+    assert_eq!(site.http().send("GET /healthz", "").await.status, 200);
+    fill(&site.client().await, "q", 0..192, small).await;
+    assert!(waiting.join_all().await.iter().all(|answer| answer["messages"].as_array().unwrap().len() == 1));
 }

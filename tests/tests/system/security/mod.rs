@@ -20,6 +20,7 @@ publish = ['fleet/%u/#']
 subscribe = ['orders/%u/#']
 put = ['in.%u']
 get = ['out.%u']
+groups = ['%u-*']
 ";
 
 async fn guarded(more: &str) -> Site {

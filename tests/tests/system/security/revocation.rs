@@ -17,7 +17,7 @@ async fn wire(site: &Site, user: &str) -> Wire {
 
 #[tokio::test]
 async fn every_way_of_revoking_a_user_cuts_all_their_connections_and_no_others() {
-    for way in ["revoked", "password removed", "password changed"] {
+    for way in ["bus-1", "*-1", "password removed", "password changed"] {
         let site = guarded("").await;
         let mut native = wire(&site, "bus-1").await;
         let will = Some(Will { topic: "fleet/bus-1/gone".into(), qos: Qos::AtLeastOnce, ..Will::default() });
@@ -25,13 +25,15 @@ async fn every_way_of_revoking_a_user_cuts_all_their_connections_and_no_others()
         let by_websocket = Device::dial(&site, "websocket", None, &[], Version::V5).await.unwrap();
         let by_websocket = by_websocket.greet(hello_as(Some("bus-1"), "websocket")).await.unwrap();
         let http = site.http().as_user("bus-1");
+        site.client().await.publisher("out.bus-1").unwrap().publish("leased").await.unwrap();
+        assert!(http.api("POST /queues/out.bus-1/fetch?wait=1m&lease=1h", "").await["lease"].is_string());
         let waiting =
             tokio::spawn(async move { http.send("POST /api/v1/queues/out.bus-1/fetch?wait=1m", "").await });
-        site.queue_when("out.bus-1", |queue| queue.consumers == 1).await;
+        site.queue_when("out.bus-1", |queue| queue.consumers == 2).await;
         let mut bystander = Device::connect(&site, hello_as(Some("bus-2"), "bystander")).await;
 
         match way {
-            "revoked" => site.configure(&format!("{MQTT}{USERS}[users.bus-1]\nrevoked = true")),
+            "bus-1" | "*-1" => site.configure(&format!("{MQTT}{USERS}[users.'{way}']\nrevoked = true")),
             "password removed" => assert_eq!(site.offline(&["passwd", "bus-1", "--remove"]).await.0, 0),
             _ => site.set_password("bus-1", "another").await,
         }

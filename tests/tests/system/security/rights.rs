@@ -207,7 +207,6 @@ async fn mqtt(site: &Site, listener: &str, version: Version, user: Option<&str>,
     let mut connect = Connect { version, session_expiry: None, clean_start: true, ..hello_as(user, "") };
     match verb {
         "resume" => connect = Connect { version, ..hello_as(user, subject) },
-        "replace" => connect.client_id = subject.into(),
         "will" => connect.will = Some(Will { topic: subject.into(), ..Will::default() }),
         _ => {}
     }
@@ -245,10 +244,10 @@ async fn mqtt_of_both_versions_over_tcp_and_websocket() {
         ("will fleet/bus-1/gone", OWNER),
         ("subscribe orders/bus-1/#", OWNER),
         ("subscribe orders/+/all", ["bus-1", "admin"]),
-        ("subscribe $share/drivers/orders/bus-1/+", OWNER),
+        ("subscribe $share/bus-1-drivers/orders/bus-1/+", OWNER),
+        ("subscribe $share/bus-1-drivers/orders/bus-2/+", ["bus-2", "admin"]),
         ("subscribe $queue/out.bus-1", OWNER),
         ("resume dashboard", OWNER),
-        ("replace dashboard", OWNER),
     ];
     let site = prepared().await;
     site.client().await.order(&Order::Purge { queue: "out.bus-1".into() }).await.unwrap();
@@ -313,7 +312,32 @@ async fn nobody_can_send_another_user_s_client_away() {
         Reason::NOT_AUTHORIZED
     );
     assert_eq!(first.subscribe("orders/bus-1/x", Qos::AtLeastOnce).await, Reason::GRANTED_QOS_1);
+    // Nor does its session keep out another's client that wants none.
+    let clean = Connect { clean_start: true, session_expiry: None, ..hello_as(Some("bus-2"), "bus") };
+    assert_eq!(Device::connect(&site, clean).await.welcome.reason, Reason::SUCCESS);
+    assert_eq!(first.subscribe("orders/bus-1/y", Qos::AtLeastOnce).await, Reason::GRANTED_QOS_1);
     assert_eq!(site.session("mqtt:bus").await.owner.as_deref(), Some("bus-1"));
+}
+
+#[tokio::test]
+async fn reply_queues_subscriptions_and_names_of_sessions_are_each_user_s_own() {
+    let site = guarded("[users.'van@*']\npublish = ['vans']\nsessions = ['mqtt:%u']").await;
+    let (one, other) =
+        (sign_in(&site, Some("bus-1")).await.unwrap(), sign_in(&site, Some("bus-2")).await.unwrap());
+    let _replies = one.consumer("~replies").await.unwrap();
+    assert_eq!(other.consumer("~replies").await.unwrap_err().code(), Some(ErrorCode::Forbidden));
+    let session = other.session("s").await.unwrap();
+    assert_eq!(session.subscribe("orders/bus-1/+").await.unwrap_err().code(), Some(ErrorCode::Forbidden));
+
+    site.add_users(&["van@depot"]).await;
+    site.reload().await.unwrap();
+    for (client_id, reason) in
+        [("van@depot", Reason::SUCCESS), ("", Reason::SUCCESS), ("bus-1", Reason::NOT_AUTHORIZED)]
+    {
+        let connect =
+            Connect { clean_start: true, session_expiry: None, ..hello_as(Some("van@depot"), client_id) };
+        assert_eq!(Device::connect(&site, connect).await.welcome.reason, reason, "{client_id}");
+    }
 }
 
 #[tokio::test]

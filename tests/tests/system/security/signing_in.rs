@@ -56,6 +56,21 @@ async fn passwd_keeps_hashes_in_a_file_that_only_its_owner_can_read() {
     assert!(code == 2 && error.contains("passwords: line 3") && !error.contains("plain words"), "{error}");
 }
 
+#[tokio::test]
+async fn no_error_repeats_a_password_that_is_in_the_wrong_place() {
+    let channel = "managers.m.channels.c = { from = 'q', to = 'mq://127.0.0.1:1/q' }";
+    for config in [
+        "users.admin = 'hunter2'".to_owned(),
+        "users.admin.password = 'hunter2'".to_owned(),
+        channel.replace("127.0.0.1", "joe:hunter2@127.0.0.1"),
+        format!("peers.'127.0.0.1:1' = {{ user = 'joe', password_file = 'hunter2' }}\n{channel}"),
+        format!("peers.'127.0.0.1:1' = {{ user = 'joe', password_env = 'hunter2' }}\n{channel}"),
+    ] {
+        let (code, error) = Site::new(&config).offline(&["check"]).await;
+        assert!(code == 2 && !error.contains("hunter2"), "{error}");
+    }
+}
+
 /// `check` makes the same decision as a start, and opens nothing.
 #[tokio::test]
 async fn a_listener_off_loopback_needs_users_or_leave_to_do_without() {

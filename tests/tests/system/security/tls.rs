@@ -61,6 +61,7 @@ async fn a_certificate_of_the_right_authority_signs_in_on_every_listener() {
         authority.trusted(),
         authority.trusted_as("bus-1", &other),
         authority.trusted_as("lorry-1", &authority),
+        authority.trusted_as("admin", &authority),
         other.trusted_as("bus-1", &authority),
     ];
     for tls in strangers {
@@ -81,6 +82,7 @@ async fn a_password_is_enough_unless_certificates_are_required() {
     site.configure(&config("require_client_certificate = true"));
     site.reload().await.unwrap();
     assert!(connect().await.is_err());
+    site.status_when(|status| status.connections == 1).await;
 }
 
 #[tokio::test]

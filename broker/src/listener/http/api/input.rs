@@ -12,12 +12,13 @@ use mq_protocol::admin::Settings;
 use mq_protocol::{ErrorCode, Fault};
 use serde::de::DeserializeOwned;
 use tokio::sync::OwnedSemaphorePermit;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
-use crate::listener::buffers::LARGE_BYTES;
+use crate::listener::buffers::{LARGE_BYTES, LARGE_CHECK};
 use crate::listener::http::Site;
 use crate::listener::http::failure::Failure;
-use crate::operations::bad_request;
+use crate::listener::http::seats::Share;
+use crate::operations::{bad_request, interrupted};
 
 const BODY_TIME: Duration = Duration::from_secs(30);
 const MAX_SETTINGS_BYTES: usize = 1 << 20;
@@ -50,6 +51,19 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     }
 }
 
+/// A place among the requests that may wait for a queue.
+pub(super) struct Turn {
+    _share: Share,
+}
+
+impl FromRequestParts<Arc<Site>> for Turn {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, site: &Arc<Site>) -> Result<Self, Failure> {
+        Ok(Self { _share: site.errands.take(parts.extensions.get().ok_or_else(|| interrupted(()))?)? })
+    }
+}
+
 /// With its share of the RAM for large frames, if it needs one.
 pub(super) struct Body {
     pub(super) bytes: Bytes,
@@ -75,26 +89,33 @@ impl FromRequest<Arc<Site>> for Body {
         if stated > Some(limit) {
             return Err(too_large().into());
         }
+        let late =
+            || Fault::new(ErrorCode::TimedOut, "the body comes too slowly; send less at once".to_owned());
         let read = async {
-            let (mut pieces, mut bytes, mut share) =
-                (request.into_body().into_data_stream(), Vec::new(), None);
-            while let Some(piece) = pieces.next().await {
-                let piece = piece.map_err(|error| bad_request(format!("cannot read the body: {error}")))?;
-                match bytes.len() + piece.len() {
-                    length if length > limit => return Err(too_large()),
-                    length if length > LARGE_BYTES && share.is_none() => {
-                        share = hub.buffers.large_frame(stated.unwrap_or(limit)).await
+            let (mut pieces, mut bytes) = (request.into_body().into_data_stream(), Vec::new());
+            let (mut share, mut granted) = (None, None);
+            loop {
+                let piece = match timeout(LARGE_CHECK, pieces.next()).await {
+                    Ok(None) => return Ok(Self { bytes: bytes.into(), _share: share }),
+                    Ok(Some(piece)) => {
+                        piece.map_err(|error| bad_request(format!("cannot read the body: {error}")))?
                     }
-                    _ => {}
+                    Err(_) => Bytes::new(),
+                };
+                if bytes.len() + piece.len() > limit {
+                    return Err(too_large());
+                }
+                if bytes.len() + piece.len() > LARGE_BYTES && granted.is_none() {
+                    (share, granted) =
+                        (hub.buffers.large_frame(stated.unwrap_or(limit)).await, Some(Instant::now()));
                 }
                 bytes.extend_from_slice(&piece);
+                if granted.is_some_and(|then| hub.buffers.is_held_up_by(bytes.len(), then.elapsed())) {
+                    return Err(late());
+                }
             }
-            Ok(Self { bytes: bytes.into(), _share: share })
         };
-        let late = |_| {
-            Fault::new(ErrorCode::TimedOut, "the body did not come in 30 s; send less at once".to_owned())
-        };
-        Ok(timeout(BODY_TIME, read).await.map_err(late)??)
+        Ok(timeout(BODY_TIME, read).await.map_err(|_| late())??)
     }
 }
 

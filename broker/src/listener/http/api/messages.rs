@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::Answer;
-use super::input::{Body, Path, Query};
+use super::input::{Body, Path, Query, Turn};
 use crate::hub::quoted;
 use crate::listener::http::Site;
 use crate::listener::http::caller::Caller;
@@ -90,6 +90,7 @@ pub(super) struct Accepted {
 )]
 pub(super) async fn put(
     caller: Caller,
+    _turn: Turn,
     Path(queue): Path<String>,
     Query(descriptor): Query<Descriptor>,
     body: Body,
@@ -109,8 +110,13 @@ pub(super) async fn put(
     request_body(content = String, content_type = "application/octet-stream"),
     responses((status = OK, description = "All are accepted", body = Accepted))
 )]
-pub(super) async fn publish(caller: Caller, descriptor: Query<Descriptor>, body: Body) -> Answer<Accepted> {
-    put(caller, Path(TOPICS.to_owned()), descriptor, body).await
+pub(super) async fn publish(
+    caller: Caller,
+    turn: Turn,
+    descriptor: Query<Descriptor>,
+    body: Body,
+) -> Answer<Accepted> {
+    put(caller, turn, Path(TOPICS.to_owned()), descriptor, body).await
 }
 
 impl Descriptor {
@@ -173,6 +179,7 @@ pub(super) struct Fetched {
 pub(super) async fn fetch(
     State(site): State<Arc<Site>>,
     caller: Caller,
+    _turn: Turn,
     Extension(pass): Extension<Pass>,
     Path(queue): Path<String>,
     Query(asked): Query<Fetching>,

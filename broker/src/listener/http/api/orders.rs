@@ -17,6 +17,7 @@ use super::input::{Body, Path, Query};
 use crate::listener::http::caller::Caller;
 use crate::listener::http::errand::{Errand, HANDLE};
 use crate::listener::http::failure::Failure;
+use crate::listener::http::seats::Busy;
 use crate::operations::Backup;
 use crate::security::Pass;
 
@@ -147,18 +148,19 @@ pub(super) async fn end_session(caller: Caller, Path(session): Path<String>) -> 
 pub(super) async fn backup(
     caller: Caller,
     Extension(pass): Extension<Pass>,
+    Extension(busy): Extension<Busy>,
 ) -> Result<impl IntoResponse, Failure> {
-    let next = async |(mut backup, mut pass): (Backup, Pass)| {
+    let next = async |(mut backup, mut pass, busy): (Backup, Pass, Busy)| {
         let piece = tokio::select! {
             biased;
             fault = pass.revoked() => Err(fault),
             piece = backup.next() => piece,
         };
-        Ok::<_, Fault>(piece?.map(|piece| (piece, (backup, pass))))
+        Ok::<_, Fault>(piece?.map(|piece| (piece, (backup, pass, busy))))
     };
     let headers = [
         (CONTENT_TYPE, "application/x-tar"),
         (CONTENT_DISPOSITION, "attachment; filename=\"weirmq-backup.tar\""),
     ];
-    Ok((headers, Stream::from_stream(try_unfold((caller.backup().await?, pass), next))))
+    Ok((headers, Stream::from_stream(try_unfold((caller.backup().await?, pass, busy), next))))
 }

@@ -177,8 +177,11 @@ impl<'a> Conversation<'a> {
                 fault.into_iter().for_each(|fault| self.fail(dismissal(&fault)));
             }
             (Phase::Over(open), SESSION | ASIDE, _) => self.phase = Phase::Over(open.saturating_sub(1)),
+            // A session that it may not end is another user's, and must not keep it out.
+            (Phase::Opening, ASIDE, None | Some(Fault { code: ErrorCode::Forbidden, .. })) => {
+                self.frames.push(open_session(SESSION, &self.guest, self.door))
+            }
             (_, SESSION | ASIDE, Some(fault)) => self.fail(dismissal(&fault)),
-            (Phase::Opening, ASIDE, None) => self.frames.push(open_session(SESSION, &self.guest, self.door)),
             (_, feed, Some(fault)) => self.feed_opened(feed, Some(fault)),
             _ => {}
         }
