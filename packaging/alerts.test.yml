@@ -35,3 +35,10 @@ tests:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 30m
         exp_samples: [{ labels: "{}", value: 12 }]
+
+  - name: a loss shows after a long outage
+    interval: 1m
+    input_series:
+      - { series: 'weirmq_sessions_lost_total{manager="m"}', values: 0x5 _x40 500x5 }
+    promql_expr_test:
+      - { expr: count(ALERTS), eval_time: 48m, exp_samples: [{ labels: "{}", value: 1 }] }

@@ -21,9 +21,12 @@ groups:
 
       # A crash can set the books back a little, which increase() would take for a counter that began again.
       - alert: WeirmqMessagesLost
-        expr: weirmq_queue_lost_total > weirmq_queue_lost_total offset 10m
+        expr: >
+          weirmq_queue_lost_total > last_over_time(weirmq_queue_lost_total[7d] offset 10m)
+          or weirmq_sessions_lost_total > last_over_time(weirmq_sessions_lost_total[7d] offset 10m)
+          or weirmq_topics_lost_total > last_over_time(weirmq_topics_lost_total[7d] offset 10m)
         labels: { severity: critical }
-        annotations: { summary: "{{ $labels.queue }} has lost messages to damage or a crash." }
+        annotations: { summary: "{{ $labels.manager }} {{ $labels.queue }} has lost messages to damage or a crash." }
 
       - alert: WeirmqRefusing
         expr: weirmq_queue_refused_total > weirmq_queue_refused_total offset 5m

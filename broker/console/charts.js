@@ -1,7 +1,7 @@
 // Charts that follow their box's width and the page's colours.
 
 import { h } from "./dom.js";
-import { count, percent, short } from "./format.js";
+import { count, fine, short } from "./format.js";
 
 const HEIGHT_IN_LINES = 12;
 /** A chart of time spans at least this many seconds. */
@@ -63,6 +63,8 @@ export class Chart {
       // It listens to the window, which would keep it for ever.
       addEventListener("hashchange", () => this.discard(), { once: true });
     }
+    const entries = [...this.#box.querySelectorAll(".u-series")].slice(1);
+    entries.forEach((entry, place) => entry.toggleAttribute("hidden", values[place].every((value) => value === null)));
   }
 
   discard() {
@@ -81,7 +83,7 @@ function series({ label, tone, isDashed, isFilled }, format) {
     dash: isDashed ? [6, 5] : undefined,
     fill: isFilled ? `color-mix(in srgb, ${stroke} 15%, transparent)` : undefined,
     points: { show: false },
-    value: (plot, value, place, hovered) => format(hovered === null ? plot.data[place].at(-1) : value),
+    value: (plot, value, place, hovered) => (hovered !== null ? format(value) : plot.scales.x.time ? format(plot.data[place].at(-1)) : ""),
   };
 }
 
@@ -102,14 +104,14 @@ export function timeChart(name, lines, format = count) {
 export function tailChart() {
   /** @type {Line[]} */
   const lines = [{ label: "predicted", tone: "soft", isDashed: true }, { label: "observed", tone: "accent" }];
-  const chart = new Chart("The share of arrivals that find more than each depth", lines, percent, () => ({
+  const chart = new Chart("The share of arrivals that find more than each depth", lines, fine, () => ({
     scales: { x: { time: false }, y: { distr: 3, range: [RAREST, 1] } },
     axes: [
       { ...axis(short), size: 28, grid: { show: false }, label: "messages ahead", labelSize: 16, labelFont: axis(short).font },
-      { ...axis(percent), splits: [RAREST, 1e-3, 1e-2, 1e-1, 1], filter: (_, splits) => splits, size: 56 },
+      { ...axis(fine), splits: [RAREST, 1e-3, 1e-2, 1e-1, 1], filter: (_, splits) => splits, size: 56 },
     ],
   }));
-  const visible = (/** @type {number | null} */ share) => (share ? share : null);
+  const visible = (/** @type {number | null} */ share) => (share && share >= RAREST / 100 ? share : null);
   return {
     root: chart.root,
     /** @param {TailPoint[]} tail */

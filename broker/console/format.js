@@ -3,6 +3,7 @@
 const DASH = "–";
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const ROUGH = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+const FINE = new Intl.NumberFormat("en", { maximumFractionDigits: 4 });
 const SHORT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 /** @type {[string, number][]} */
 const SPANS = [["d", 86_400], ["h", 3600], ["m", 60], ["s", 1]];
@@ -12,7 +13,8 @@ const known = (format) => (value) => (value === null || value === undefined ? DA
 
 export const count = known(WHOLE.format);
 export const short = known(SHORT.format);
-export const percent = known((share) => `${ROUGH.format(100 * share)}%`);
+export const percent = known((share) => `${WHOLE.format(100 * share)}%`);
+export const fine = known((share) => `${FINE.format(100 * share)}%`);
 export const rate = known((value) => `${value < 10 ? value.toFixed(1).replace(".0", "") : WHOLE.format(value)}/s`);
 
 export const bytes = known((value) => {
@@ -35,6 +37,9 @@ export const duration = known((seconds) => {
   const shown = parts.slice(first, first + 2).filter(({ whole }) => whole > 0);
   return shown.map(({ whole, unit }) => whole + unit).join(" ") || "0s";
 });
+
+/** @param {number} number @param {string} noun */
+export const several = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 /** @param {{name: string, manager: string}} queue */
 export const addressOf = ({ name, manager }) => `${name}@${manager}`;

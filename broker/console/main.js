@@ -2,7 +2,7 @@
 
 import { Refusal, ask, explain, forgetCredentials, hasCredentials } from "./api.js";
 import { nodes } from "./dom.js";
-import { count, duration } from "./format.js";
+import { duration, several } from "./format.js";
 import { record } from "./history.js";
 import { calculator } from "./views/calculator.js";
 import { channels } from "./views/channels.js";
@@ -53,7 +53,7 @@ async function refresh() {
   const status = await ask("GET", "status");
   known = { identity, status };
   record(status);
-  const about = [identity.user, status.version, `up ${duration(status.uptime_seconds)}`, `${count(status.connections)} connections`];
+  const about = [identity.user, status.version, `up ${duration(status.uptime_seconds)}`, several(status.connections, "connection")];
   find("#about").textContent = about.filter(Boolean).join(" · ");
   find("#sign-out").hidden = !hasCredentials();
   await (view ? view.update(status) : show());

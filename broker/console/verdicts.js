@@ -1,6 +1,6 @@
 // The three questions of the first screen.
 
-import { addressOf, count, duration, rate } from "./format.js";
+import { addressOf, count, duration, rate, several } from "./format.js";
 import { lately, queueKey, sessionsKey, topicsKey } from "./history.js";
 import { queueLink } from "./views/parts.js";
 
@@ -67,7 +67,7 @@ export function growth(status) {
   const named = outgrown.length > 0 ? outgrown : planned.filter(isBackedUp);
   if (named.length === 0) {
     const detail = planned.length > 0
-      ? `${count(planned.length)} planned queue(s), and each is within its plan.`
+      ? `${several(planned.length, "queue")} with a plan, and all is within it.`
       : "No queue has a plan yet. State its traffic, or let it be measured.";
     return { question, answer: "None", tone: planned.length > 0 ? "good" : "soft", details: [detail] };
   }

@@ -3,7 +3,7 @@
 import { ask, explain, queuePath } from "../api.js";
 import { tailChart, timeChart } from "../charts.js";
 import { button, confirmed, h, patch } from "../dom.js";
-import { addressOf, count, duration, percent, rate } from "../format.js";
+import { addressOf, count, duration, fine, rate, several } from "../format.js";
 import { queueKey, rates, times } from "../history.js";
 import { messages } from "./messages.js";
 import { condition } from "./overview.js";
@@ -37,14 +37,14 @@ function comparison({ plan, tail }) {
     return tail.length > 0 ? "It has no plan, so nothing is predicted." : "It has no plan, and no traffic that a consumer keeps up with.";
   }
   const observed = plan.observed_percentile_messages === null ? "" : `, and ${count(plan.observed_percentile_messages)} as observed`;
-  return `${percent(plan.percentile)} of arrivals find at most ${count(plan.percentile_messages)} by the plan${observed}.`;
+  return `${fine(plan.percentile)} of arrivals find at most ${count(plan.percentile_messages)} by the plan${observed}.`;
 }
 
 /** @param {Queue} queue @returns {Child} */
 function shedding({ shedding, shed_by_reason }) {
   const reasons = Object.entries(shed_by_reason).map(([reason, shed]) => `${count(shed)} for ${reason}`).join(", ");
   if (!shedding) {
-    return aside(reasons ? `It has no policy. Dropped: ${reasons}.` : "It has no policy, and has shed nothing.");
+    return aside(`It has no policy. Dropped: ${reasons}.`);
   }
   const dropped = (/** @type {Band} */ band) => (shedding.dry_run ? band.would_shed : band.shed);
   const most = Math.max(1, ...shedding.bands.map(dropped));
@@ -69,24 +69,26 @@ function actions(address, report) {
       /** @type {Effect} */
       const { messages, skipped, reason } = await ask(method, path, parameters);
       const passed = skipped > 0 ? `, and passed over ${count(skipped)}` : "";
-      report(`${deed}${messages > 0 ? ` ${count(messages)} message(s)` : ""}${passed}${reason ? `: ${reason}` : ""}.`);
+      report(`${deed}${messages > 0 ? ` ${several(messages, "message")}` : ""}${passed}${reason ? `: ${reason}` : ""}.`);
     } catch (error) {
       report(h("span", { class: "failure" }, explain(error)));
     }
   }
   const [path, [name, manager]] = [queuePath(address), address.split("@")];
   const destroy = (/** @type {string} */ verb, /** @type {() => unknown} */ act) => button(verb, async () => {
-    if (await confirmed(`${verb} ${address}, which holds ${count(latest?.depth)} message(s)? This cannot be undone.`, verb)) {
+    if (await confirmed(`${verb} ${address}, which holds ${several(latest?.depth ?? 0, "message")}? This cannot be undone.`, verb)) {
       act();
     }
   }, "bad");
   const pause = button("Pause", () => order("POST", `${path}/${latest?.paused ? "resume" : "pause"}`, latest?.paused ? "Resumed" : "Paused"));
+  const remove = destroy("Delete", () => order("DELETE", path, "Deleted"));
   return {
+    remove,
     root: [
       pause,
       name === DEAD_LETTER && button("Replay", () => order("POST", "dead-letters/replay", "Replayed", { manager })),
       destroy("Purge", () => order("POST", `${path}/purge`, "Purged")),
-      name !== DEAD_LETTER && destroy("Delete", () => order("DELETE", path, "Deleted")),
+      name !== DEAD_LETTER && remove,
     ],
     /** @param {Queue} queue */
     update(queue) {
@@ -110,6 +112,7 @@ export function queue(address, isAdmin) {
     patch(notice, text);
     browser.rewind();
   });
+  const drops = card("Shedding by value", dropped);
   const missing = aside("There is no such queue.");
   const body = h("div", { class: "stack" },
     h("section", { class: "card" }, summary),
@@ -117,7 +120,7 @@ export function queue(address, isAdmin) {
       card("Depth against the planned size", depth.root),
       card("Messages a second", flow.root),
       card("Predicted against observed tail", tail.root, verdict),
-      card("Shedding by value", dropped),
+      drops,
     ),
     browser.root,
     card("Settings", settings),
@@ -133,14 +136,17 @@ export function queue(address, isAdmin) {
       const [, tone, word] = condition(own, status);
       patch(state, badge(tone, word), " ", badge("soft", own.storage));
       patch(summary, books(own));
+      drops.hidden = !own.shedding && own.shed === 0;
       patch(dropped, shedding(own));
       orders.update(own);
       depth.draw(own);
-      flow.draw(times(), ["accepted", "acked", "shed", "refused"].map((figure) => rates(queueKey(own), figure)));
+      const flows = ["accepted", "acked", "shed", "refused"].map((figure) => rates(queueKey(own), figure));
+      flow.draw(times(), flows.map((line, place) => (place < 2 || line.some(Boolean) ? line : line.map(() => null))));
       // It may have been deleted since, which the next status shows.
       /** @type {QueueDetail | undefined} */
       const detail = await ask("GET", queuePath(address)).catch(() => undefined);
       if (detail) {
+        orders.remove.hidden = detail.declared_by === "file";
         tail.root.hidden = detail.tail.length === 0;
         tail.draw(detail.tail);
         patch(verdict, comparison(detail));

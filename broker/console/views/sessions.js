@@ -3,7 +3,7 @@
 import { ask, explain } from "../api.js";
 import { timeChart } from "../charts.js";
 import { button, confirmed, h, patch } from "../dom.js";
-import { bytes, count, duration, percent } from "../format.js";
+import { bytes, count, duration, percent, several } from "../format.js";
 import { levels, sessionsKey, times } from "../history.js";
 import { badge, card, figures, pager, table } from "./parts.js";
 
@@ -38,7 +38,7 @@ export function sessions(isAdmin) {
   ]);
   /** @param {Session} session */
   async function end({ name, depth }) {
-    if (await confirmed(`End the session ${name}, and purge its ${count(depth)} message(s)?`, "End")) {
+    if (await confirmed(`End the session ${name}, and purge its ${several(depth, "message")}?`, "End")) {
       const ending = ask("DELETE", `sessions/${encodeURIComponent(`${name}@${choice.value}`)}`);
       patch(notice, await ending.then(() => "", explain));
       rewind();
