@@ -23,11 +23,11 @@ pub(crate) struct Server {
     /// The broker's native listener, or several to fail over between, with commas between them [default:
     /// 127.0.0.1:7411, or what a spool last had]
     #[arg(long = "server", env = "MQ_SERVER", value_name = "HOST:PORT")]
-    #[arg(global = true, display_order = 98)]
+    #[arg(global = true)]
     address: Option<String>,
     /// How long to go on without a broker
     #[arg(long, default_value = "10s", value_name = "TIME", value_parser = flags::positive_duration)]
-    #[arg(global = true, display_order = 99)]
+    #[arg(global = true)]
     give_up_after: Duration,
     /// Sign in as this user, with the password in --password-file or in MQ_PASSWORD
     #[arg(long, global = true, env = "MQ_USER", value_name = "NAME")]
