@@ -69,11 +69,9 @@ impl Policy {
     pub(super) fn user(&self, name: &str) -> Option<User> {
         check_user_name(name).ok()?;
         let fitting = self.users.iter().filter(|(pattern, _)| name != ANONYMOUS && glob(pattern, name));
-        let grants = self
-            .users
-            .get(name)
-            .or_else(|| fitting.map(|(_, grants)| grants).min_by_key(|grants| grants.is_some()));
-        Some(User::new(name, grants?.as_ref()?))
+        let mut tables = self.users.get(name).into_iter().chain(fitting.map(|(_, grants)| grants));
+        let first = tables.next()?.as_ref()?;
+        tables.all(Option::is_some).then(|| User::new(name, first))
     }
 
     pub(crate) fn peer(&self, server: &str) -> Peer {

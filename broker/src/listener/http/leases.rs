@@ -19,8 +19,8 @@ use crate::security::Pass;
 const MAX_LEASES: usize = 1024;
 /// A fetch takes no further message once it has so much.
 const FETCH_BYTES: u64 = 1 << 20;
-/// Once it has one message, it waits this long for each next.
-const LINGER: Duration = Duration::from_millis(25);
+/// Once it has one message, it waits this long for more, or a quarter of the queue's own lease.
+const LINGER: Duration = Duration::from_millis(50);
 const MARGIN: Duration = Duration::from_secs(1);
 
 pub(super) struct Terms {
@@ -144,9 +144,10 @@ async fn gather<T>(
         let Some(BrokerFrame::Deliver(frame)) = frame else { break };
         let more = frame.deliveries.iter().map(cost).sum();
         errand.router.flushed(HANDLE, more);
-        first.get_or_insert_with(Instant::now);
+        deadline =
+            *first.get_or_insert_with(Instant::now) + own_lease.map_or(LINGER, |lease| LINGER.min(lease / 4));
         deliveries.extend(frame.deliveries);
-        (bytes, deadline) = (bytes + more, Instant::now() + LINGER);
+        bytes += more;
     }
     // A verdict has no effect after the queue's own lease, which began a little before the first of them came.
     let own_lapse =

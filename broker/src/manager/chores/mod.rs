@@ -4,6 +4,7 @@
 mod moving;
 mod tray;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -67,6 +68,8 @@ pub(super) struct Chore {
     task: Task,
     walk: Walk,
     tray: Tray,
+    /// The queues that a replay has found full. No later message may overtake the one that did not fit.
+    full: BTreeSet<Arc<str>>,
     finding: Finding,
     /// Once it is done, the sync that it waits for.
     gate: Option<Position>,
@@ -105,8 +108,20 @@ impl Manager {
         let (walk, mut finding) = (Walk { next, horizon: self.commons.next_sequence }, Finding::default());
         finding.effect.queue = format!("{queue}@{}", self.commons.settings.name);
         let (tray, wake_at) = (Tray::default(), self.commons.now);
-        self.chores
-            .insert(id, Chore { id, queue: queue.into(), task, walk, tray, finding, gate: None, wake_at });
+        self.chores.insert(
+            id,
+            Chore {
+                id,
+                queue: queue.into(),
+                task,
+                walk,
+                tray,
+                full: BTreeSet::new(),
+                finding,
+                gate: None,
+                wake_at,
+            },
+        );
     }
 
     fn admit_chore(&mut self, queue: &str, task: &Task) -> Result<(), Fault> {

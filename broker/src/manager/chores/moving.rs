@@ -39,15 +39,17 @@ impl Manager {
                 Ok(Some(_)) if sighting.state == State::Out => {
                     chore.skip(|| "they are with a consumer or a channel".to_owned())
                 }
+                Ok(Some((to, _))) if chore.full.contains(&to) => chore.finding.effect.skipped += 1,
                 Ok(Some((to, message))) => match self.move_one(slot, &sighting.row, message, &to) {
                     Ok(()) => chore.finding.effect.messages += 1,
                     Err(Hitch::Never(_, cause)) => chore.skip(|| cause),
                     Err(Hitch::NotNow(Stall { obstacle: Obstacle::Full(code), .. })) => {
-                        return Ok(chore.stop(self.queues[self.names[&to]].explain(
-                            code,
-                            None,
-                            &self.commons,
-                        )));
+                        let end = chore.stop(self.queues[self.names[&to]].explain(code, None, &self.commons));
+                        if let Task::Move { .. } = chore.task {
+                            return Ok(end);
+                        }
+                        chore.full.insert(to);
+                        continue;
                     }
                     Err(Hitch::NotNow(stall)) => return Err(stall.obstacle),
                 },

@@ -147,7 +147,7 @@ async fn moving_and_purging_are_durable_and_counted() {
 async fn dead_letters_go_back_to_their_own_queues_as_they_were() {
     let site = Site::start(DECLARED).await;
     let client = site.client().await;
-    for queue in ["q", "other"] {
+    for queue in ["small", "q", "other"] {
         fill(&client, queue, 0..3, |number| small(number).with_attribute("lane", 3)).await;
         let mut consumer = client.consumer(queue).limit(3).await.unwrap();
         for _ in 0..3 {
@@ -155,10 +155,12 @@ async fn dead_letters_go_back_to_their_own_queues_as_they_were() {
         }
         consumer.close().await.unwrap();
     }
-    site.queue_when("dead-letter", |queue| queue.books.depth == 6).await;
+    site.queue_when("dead-letter", |queue| queue.books.depth == 9).await;
+    fill(&client, "small", 0..99, small).await;
     assert_eq!(json_of(&mq(&site, "replay --from other --count 2 --json", "").await)["messages"], 2);
     assert_eq!((site.queue("q").await.books.depth, site.queue("other").await.books.depth), (0, 2));
-    assert_eq!(json_of(&mq(&site, "replay --json", "").await)["messages"], 4);
+    fails(&site, "replay", 1, "small@m: the queue is full").await;
+    assert_eq!((site.queue("dead-letter").await.books.depth, site.queue("small").await.books.shed), (2, 0));
     let back = client.browse(&BrowseQuery::new("q")).await.unwrap().messages.remove(0);
     assert_eq!((back.attempts, &back.message["attributes"]), (0, &json!({ "lane": 3 })));
     assert_numbers(&drain(&client, "other", 3).await, 0..3);

@@ -7,6 +7,8 @@ use mq_tests::{Device, MQTT, Site, Wire, password_of};
 
 use super::{USERS, guarded, hello_as, sign_in};
 
+const OWN: &str = "[users.bus-1]\npublish = ['fleet/%u/#']\nget = ['out.%u']\n";
+
 async fn wire(site: &Site, user: &str) -> Wire {
     let (mut wire, mut hello) = (Wire::silent(site.address()).await, Hello::new(600_000, "wire".to_owned()));
     hello.credentials = Some(Credentials::new(user, password_of(user)));
@@ -18,7 +20,7 @@ async fn wire(site: &Site, user: &str) -> Wire {
 #[tokio::test]
 async fn every_way_of_revoking_a_user_cuts_all_their_connections_and_no_others() {
     for way in ["bus-1", "*-1", "password removed", "password changed"] {
-        let site = guarded("").await;
+        let site = guarded(OWN).await;
         let mut native = wire(&site, "bus-1").await;
         let will = Some(Will { topic: "fleet/bus-1/gone".into(), qos: Qos::AtLeastOnce, ..Will::default() });
         let by_tcp = Device::connect(&site, Connect { will, ..hello_as(Some("bus-1"), "tcp") }).await;
@@ -32,8 +34,9 @@ async fn every_way_of_revoking_a_user_cuts_all_their_connections_and_no_others()
         site.queue_when("out.bus-1", |queue| queue.consumers == 2).await;
         let mut bystander = Device::connect(&site, hello_as(Some("bus-2"), "bystander")).await;
 
+        let own = if way == "bus-1" { "" } else { OWN };
         match way {
-            "bus-1" | "*-1" => site.configure(&format!("{MQTT}{USERS}[users.'{way}']\nrevoked = true")),
+            "bus-1" | "*-1" => site.configure(&format!("{MQTT}{USERS}{own}[users.'{way}']\nrevoked = true")),
             "password removed" => assert_eq!(site.offline(&["passwd", "bus-1", "--remove"]).await.0, 0),
             _ => site.set_password("bus-1", "another").await,
         }
