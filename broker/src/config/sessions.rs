@@ -1,5 +1,6 @@
 //! Turns a manager's `sessions` table into settings, and a session's terms into its limits.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use mq_routing::Sieve;
@@ -28,7 +29,7 @@ pub(crate) struct SessionSettings {
     pub(crate) max_sessions: Option<u64>,
     /// This and the limits of `queue` are what a session gets unless it asks for less.
     pub(crate) expiry: Option<Duration>,
-    pub(crate) queue: QueueSettings,
+    pub(crate) queue: Arc<QueueSettings>,
 }
 
 impl SessionSettings {
@@ -56,10 +57,10 @@ impl SessionSettings {
         policy
     }
 
-    /// The settings of a session's queue, and how long the session lasts with no consumer.
-    pub(crate) fn under(&self, terms: &Terms, is_temporary: bool) -> (QueueSettings, Option<Duration>) {
+    /// The settings of a session's queue.
+    pub(crate) fn under(&self, terms: &Terms, is_temporary: bool) -> QueueSettings {
         let (limit_messages, limit_bytes) = self.limits(terms);
-        let queue = QueueSettings {
+        QueueSettings {
             storage: if is_temporary { Storage::Memory } else { Storage::Hybrid },
             limit_messages,
             limit_bytes,
@@ -67,9 +68,13 @@ impl SessionSettings {
             // Its consumer cannot be given again what it still has.
             lease: self.queue.lease.filter(|_| terms.manner != Manner::Ordered),
             resends_first: terms.manner == Manner::Ordered,
-            ..self.queue.clone()
-        };
-        (queue, least(self.expiry(terms), is_temporary.then_some(TEMPORARY_GRACE)))
+            ..QueueSettings::clone(&self.queue)
+        }
+    }
+
+    /// How long a session lasts with no consumer.
+    pub(crate) fn lifetime(&self, terms: &Terms, is_temporary: bool) -> Option<Duration> {
+        least(self.expiry(terms), is_temporary.then_some(TEMPORARY_GRACE))
     }
 
     /// A session's most messages and payload bytes.
@@ -136,6 +141,6 @@ pub(super) fn resolve(table: &file::Sessions, manager_memory: u64) -> Result<Ses
         max_ready: table.max_ready.and_then(|limit| limit.0),
         max_sessions: table.max_sessions.map_or(Some(DEFAULT_MAX_SESSIONS), |limit| limit.0),
         expiry: table.expiry.map_or(Some(DEFAULT_EXPIRY), |limit| limit.0),
-        queue: queue::resolve(&delivery, 0)?,
+        queue: queue::resolve(&delivery, 0)?.into(),
     })
 }

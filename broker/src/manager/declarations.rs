@@ -70,7 +70,7 @@ impl Manager {
         if let Some(&slot) = self.names.get(name) {
             return slot;
         }
-        let mut queue = Queue::new(name.into(), self.settings_for(name));
+        let mut queue = Queue::new(name.into(), self.settings_for(name).into());
         if queue.role == Role::Queue && !queue.is_temporary() {
             queue.meter = Some(Box::new(Meter::new(self.commons.budget.measures.grant())));
         }

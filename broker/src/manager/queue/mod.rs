@@ -98,7 +98,8 @@ pub(crate) enum Role {
 pub(crate) struct Queue {
     pub(crate) role: Role,
     pub(crate) name: Arc<str>,
-    pub(crate) settings: QueueSettings,
+    /// Sessions on the same terms share theirs.
+    pub(crate) settings: Arc<QueueSettings>,
     pub(crate) contents: Contents,
     pub(crate) intake: Intake,
     /// Sessions and temporary queues have none.
@@ -127,7 +128,7 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
-    pub(crate) fn new(name: Arc<str>, settings: QueueSettings) -> Self {
+    pub(crate) fn new(name: Arc<str>, settings: Arc<QueueSettings>) -> Self {
         let role = match &*name {
             TOPICS => Role::Topics,
             _ if session_name(&name).is_some() => Role::Session,

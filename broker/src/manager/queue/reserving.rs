@@ -1,5 +1,7 @@
 //! A queue's claim on the manager's budgets.
 
+use std::sync::Arc;
+
 use mq_sizing::Storage;
 
 use super::Queue;
@@ -17,16 +19,16 @@ impl Queue {
     /// Takes up its settings anew, with the budgets replanned. Its messages stay where they are.
     pub(in crate::manager) fn adopt(&mut self, settings: QueueSettings, commons: &mut Commons) {
         if settings.stated == self.settings.stated {
-            self.settings.pool = settings.pool;
+            Arc::make_mut(&mut self.settings).pool = settings.pool;
         } else {
             self.shedder = settings.shed.clone().map(|shed| Box::new(Shedder::new(shed)));
             self.intake.pace(settings.catch_up_rate);
             self.meter.iter_mut().for_each(|meter| meter.planned_for = None);
             self.holding.set_reserved(HELD_BYTES * Self::own_held(&settings));
-            self.settings = settings;
+            self.settings = settings.into();
         }
         if self.settings.auto.is_some() {
-            self.settings.reserved = Reservation::default();
+            Arc::make_mut(&mut self.settings).reserved = Reservation::default();
         }
         self.memory.set_reserved(self.settings.reserved.memory);
         self.disk.set_reserved(self.settings.reserved.disk);
@@ -35,14 +37,15 @@ impl Queue {
 
     /// Moves its reservations as near to its plan as the budgets allow. They never shrink below what it holds.
     pub(in crate::manager) fn reserve_plan(&mut self, auto: &AutoSizing, commons: &mut Commons) {
-        let Some((_, plan)) = self.settings.sizing.as_deref() else { return };
+        let settings = Arc::make_mut(&mut self.settings);
+        let Some((_, plan)) = settings.sizing.as_deref() else { return };
         let (planned_ram, bytes_each) = (plan.ram_messages, plan.ram_bytes_per_message);
         if !auto.keeps_ram_messages {
-            self.settings.ram_messages = planned_ram;
+            settings.ram_messages = planned_ram;
         }
         let parts = if auto.is_declared { AUTOMATIC_PARTS } else { UNDECLARED_PARTS };
         let (wanted, budget, reserved) =
-            (self.settings.reservation(), &mut commons.budget, &mut self.settings.reserved);
+            (settings.reservation(), &mut commons.budget, &mut settings.reserved);
         let tally = self.contents.tally();
         reserved.memory = budget.memory.reserve(
             &mut self.memory,
@@ -56,7 +59,7 @@ impl Queue {
         );
         if !auto.keeps_ram_messages && reserved.memory < wanted.memory {
             let affordable = (reserved.memory / bytes_each).max(QueueSettings::default().ram_messages);
-            self.settings.ram_messages = planned_ram.min(affordable);
+            settings.ram_messages = planned_ram.min(affordable);
         }
         self.charge(commons);
     }

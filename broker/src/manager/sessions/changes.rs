@@ -4,9 +4,11 @@ use mq_routing::Route;
 
 use super::residence::Resident;
 use super::session::{Life, Session, Subscription};
-use crate::format::{Fate, Record, SessionChange};
+use crate::format::{Fate, Record, SessionChange, Terms};
 use crate::manager::Manager;
 use crate::time::Time;
+
+const MAX_SHARED_SETTINGS: usize = 8;
 
 impl Manager {
     /// Takes a step, and tells the log unless the session is temporary.
@@ -77,9 +79,17 @@ impl Manager {
     /// Gives a session's queue the limits that follow from its terms.
     pub(super) fn apply_terms(&mut self, slot: usize) {
         let (settings, queue) = (&self.commons.settings.sessions, &mut self.queues[slot]);
-        if let Some(session) = self.sessions.residents.get_mut(&slot) {
-            (queue.settings, session.expiry) = settings.under(&session.terms, queue.is_temporary());
-        }
+        let Some(session) = self.sessions.residents.get_mut(&slot) else { return };
+        session.expiry = settings.lifetime(&session.terms, queue.is_temporary());
+        let (key, shared) = (
+            (Terms { expiry_ms: None, ..session.terms }, queue.is_temporary()),
+            &mut self.sessions.shared_settings,
+        );
+        queue.settings =
+            shared.iter().find(|(own, _)| *own == key).map(|(_, found)| found.clone()).unwrap_or_else(|| {
+                shared.truncate(MAX_SHARED_SETTINGS - 1);
+                shared.push_front_mut((key, settings.under(&key.0, key.1).into())).1.clone()
+            });
     }
 
     fn add_subscription(&mut self, slot: usize, (filter, selector): (&str, &str), since: u64, options: u64) {

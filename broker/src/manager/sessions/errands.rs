@@ -130,6 +130,9 @@ impl Manager {
                 self.run(slot, errand);
             } else {
                 needs.time = session.deadline();
+                if self.queues[slot].contents.tally().depth == 0 {
+                    session.errands.shrink_to_fit();
+                }
                 // Saving it sets its next review.
                 if session.review <= self.commons.now
                     || needs.time.is_some_and(|deadline| deadline < session.review)

@@ -25,7 +25,7 @@ mod saving;
 mod search;
 mod session;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -41,8 +41,8 @@ use super::Manager;
 use super::commons::Account;
 use super::io::{DiskFault, Peer, SessionNews};
 use super::queue::{Dormant, Failure};
-use crate::config::SessionSettings;
-use crate::format::{Manner, SessionTotals};
+use crate::config::{QueueSettings, SessionSettings};
+use crate::format::{Manner, SessionTotals, Terms};
 use crate::time::Time;
 
 const READ_RETRY: Duration = Duration::from_secs(1);
@@ -62,6 +62,8 @@ pub(super) struct Sessions {
     totals: SessionTotals,
     /// What its `posted` was at the last checkpoint.
     posted_saved: u64,
+    /// The latest settings of their queues, by the terms and by whether the session is temporary.
+    shared_settings: VecDeque<((Terms, bool), Arc<QueueSettings>)>,
     temporaries: u64,
     /// What their subscriptions take.
     temporary_bytes: u64,
@@ -86,6 +88,7 @@ impl Sessions {
             dormant: HashMap::new(),
             totals: SessionTotals::default(),
             posted_saved: 0,
+            shared_settings: VecDeque::new(),
             temporaries: 0,
             temporary_bytes: 0,
             errand_bytes: 0,

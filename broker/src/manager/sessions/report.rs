@@ -150,7 +150,8 @@ impl Manager {
     ) -> Option<SessionStatus> {
         let name = session_name(key).filter(|_| session.life == Life::Alive)?;
         let (now, is_temporary) = (self.commons.now, is_temporary(key));
-        let (queue, expiry) = self.commons.settings.sessions.under(&session.terms, is_temporary);
+        let queue = self.commons.settings.sessions.under(&session.terms, is_temporary);
+        let expiry = self.commons.settings.sessions.lifetime(&session.terms, is_temporary);
         let mut status = SessionStatus::default();
         (status.manager, status.name) = (self.commons.settings.name.clone(), name.to_owned());
         status.owner = session.owner.as_deref().map(str::to_owned);

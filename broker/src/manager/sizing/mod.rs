@@ -7,6 +7,7 @@ mod recording;
 mod survey;
 mod verdict;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use mq_protocol::status::Alarm;
@@ -74,7 +75,7 @@ impl Queue {
         if meter.planned_for.is_none_or(|old| learning::calls_for_plan(&old, &traffic)) {
             meter.planned_for = Some(traffic);
             let shape = self.settings.shape(commons.settings.segment_bytes);
-            self.settings.sizing = learning::size(&traffic, &auto.workload)
+            Arc::make_mut(&mut self.settings).sizing = learning::size(&traffic, &auto.workload)
                 .map(|size| Box::new((size.clone(), Plan::new(&size, &shape))));
         }
         // What the budgets could not grant before, they may now.
