@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use mq_mqtt::{ConnAck, Connect, Reason, ServerPacket, Version, decode, decode_connect, frame_length};
-use mq_protocol::frame::{BrokerFrame, Credentials};
+use mq_protocol::frame::{BrokerFrame, ClientFrame, Credentials};
 use mq_protocol::{ErrorCode, Fault};
 use mq_tls::Certified;
 use parking_lot::Mutex;
@@ -14,7 +14,7 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 
-use super::conversation::{Conversation, Work};
+use super::conversation::Conversation;
 use super::guest::Guest;
 use super::tenancy::Tenancy;
 use super::writer::Output;
@@ -213,23 +213,31 @@ impl<'a> Exchange<'a> {
 
     async fn relay(&self) -> Infallible {
         loop {
-            let work = self.until(Conversation::take_work).await;
-            Box::pin(self.pass_on(work)).await;
+            let frames = self.until(Conversation::take_frames).await;
+            Box::pin(self.pass_on(frames)).await;
         }
     }
 
-    async fn pass_on(&self, Work { frames, catch_up }: Work) {
+    async fn pass_on(&self, frames: Vec<ClientFrame>) {
         for frame in frames {
             if let Err(fault) = self.router.send(frame).await {
                 self.tell(|talk| talk.fail(Ending::because(Reason::UNSPECIFIED_ERROR, fault.to_string())));
             }
         }
-        if let Some(request) = catch_up {
-            let stride =
-                self.hub.managers[self.door.settings.manager].catch_up(request).await.unwrap_or(Stride::Done);
-            if let Stride::Wait(_) = stride {
-                sleep(CATCH_UP_RETRY).await;
-            }
+    }
+
+    /// Clients take turns at the retained messages, so no frame must wait behind this.
+    async fn catch_up(&self) -> Infallible {
+        loop {
+            let request = self.until(Conversation::next_catch_up).await;
+            let stride = Box::pin(async {
+                let stride = self.hub.managers[self.door.settings.manager].catch_up(request).await;
+                if let Ok(Stride::Wait(_)) = stride {
+                    sleep(CATCH_UP_RETRY).await;
+                }
+                stride.unwrap_or(Stride::Done)
+            });
+            let stride = stride.await;
             self.tell(|talk| talk.caught_up(stride));
         }
     }
@@ -269,6 +277,7 @@ impl<'a> Exchange<'a> {
             fault = pass.revoked() => Ending::because(Reason::NOT_AUTHORIZED, fault.text),
             Err(ending) = self.read(inbound) => ending,
             () = self.write(writer, &mut output) => Ending::Gone,
+            never = self.catch_up() => match never {},
             _ = tenancy.succeeded() => Ending::because(Reason::SESSION_TAKEN_OVER, "another connection has this client identifier"),
             () = self.door.hang_up.cancelled() => Ending::because(Reason::SERVER_SHUTTING_DOWN, "the broker is stopping"),
         };

@@ -50,7 +50,7 @@ impl<'a> StandIn<'a> {
     }
 
     pub(crate) fn take_work(&mut self) -> (Vec<ClientFrame>, Option<CatchUp>) {
-        self.talk.take_work().map_or_else(Default::default, |work| (work.frames, work.catch_up))
+        (self.talk.take_frames().unwrap_or_default(), self.talk.next_catch_up())
     }
 
     pub(crate) fn caught_up(&mut self, stride: Stride) {

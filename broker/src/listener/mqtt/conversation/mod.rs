@@ -43,12 +43,6 @@ enum Phase {
     Over(usize),
 }
 
-/// What is to be asked of the manager.
-pub(super) struct Work {
-    pub(super) frames: Vec<ClientFrame>,
-    pub(super) catch_up: Option<CatchUp>,
-}
-
 pub(super) struct Conversation<'a> {
     door: &'a Door,
     guest: Guest,
@@ -206,15 +200,18 @@ impl<'a> Conversation<'a> {
         (!self.output.is_empty()).then(|| std::mem::take(&mut self.output))
     }
 
-    pub(super) fn take_work(&mut self) -> Option<Work> {
+    pub(super) fn take_frames(&mut self) -> Option<Vec<ClientFrame>> {
         // Verdicts go first, since a barrier vouches for them and a close would cut them off.
         let mut frames = self.deliveries.take_verdicts();
         frames.append(&mut std::mem::take(&mut self.frames));
         frames.extend(self.barrier());
         self.publishing.iter_mut().for_each(|own| own.take_frames(&mut frames));
-        // A page is asked for only when the one before has gone out.
-        let catch_up = self.catch_ups.front().filter(|_| self.deliveries.is_flowing()).cloned();
-        (!frames.is_empty() || catch_up.is_some()).then_some(Work { frames, catch_up })
+        (!frames.is_empty()).then_some(frames)
+    }
+
+    /// A page of retained messages is asked for only when the one before has gone out.
+    pub(super) fn next_catch_up(&mut self) -> Option<CatchUp> {
+        self.catch_ups.front().filter(|_| self.deliveries.is_flowing()).cloned()
     }
 
     pub(super) fn caught_up(&mut self, stride: Stride) {
