@@ -265,12 +265,9 @@ impl Manager {
             .and_then(|()| self.check_growth(slot, add, Some(remove)));
         let is_barrier = add.is_empty() && remove.is_empty();
         let changed = checked.is_ok() && self.resubscribe(slot, add, remove);
-        self.answer(
-            slot,
-            peer,
-            (Subscribed::new(peer.handle, checked.err()).into(), None),
-            changed || is_barrier,
-        );
+        let mut answer = Subscribed::new(peer.handle, checked.err());
+        answer.has_retained = self.commons.retention.is_used;
+        self.answer(slot, peer, (answer.into(), None), changed || is_barrier);
     }
 
     /// Has an answer sent once all that it vouches for is durable.

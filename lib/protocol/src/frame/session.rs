@@ -132,6 +132,10 @@ wire_structs! {
         /// Why nothing was changed, if so. The handle stays open.
         pub fault: Option<Fault>,
     }
+    local {
+        /// Whether the manager may have retained messages from before this.
+        pub has_retained: bool,
+    }
 
     /// Ends a session and purges its messages. The broker answers with [`Closed`](super::Closed).
     pub struct EndSession {

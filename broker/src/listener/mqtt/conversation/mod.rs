@@ -140,7 +140,11 @@ impl<'a> Conversation<'a> {
             BrokerFrame::SessionOpened(opened) => self.feed_opened(opened.handle, None),
             BrokerFrame::ConsumerOpened(opened) => self.feed_opened(opened.handle, None),
             BrokerFrame::Subscribed(answer) if answer.handle == SESSION => {
-                self.session_answered(answer.fault)
+                self.session_answered(answer.fault);
+                // That spares a fleet its turns at the manager.
+                if !answer.has_retained {
+                    self.catch_ups = VecDeque::new();
+                }
             }
             BrokerFrame::Deliver(deliver) => self.deliveries.add(deliver, now),
             BrokerFrame::Closed(closed) => self.closed(closed),
