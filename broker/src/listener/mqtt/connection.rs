@@ -34,7 +34,7 @@ const PARTING_TIME: Duration = Duration::from_secs(1);
 /// How long those may otherwise wait at a full queue.
 const SETTLING_TIME: Duration = Duration::from_secs(10);
 const CATCH_UP_RETRY: Duration = Duration::from_millis(20);
-const WAITING_BYTES: usize = 256;
+const WAITING_BYTES: usize = 128;
 
 pub(super) async fn serve<R: AsyncRead + Unpin, W: AsyncWrite + Unpin>(
     arrival: impl Future<Output = Option<Arrival<R, W>>>,
@@ -229,9 +229,9 @@ impl<'a> Exchange<'a> {
     /// Clients take turns at the retained messages, so no frame must wait behind this.
     async fn catch_up(&self) -> Infallible {
         loop {
-            let request = self.until(Conversation::next_catch_up).await;
-            let stride = Box::pin(async {
-                let stride = self.hub.managers[self.door.settings.manager].catch_up(request).await;
+            let request = self.until(|talk| talk.next_catch_up().map(Box::new)).await;
+            let stride = Box::pin(async move {
+                let stride = self.hub.managers[self.door.settings.manager].catch_up(*request).await;
                 if let Ok(Stride::Wait(_)) = stride {
                     sleep(CATCH_UP_RETRY).await;
                 }
@@ -254,23 +254,22 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    async fn write(&self, writer: &mut (impl AsyncWrite + Unpin), output: &mut Output) {
+    /// If it is cancelled, `unwritten` holds what is left.
+    async fn write(&self, writer: &mut (impl AsyncWrite + Unpin), unwritten: &mut Option<Box<Output>>) {
         loop {
-            *output = self.until(Conversation::take_output).await;
+            let output = unwritten.insert(self.until(|talk| talk.take_output().map(Box::new)).await);
             self.tell(|talk| talk.send_deliveries(Instant::now()));
             if !Box::pin(output.write(writer)).await {
                 return;
             }
-            std::mem::take(output)
-                .costs
-                .into_iter()
-                .for_each(|(handle, cost)| self.router.flushed(handle, cost));
+            output.costs.iter().for_each(|&(handle, cost)| self.router.flushed(handle, cost));
+            *unwritten = None;
         }
     }
 
     async fn live<R: AsyncRead + Unpin, W: AsyncWrite + Unpin>(&self, ends: &mut Ends<'_, R, W>) {
         let Ends { socket: Some((inbound, writer)), tenancy, pass, .. } = ends else { return };
-        let mut output = Output::default();
+        let mut output = None;
         let ending = tokio::select! {
             biased;
             ending = self.until(Conversation::take_failure) => ending,
@@ -281,7 +280,7 @@ impl<'a> Exchange<'a> {
             _ = tenancy.succeeded() => Ending::because(Reason::SESSION_TAKEN_OVER, "another connection has this client identifier"),
             () = self.door.hang_up.cancelled() => Ending::because(Reason::SERVER_SHUTTING_DOWN, "the broker is stopping"),
         };
-        Box::pin(self.leave(ends, ending, output)).await;
+        Box::pin(self.leave(ends, ending, output.map_or_else(Output::default, |output| *output))).await;
     }
 
     async fn leave<R: AsyncRead + Unpin, W: AsyncWrite + Unpin>(
