@@ -1,8 +1,10 @@
 //! The messages that have left the backlog and are not yet settled.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 
 use super::backlog::Entry;
+use super::lazy::{Blank, Lazy};
 use crate::format::{Change, EntryId, Row, State};
 use crate::time::Time;
 
@@ -48,6 +50,13 @@ struct Lines {
     busy: Sums,
 }
 
+impl Blank for Lines {
+    fn blank() -> &'static Self {
+        static BLANK: LazyLock<Lines> = LazyLock::new(Lines::default);
+        &BLANK
+    }
+}
+
 impl Lines {
     fn join(&mut self, Held { entry, state, .. }: &Held) {
         let id = entry.row.id;
@@ -81,7 +90,7 @@ impl Lines {
 #[derive(Debug, Default)]
 pub(crate) struct Holding {
     all: BTreeMap<EntryId, Held>,
-    lines: Lines,
+    lines: Lazy<Lines>,
 }
 
 impl Holding {

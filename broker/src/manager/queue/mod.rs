@@ -18,6 +18,7 @@ mod dead_letter;
 mod delivery;
 mod eviction;
 mod holding;
+mod lazy;
 mod moving;
 mod pressure;
 mod publishing;

@@ -6,6 +6,7 @@ use fastrand::Rng;
 
 use super::{Backlog, Page, Rows};
 use crate::format::{BANDS, EntryId, Row};
+use crate::manager::queue::lazy::Blank;
 
 /// How many entries each band has.
 #[derive(Clone, Copy, Debug, Default)]
@@ -14,6 +15,12 @@ pub(super) struct Bands<T>(pub(super) [T; BANDS]);
 impl<T: AddAssign + From<u32>> Bands<T> {
     pub(super) fn add(&mut self, other: &Bands<u32>) {
         self.0.iter_mut().zip(other.0).for_each(|(own, more)| *own += more.into());
+    }
+}
+
+impl Blank for Bands<u64> {
+    fn blank() -> &'static Self {
+        &Self([0; BANDS])
     }
 }
 

@@ -11,6 +11,7 @@ use std::ops::Bound::{Excluded, Unbounded};
 use bytes::Bytes;
 
 use self::drawing::Bands;
+use super::lazy::Lazy;
 use crate::format::{EntryId, ListedPage, PageSummary, Row, SavedPage};
 use crate::time::Time;
 
@@ -82,7 +83,7 @@ pub(crate) struct Backlog {
     emptied: Vec<EntryId>,
     /// The entries that the loaded pages have room for.
     slots: usize,
-    bands: Bands<u64>,
+    bands: Lazy<Bands<u64>>,
 }
 
 impl Backlog {
@@ -243,7 +244,7 @@ impl Backlog {
 
     pub(crate) fn shrink(&mut self) {
         if self.pages.is_empty() {
-            self.pages = BTreeMap::new();
+            (self.pages, self.bands) = Default::default();
         }
     }
 
