@@ -78,7 +78,7 @@ impl Manager {
             ClientFrame::Publish(publish) => {
                 let peer = peer(publish.handle);
                 let Some(slot) = self.wake(peer) else { return };
-                let result = self.queues[slot].intake.publish(peer, publish, self.commons.now);
+                let result = self.queues[slot].intake.publish(peer, publish, &mut self.commons);
                 (peer, result.map_err(|breach| Fault::new(ErrorCode::BadFrame, breach.to_string())))
             }
             ClientFrame::Settle(settle) => {
@@ -309,7 +309,7 @@ impl Manager {
     fn close(&mut self, peer: Peer, confirmed: u64) {
         let Some(slot) = self.wake(peer) else { return };
         if !self.queues[slot].has_consumer(peer) {
-            return self.queues[slot].intake.close(peer, confirmed);
+            return self.queues[slot].intake.close(peer, confirmed, &mut self.commons);
         }
         let durable = self.queues[slot].is_durable();
         self.remove(peer, Failure::Abandoned, Duration::ZERO);

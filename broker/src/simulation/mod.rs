@@ -118,6 +118,12 @@ fn the_promises_hold_for_two_hundred_seeds() {
     }
 }
 
+/// In this run a request from a forwarder's earlier life arrives after those of its next.
+#[test]
+fn a_late_request_is_not_taken_for_a_restored_sender() {
+    run(363, None).unwrap();
+}
+
 #[test]
 fn a_seed_reproduces_its_run() {
     for seed in 1001..1006 {

@@ -19,8 +19,7 @@ use super::commons::Commons;
 use super::io::{Lookup, Peer};
 use super::origins::describe;
 use super::pacing::Pacer;
-use crate::format::{GapCause, Record, StreamPosition};
-use crate::time::Time;
+use crate::format::{Gap, GapCause, Record, StreamPosition};
 
 pub(crate) const MAX_ORIGIN_BYTES: usize = 128;
 
@@ -76,16 +75,13 @@ impl Intake {
     pub(crate) fn found(&mut self, peer: Peer, found: Lookup, queue: &str, commons: &mut Commons) {
         let Some(stream) = self.streams.get_mut(&peer) else { return };
         let Some(request) = stream.opening.take() else { return };
-        let Resumption { position, continuity, start, gap, finding } =
+        let Resumption { position, continuity, start, gap, suspected, finding } =
             resuming::resume(&request, found, queue, commons.store_id, commons.now);
-        stream.position = position;
+        (stream.position, stream.suspected) = (position, suspected.map(Box::new));
         stream.start_at(start);
         let origin = &request.origin;
         match gap.filter(|gap| gap.cause != GapCause::ReceiverCrashed) {
-            Some(gap) => {
-                let manager = &commons.settings.name;
-                commons.report_gap(format!("{origin:?} to {queue}@{manager}: {}", describe(&gap)));
-            }
+            Some(gap) => report(origin, queue, &gap, commons),
             None if continuity == Continuity::Gap => {
                 tracing::warn!(?origin, queue, "a sender holds receipts for messages that this store lacks");
             }
@@ -102,15 +98,20 @@ impl Intake {
         self.answering.insert(peer);
     }
 
-    pub(crate) fn publish(&mut self, peer: Peer, frame: Publish, now: Time) -> Result<(), Breach> {
-        let Some(stream) = self.streams.get_mut(&peer) else { return Ok(()) };
+    pub(crate) fn publish(
+        &mut self,
+        peer: Peer,
+        frame: Publish,
+        commons: &mut Commons,
+    ) -> Result<(), Breach> {
+        let Some(stream) = heard_from(&mut self.streams, peer, commons) else { return Ok(()) };
         self.deciding.insert(peer);
-        stream.receive(frame, now)
+        stream.receive(frame, commons.now)
     }
 
     /// Notes a forwarder's own accounts, for the next checkpoint.
     pub(crate) fn state(&mut self, peer: Peer, statement: Statement, commons: &mut Commons) {
-        let Some(Stream { key: Some(key), position, .. }) = self.streams.get_mut(&peer).map(|own| &mut **own)
+        let Some(Stream { key: Some(key), position, .. }) = heard_from(&mut self.streams, peer, commons)
         else {
             return;
         };
@@ -122,8 +123,8 @@ impl Intake {
     }
 
     /// Ends a stream once all that it has sent is answered.
-    pub(crate) fn close(&mut self, peer: Peer, confirmed: u64) {
-        if let Some(stream) = self.streams.get_mut(&peer) {
+    pub(crate) fn close(&mut self, peer: Peer, confirmed: u64, commons: &mut Commons) {
+        if let Some(stream) = heard_from(&mut self.streams, peer, commons) {
             stream.closing = Some(confirmed);
             self.answering.insert(peer);
         }
@@ -189,4 +190,26 @@ impl Intake {
         }
         !self.answering.is_empty()
     }
+}
+
+/// Finds the stream of a frame that has come. The frame shows that its sender lives, and so settles a suspected gap.
+fn heard_from<'a>(
+    streams: &'a mut BTreeMap<Peer, Box<Stream>>,
+    peer: Peer,
+    commons: &mut Commons,
+) -> Option<&'a mut Stream> {
+    let stream = streams.get_mut(&peer)?;
+    if let Some(gap) = stream.suspected.take()
+        && let Some(ledger) = &mut stream.position.ledger
+    {
+        report(&ledger.origin, &ledger.queue, &gap, commons);
+        ledger.note(*gap);
+        stream.position_changed = true;
+    }
+    Some(stream)
+}
+
+fn report(origin: &str, queue: &str, gap: &Gap, commons: &mut Commons) {
+    let manager = &commons.settings.name;
+    commons.report_gap(format!("{origin:?} to {queue}@{manager}: {}", describe(gap)));
 }

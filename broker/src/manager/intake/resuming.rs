@@ -14,6 +14,8 @@ pub(super) struct Resumption {
     pub(super) start: u64,
     /// One that was found now. The position's ledger has it too.
     pub(super) gap: Option<Gap>,
+    /// One that holds only if the sender goes on. A late request from a life that has ended looks the same.
+    pub(super) suspected: Option<Gap>,
     /// What must be durable before the sender is answered, since it then forgets what has shown that.
     pub(super) finding: Option<StreamPosition>,
 }
@@ -23,12 +25,14 @@ pub(super) fn resume(request: &OpenStream, found: Lookup, queue: &str, store: u6
         let mut position = found.position.unwrap_or_default();
         position.restart(0);
         position.tokens.get_or_insert_default();
-        return Resumption { position, continuity: Continuity::New, start: 0, gap: None, finding: None };
+        let continuity = Continuity::New;
+        return Resumption { position, continuity, start: 0, gap: None, suspected: None, finding: None };
     }
     let continuity = continuity(request, &found, store);
     let progress = request.progress;
     let start = progress.confirmed.max(if continuity == Continuity::Lapsed { progress.sent } else { 0 });
-    let gap = request.forwarder.and_then(|_| gap(request, &found, continuity, start, now));
+    let mut gap = request.forwarder.and_then(|_| gap(request, &found, continuity, start, now));
+    let suspected = gap.take_if(|gap| gap.cause == GapCause::SenderRestored);
     let (is_new, mut finding) = (found.position.is_none(), None);
     let mut position = found.position.unwrap_or_default();
     position.touched = now;
@@ -38,7 +42,6 @@ pub(super) fn resume(request: &OpenStream, found: Lookup, queue: &str, store: u6
         let mut kept = position.clone();
         if let Some(ledger) = &mut kept.ledger {
             ledger.next_epoch = Some(request.epoch);
-            gap.into_iter().for_each(|gap| ledger.note(gap));
         }
         finding = Some(kept);
     }
@@ -52,13 +55,11 @@ pub(super) fn resume(request: &OpenStream, found: Lookup, queue: &str, store: u6
         gap.into_iter().for_each(|gap| ledger.note(gap));
         position.ledger = Some(ledger);
         position.confirm(start);
-        let is_lasting =
-            |gap: Gap| !matches!(gap.cause, GapCause::ReceiverCrashed | GapCause::SenderRestored);
-        if gap.is_some_and(is_lasting) || (is_new && start > 0) {
+        if gap.is_some_and(|gap| gap.cause != GapCause::ReceiverCrashed) || (is_new && start > 0) {
             finding = Some(position.clone());
         }
     }
-    Resumption { position, continuity, start, gap, finding }
+    Resumption { position, continuity, start, gap, suspected, finding }
 }
 
 /// Whether the position is that of another epoch, in which the forwarder came further than it now says. A
@@ -98,8 +99,8 @@ fn gap(request: &OpenStream, found: &Lookup, continuity: Continuity, start: u64,
     let between =
         |cause, first, end: u64| (first < end).then(|| Gap { cause, first, count: end - first, found: now });
     match (&found.position, continuity) {
-        (Some(position), _) if was_announced(request, position) => None,
         (Some(position), _) if went_back(request, position) => between(GapCause::SenderRestored, start, next),
+        (Some(position), _) if was_announced(request, position) => None,
         (_, Continuity::OtherStore) => between(GapCause::OtherStore, next, start),
         (_, Continuity::Gap) => between(GapCause::ReceiverRestored, next, start),
         (None, Continuity::New) if request.ticket.is_none() => {

@@ -9,7 +9,7 @@ use mq_protocol::frame::{Envelope, OpenStream, OutcomeRun, Publish, Receipts, St
 use mq_protocol::{ErrorCode, MAX_BATCH, Outcome, Receipt};
 
 use super::window::Window;
-use crate::format::{StreamKey, StreamPosition};
+use crate::format::{Gap, StreamKey, StreamPosition};
 use crate::manager::commons::Budget;
 use crate::manager::io::Peer;
 use crate::manager::queue::Need;
@@ -64,6 +64,8 @@ pub(crate) struct Stream {
     pub(super) greeting: Option<(Position, StreamOpened)>,
     pub(super) position: StreamPosition,
     pub(super) position_changed: bool,
+    /// What its sender has forgotten, if a further frame shows that the sender lives.
+    pub(super) suspected: Option<Box<Gap>>,
     /// The number that the next frame must begin with.
     expected: u64,
     /// One more than the last number that ever came.
@@ -102,6 +104,7 @@ impl Stream {
             greeting: None,
             position: StreamPosition::default(),
             position_changed: false,
+            suspected: None,
             expected: 0,
             received: 0,
             asked_again: None,
@@ -137,7 +140,6 @@ impl Stream {
         self.waiting.is_empty() && self.answers.frames.is_empty()
     }
 
-    /// Whether every message that it sent is answered, those that it has yet to send again included.
     /// Frees its lists while they are empty, since most streams are idle.
     pub(super) fn shrink(&mut self) {
         if self.waiting.is_empty() && self.answers.is_empty() {
@@ -145,6 +147,7 @@ impl Stream {
         }
     }
 
+    /// Whether every message that it sent is answered, those that it has yet to send again included.
     pub(super) fn is_answered(&self) -> bool {
         self.is_idle() && self.answers.next >= self.received
     }
