@@ -3,9 +3,9 @@
 mod backlog;
 mod catch_up;
 mod gauges;
-mod jetstream;
 mod mqtt;
 mod overload;
+mod peers;
 mod plan;
 mod road;
 mod selectors;
@@ -13,7 +13,6 @@ mod sessions;
 mod shedder;
 mod storm;
 mod stragglers;
-mod throughput;
 
 use std::process::ExitCode;
 
@@ -28,8 +27,8 @@ const PAYLOAD_BYTES: usize = 512;
 #[derive(Parser)]
 #[command(name = "mq-measure")]
 enum Command {
-    /// Publisher to acknowledging consumer, beside NATS JetStream (needs nats-server)
-    Throughput(throughput::Flags),
+    /// Rates, latencies and CPU time beside other brokers (tests/compare installs them, and runs this)
+    Peers(peers::Flags),
     /// RAM and disk while a backlog builds, is recovered and drains (needs Linux)
     Backlog(backlog::Flags),
     /// Disk use when a few messages are never consumed, among gigabytes that are
@@ -58,7 +57,7 @@ enum Command {
 async fn main() -> ExitCode {
     let met = match Command::parse() {
         _ if cfg!(debug_assertions) => Err("this build is not optimised; add --release".into()),
-        Command::Throughput(flags) => throughput::run(&flags).await,
+        Command::Peers(flags) => peers::run(&flags).await,
         Command::Backlog(flags) => backlog::run(&flags).await,
         Command::Stragglers(flags) => stragglers::run(&flags).await,
         Command::Sessions(flags) => sessions::run(&flags).await,

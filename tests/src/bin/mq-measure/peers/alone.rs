@@ -1,0 +1,134 @@
+//! What WeirMQ is measured at by itself: coming back with a cold backlog, and doing nothing.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use mq_tests::anonymous_bytes;
+use rustix::fs::{Advice, fadvise};
+
+use super::contests::PERSISTENT;
+use super::dialect::Protocol;
+use super::line::Endpoint;
+use super::load::{self, Outcome, Work};
+use super::server::{Broker, Conditions, Server};
+use crate::gauges::MIB;
+use crate::{Result, median};
+
+const BACKLOG: u64 = 3_000_000;
+const PROBE_PERIOD: Duration = Duration::from_millis(1);
+const LONG: Duration = Duration::from_secs(120);
+const IDLE_TIME: Duration = Duration::from_secs(10);
+
+/// A figure, and the bound that it is to keep.
+pub(super) struct Finding {
+    pub(super) what: &'static str,
+    pub(super) measured: String,
+    pub(super) target: String,
+    pub(super) is_met: bool,
+}
+
+async fn start() -> Result<Server> {
+    Server::start(&Broker::WeirMq, PERSISTENT, Work::PLAIN.window, Conditions::default()).await
+}
+
+pub(super) async fn backlog(runs: u8, span: Duration) -> Result<Vec<Finding>> {
+    let mut all = Vec::new();
+    for _ in 0..runs {
+        all.push(backlog_once(span).await?);
+    }
+    let [live, restart, drain, p99s @ ..]: [f64; 7] =
+        std::array::from_fn(|figure| median(all.iter().map(|run| run[figure]).collect()));
+    let neighbour = |what, quiet: f64, during: f64| Finding {
+        what,
+        measured: format!("{during:.0} µs, against {quiet:.0} µs before: {:.1}×", during / quiet),
+        target: "at most 2×".to_owned(),
+        is_met: during <= 2.0 * quiet,
+    };
+    Ok(vec![
+        Finding {
+            what: "From a restart after SIGKILL, with 3,000,000 messages and a cold cache, to a receipt and a delivery",
+            measured: format!("{restart:.2} s"),
+            target: "1 s".to_owned(),
+            is_met: restart <= 1.0,
+        },
+        Finding {
+            what: "Draining them",
+            measured: format!("{} a second", super::report::rounded(drain)),
+            target: format!("the live rate, {}", super::report::rounded(live)),
+            is_met: drain >= live,
+        },
+        neighbour("Meanwhile, a memory queue's p99 at 1,000 a second", p99s[0], p99s[2]),
+        neighbour("A persistent queue's", p99s[1], p99s[3]),
+    ])
+}
+
+/// Gives the live rate, the restart, the drain's rate, and two other queues' p99 before and during that.
+async fn backlog_once(span: Duration) -> Result<[f64; 7]> {
+    let rate = |outcome: Outcome| outcome.messages as f64 / outcome.seconds;
+    let live = load::run(&start().await?.endpoint, Work { span, ..Work::PLAIN }, &|| false).await?;
+
+    let mut server = start().await?;
+    let backlog = Endpoint { protocol: Protocol::Native("backlog"), ..server.endpoint.clone() };
+    load::run(&backlog, Work { subscribers: 0, count: BACKLOG, span: LONG, ..Work::PLAIN }, &|| false)
+        .await?;
+    server.kill();
+    uncache(&server.site.data_dir())?;
+    let started = Instant::now();
+    server.restart().await?;
+    load::run(&server.endpoint, Work { count: 1, ..Work::PLAIN }, &|| false).await?;
+    let restart = started.elapsed().as_secs_f64();
+
+    let ([memory, persistent], ()) =
+        probing(&server.endpoint, async { tokio::time::sleep(span).await }).await?;
+    let work = Work { publishers: 0, backlog: BACKLOG, span: LONG, ..Work::PLAIN };
+    let (during, drain) = probing(&server.endpoint, load::run(&backlog, work, &|| false)).await?;
+    Ok([rate(live), restart, rate(drain?), memory, persistent, during[0], during[1]])
+}
+
+/// The p99 of a memory queue and of a persistent one while something else happens. They have a thread of their own,
+/// or they would measure the generator.
+async fn probing<T>(endpoint: &Endpoint, meanwhile: impl Future<Output = T>) -> Result<([f64; 2], T)> {
+    static IS_OVER: AtomicBool = AtomicBool::new(false);
+    IS_OVER.store(false, Relaxed);
+    let [memory, persistent] =
+        [Protocol::Native("memory"), PERSISTENT].map(|protocol| Endpoint { protocol, ..endpoint.clone() });
+    let probes = thread::spawn(move || {
+        let work = Work { period: Some(PROBE_PERIOD), span: LONG, ..Work::PLAIN };
+        let probe = async |endpoint| load::run(endpoint, work, &|| IS_OVER.load(Relaxed)).await;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        runtime.block_on(async { tokio::try_join!(probe(&memory), probe(&persistent)) })
+    });
+    let outcome = meanwhile.await;
+    IS_OVER.store(true, Relaxed);
+    let (memory, persistent) = probes.join().map_err(|_| "the probes panicked")??;
+    Ok(([memory, persistent].map(|probe| probe.p99_micros as f64), outcome))
+}
+
+/// Takes a folder's files out of the system's cache.
+fn uncache(path: &Path) -> Result<()> {
+    if path.is_dir() {
+        return fs::read_dir(path)?.try_for_each(|entry| uncache(&entry?.path()));
+    }
+    let file = File::open(path)?;
+    file.sync_all()?;
+    Ok(fadvise(&file, 0, None, Advice::DontNeed)?)
+}
+
+pub(super) async fn idle() -> Result<Vec<Finding>> {
+    let server = start().await?;
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    let before = server.cpu_time();
+    tokio::time::sleep(IDLE_TIME).await;
+    let (after, before) = server.cpu_time().zip(before).ok_or("cannot read /proc")?;
+    let percent = 100.0 * after.saturating_sub(before).div_duration_f64(IDLE_TIME);
+    let bytes = server.pid().and_then(anonymous_bytes).ok_or("cannot read /proc")?;
+    Ok(vec![Finding {
+        what: "An idle broker's anonymous RAM, and its share of a core",
+        measured: format!("{:.1} MiB, {percent:.3}%", bytes as f64 / MIB as f64),
+        target: "10 MiB, 0.1%".to_owned(),
+        is_met: bytes < 10 * MIB && percent < 0.1,
+    }])
+}
