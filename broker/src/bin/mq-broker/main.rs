@@ -16,6 +16,9 @@ use serde_json::json;
 
 use crate::flags::{Command, Flags};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Debug, thiserror::Error)]
 enum Failure {
     #[error(transparent)]
