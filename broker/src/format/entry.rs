@@ -38,6 +38,12 @@ impl EntryId {
     }
 }
 
+impl From<EntryId> for u64 {
+    fn from(id: EntryId) -> Self {
+        id.0
+    }
+}
+
 /// All that a queue must know of a message without reading it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Row {

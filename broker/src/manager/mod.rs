@@ -10,6 +10,7 @@ mod checkpoint;
 pub(crate) mod chores;
 mod commons;
 mod declarations;
+mod fifo_map;
 mod handles;
 mod intake;
 pub(crate) mod io;

@@ -7,7 +7,6 @@ mod positions;
 mod retention;
 mod segments;
 
-use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
@@ -21,6 +20,7 @@ pub(crate) use positions::Positions;
 pub(crate) use retention::Retention;
 pub(crate) use segments::{Pressure, Room, Segments};
 
+use super::fifo_map::FifoMap;
 use super::io::{ConnectionId, DiskFault, Effects, Job, Peer, ReadJob, WriteJob};
 use super::pacing::Pacer;
 use super::shedding::Servers;
@@ -58,7 +58,7 @@ pub(crate) struct Commons {
     pub(crate) positions: Positions,
     pub(crate) retention: Retention,
     /// How the holders of shared records have changed since the last checkpoint. The store has the totals.
-    shares: BTreeMap<Position, Share>,
+    shares: FifoMap<Position, Share>,
     /// Those of each declared pool.
     pub(crate) servers: Vec<Option<Servers>>,
     /// The bandwidth of each that is a link.
@@ -100,7 +100,7 @@ impl Commons {
             segments,
             positions: Positions::default(),
             retention: Retention::default(),
-            shares: BTreeMap::new(),
+            shares: FifoMap::default(),
             effects: Effects::default(),
             farewells: VecDeque::new(),
             departed: Vec::new(),
@@ -144,25 +144,25 @@ impl Commons {
     /// Counts so many more holders of a record that sessions share. If they let go before the next checkpoint,
     /// the store never hears of it.
     pub(crate) fn share(&mut self, row: &Row, holders: i64) {
-        match self.shares.entry(row.position) {
-            Entry::Vacant(vacant) => {
-                vacant.insert(Share { holders, log_bytes: row.log_bytes() as u32 });
+        match self.shares.get_mut(row.position) {
+            None => {
+                self.shares.insert(row.position, Share { holders, log_bytes: row.log_bytes() as u32 });
                 self.budget.index.replace(0, SHARE_BYTES);
                 if holders < 0 {
                     self.segments.unshared(row, self.now);
                 }
             }
-            Entry::Occupied(share) if share.get().holders + holders == 0 => {
-                share.remove();
+            Some(share) if share.holders + holders == 0 => {
+                self.shares.remove(row.position);
                 self.budget.index.replace(SHARE_BYTES, 0);
             }
-            Entry::Occupied(mut share) => share.get_mut().holders += holders,
+            Some(share) => share.holders += holders,
         }
     }
 
     pub(crate) fn save_shares(&mut self) -> BTreeMap<Position, Share> {
         self.budget.index.replace(self.shares.len() as u64 * SHARE_BYTES, 0);
-        std::mem::take(&mut self.shares)
+        std::mem::take(&mut self.shares).iter().map(|(position, share)| (position, *share)).collect()
     }
 
     /// Keeps a stream's position for the next checkpoint, or with `None` retires it. So it does one whose tokens

@@ -1,12 +1,14 @@
 //! What a queue knows of one consumer.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
+use std::ops::Range;
 
 use bytes::Bytes;
 use mq_log::Position;
 
 use crate::format::EntryId;
 use crate::manager::commons::Commons;
+use crate::manager::fifo_map::FifoMap;
 use crate::manager::shedding::Pace;
 use crate::time::Time;
 
@@ -46,7 +48,7 @@ pub(super) struct Consumer {
     /// The staged messages that have their share of the window. They come before the others.
     pub(super) cleared: VecDeque<Staged>,
     /// By tag.
-    pub(super) unsettled: BTreeMap<u64, Unsettled>,
+    pub(super) unsettled: FifoMap<u64, Unsettled>,
     pub(super) next_tag: u64,
     /// The cost of what is cleared, or sent and not yet flushed.
     pub(super) under_way: u64,
@@ -97,18 +99,15 @@ impl Consumer {
 
     /// It is about to settle this delivery.
     pub(super) fn note_overtaking(&mut self, tag: u64) {
-        let is_further = self.unsettled.contains_key(&tag)
-            && self.unsettled.range(..tag).nth(self.overtaken as usize).is_some();
+        let is_further = self.unsettled.get(tag).is_some()
+            && self.unsettled.iter().nth(self.overtaken as usize).is_some_and(|(earlier, _)| earlier < tag);
         self.overtaken += u32::from(is_further);
     }
 
-    /// Takes out the first unsettled delivery in a range of tags.
-    pub(super) fn settle_one(&mut self, tags: std::ops::Range<u64>) -> Option<Unsettled> {
-        let first = self.unsettled.first_entry()?;
-        if tags.contains(first.key()) {
-            return Some(first.remove());
-        }
-        let tag = *self.unsettled.range(tags).next()?.0;
-        self.unsettled.remove(&tag)
+    /// Takes out the first unsettled delivery in a range of tags, and moves the range past it.
+    pub(super) fn settle_one(&mut self, tags: &mut Range<u64>) -> Option<Unsettled> {
+        let (tag, _) = self.unsettled.first_from(tags.start).filter(|(tag, _)| *tag < tags.end)?;
+        tags.start = tag + 1;
+        self.unsettled.remove(tag)
     }
 }

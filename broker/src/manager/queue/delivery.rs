@@ -84,7 +84,7 @@ impl Queue {
             return None;
         }
         (consumer.suspect, self.turns) = (suspect, turns);
-        let in_ram = self.contents.entry(id).is_some_and(|entry| entry.body.is_some());
+        let in_ram = !row.is_logged() || self.contents.entry(id).is_some_and(|entry| entry.body.is_some());
         self.change(id, &Change::Taken, commons);
         self.meter.iter_mut().for_each(|meter| meter.taken(row.accepted, commons.now));
         let source = if in_ram { Source::Queue } else { Source::Log(row.position) };

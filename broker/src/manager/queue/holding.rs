@@ -1,11 +1,12 @@
 //! The messages that have left the backlog and are not yet settled.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use super::backlog::Entry;
 use super::lazy::{Blank, Lazy};
 use crate::format::{Change, EntryId, Row, State};
+use crate::manager::fifo_map::FifoMap;
 use crate::time::Time;
 
 /// A held message with its share of the maps here and in its consumer.
@@ -89,7 +90,9 @@ impl Lines {
 
 #[derive(Debug, Default)]
 pub(crate) struct Holding {
-    all: BTreeMap<EntryId, Held>,
+    all: FifoMap<EntryId, Held>,
+    /// How many are in the lines. Mostly none is, and then nobody need look there.
+    in_lines: u64,
     lines: Lazy<Lines>,
 }
 
@@ -115,12 +118,15 @@ impl Holding {
     }
 
     pub(crate) fn out(&self) -> u64 {
-        self.len() - self.ready() - self.delayed() - self.parked().len() as u64
+        self.len() - self.in_lines
     }
 
     /// Those that count against `in_flight` for a message of this rank. One that waits holds up no higher priority.
     pub(super) fn ahead_of(&self, rank: u8) -> u64 {
-        self.out() + u64::from(self.lines.ranks.iter().take(usize::from(rank) + 1).sum::<u32>())
+        match self.in_lines {
+            0 => self.len(),
+            _ => self.out() + u64::from(self.lines.ranks.iter().take(usize::from(rank) + 1).sum::<u32>()),
+        }
     }
 
     /// Those that cannot be dropped to make room.
@@ -129,11 +135,11 @@ impl Holding {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Held> {
-        self.all.values()
+        self.all.iter().map(|(_, held)| held)
     }
 
     pub(crate) fn get(&self, id: EntryId) -> Option<&Held> {
-        self.all.get(&id)
+        self.all.get(id)
     }
 
     pub(crate) fn entry_mut(&mut self, id: EntryId) -> Option<&mut Entry> {
@@ -142,26 +148,32 @@ impl Holding {
 
     /// Its state must not be changed through this.
     pub(super) fn get_mut(&mut self, id: EntryId) -> Option<&mut Held> {
-        self.all.get_mut(&id)
+        self.all.get_mut(id)
     }
 
     /// The first id from this one on, whatever its state.
     pub(crate) fn next_from(&self, id: EntryId) -> Option<EntryId> {
-        self.all.range(id..).next().map(|(&id, _)| id)
+        self.all.first_from(id).map(|(id, _)| id)
     }
 
     /// The first ready id of this rank or a later one.
     pub(crate) fn first_from(&self, rank: u8) -> Option<EntryId> {
-        self.lines.ready.range(EntryId::first_of(rank)..).next().copied()
+        (self.in_lines > 0).then(|| self.lines.ready.range(EntryId::first_of(rank)..).next().copied())?
     }
 
+    #[inline]
     pub(crate) fn insert(&mut self, held: Held) {
         self.lines.join(&held);
+        self.in_lines += u64::from(held.state != State::Out);
         self.all.insert(held.entry.row.id, held);
     }
 
+    #[inline]
     pub(crate) fn remove(&mut self, id: EntryId) -> Option<Held> {
-        self.all.remove(&id).inspect(|held| self.lines.leave(held))
+        let held = self.all.remove(id)?;
+        self.lines.leave(&held);
+        self.in_lines -= u64::from(held.state != State::Out);
+        Some(held)
     }
 
     /// Makes the messages whose delay is over ready.
@@ -183,6 +195,7 @@ impl Held {
     }
 
     /// Takes a step. Settling is not one, since nothing is held after it, and neither is a new weight.
+    #[inline]
     pub(crate) fn undergo(&mut self, change: &Change) {
         match change {
             Change::Taken => (self.state, self.attempts) = (State::Out, self.attempts.saturating_add(1)),

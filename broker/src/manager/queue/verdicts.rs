@@ -45,11 +45,11 @@ impl Queue {
         let mut consumer = std::mem::take(slot);
         consumer.credit = consumer.credit.saturating_add(frame.credit.into());
         let (mut service, mut own_server) = (Service::at(commons.now), consumer.pace.last_verdict);
-        for unsettled in frame.received.iter().filter_map(|tag| consumer.unsettled.get(tag)) {
+        for unsettled in frame.received.iter().filter_map(|&tag| consumer.unsettled.get(tag)) {
             self.change(unsettled.id, &Change::Received, commons);
         }
         for run in &frame.runs {
-            let tags = run.first..run.first.saturating_add(run.count.into());
+            let mut tags = run.first..run.first.saturating_add(run.count.into());
             if self.shedder.is_some() && run.verdict != Verdict::Release {
                 consumer.note_overtaking(run.first);
             }
@@ -57,7 +57,7 @@ impl Queue {
                 Verdict::Reject(reason) if &*self.name != DEAD_LETTER => Some(rejection(reason)),
                 _ => None,
             };
-            while let Some(Unsettled { id, taken, sent }) = consumer.settle_one(tags.clone()) {
+            while let Some(Unsettled { id, taken, sent }) = consumer.settle_one(&mut tags) {
                 if run.verdict != Verdict::Release {
                     let free_since = match self.settings.pool.and_then(|pool| commons.servers[pool].as_mut())
                     {
@@ -144,7 +144,7 @@ impl Queue {
         commons.budget.deliveries -= consumer.under_way;
         commons.freed = true;
         let alone = consumer.unsettled.len() == 1;
-        consumer.unsettled.values().for_each(|unsettled| self.fail(unsettled.id, failure, alone, commons));
+        consumer.unsettled.iter().for_each(|(_, unsettled)| self.fail(unsettled.id, failure, alone, commons));
     }
 
     pub(super) fn end_leases(&mut self, commons: &mut Commons) {
@@ -153,10 +153,11 @@ impl Queue {
         let mut consumers = std::mem::take(&mut self.consumers);
         for consumer in consumers.values_mut() {
             let alone = consumer.unsettled.len() == 1;
-            while let Some(first) =
-                consumer.unsettled.first_entry().filter(|first| first.get().sent + lease <= now)
+            while let Some((tag, &Unsettled { id, sent, .. })) = consumer.unsettled.first_from(0)
+                && sent + lease <= now
             {
-                self.fail(first.remove().id, Failure::Abandoned, alone, commons);
+                consumer.unsettled.remove(tag);
+                self.fail(id, Failure::Abandoned, alone, commons);
             }
             if consumer.behind_since().is_some_and(|since| since + lease <= now) {
                 self.unstage(consumer, commons);
@@ -169,7 +170,7 @@ impl Queue {
     pub(super) fn watch_leases(&mut self) {
         let Some(lease) = self.settings.lease else { return };
         let starts = |consumer: &Consumer| {
-            [consumer.unsettled.values().next().map(|first| first.sent), consumer.behind_since()]
+            [consumer.unsettled.first_from(0).map(|(_, first)| first.sent), consumer.behind_since()]
         };
         if let Some(oldest) = self.consumers.values().flat_map(starts).flatten().min() {
             self.needs.wake_by(oldest + lease);

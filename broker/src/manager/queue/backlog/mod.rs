@@ -113,8 +113,18 @@ impl Backlog {
     }
 
     /// The first id of this rank or a later one.
+    #[inline]
     pub(crate) fn first_from(&self, rank: u8) -> Option<EntryId> {
-        self.pages.range(EntryId::first_of(rank)..).next()?.1.first()
+        let from = EntryId::first_of(rank);
+        let first = self.pages.first_key_value().filter(|(key, _)| from <= **key);
+        first.or_else(|| self.pages.range(from..).next())?.1.first()
+    }
+
+    /// The page that may hold this id. Nearly always that is the first.
+    #[inline]
+    fn page_of(&self, id: EntryId) -> Option<(EntryId, &Page)> {
+        let first = self.pages.first_key_value().filter(|(key, page)| **key <= id && Some(id) <= page.last());
+        first.or_else(|| self.pages.range(..=id).next_back()).map(|(&key, page)| (key, page))
     }
 
     /// The id that has waited longest, whatever its priority.
@@ -125,7 +135,7 @@ impl Backlog {
 
     /// The page that must be loaded before this id can be inserted or removed.
     pub(crate) fn unloaded_page(&self, id: EntryId) -> Option<EntryId> {
-        let (&key, page) = self.pages.range(..=id).next_back()?;
+        let (key, page) = self.page_of(id)?;
         matches!(&page.rows, Rows::Stored(summary) if id <= summary.last).then_some(key)
     }
 
@@ -159,6 +169,9 @@ impl Backlog {
 
     /// The page in the store that has room for this id's, if that one is new and has so many entries.
     pub(crate) fn page_to_extend(&self, id: EntryId, min_rows: usize) -> Option<EntryId> {
+        if self.pages.len() < 2 {
+            return None;
+        }
         let mut pages = self.pages.range(EntryId::first_of(id.rank())..=id).rev();
         let Page { rows: Rows::Loaded(entries), in_store: false, .. } = pages.next()?.1 else { return None };
         let (&key, Page { rows: Rows::Stored(before), .. }) = pages.next()? else { return None };
@@ -185,19 +198,25 @@ impl Backlog {
         true
     }
 
+    #[inline]
     pub(crate) fn insert(&mut self, entry: Entry) {
         let row = entry.row;
         self.bands[row.band] += 1;
-        let before = self.pages.range_mut(EntryId::first_of(row.id.rank())..=row.id).next_back();
-        if let Some((_, page)) = before
+        let keys = EntryId::first_of(row.id.rank())..=row.id;
+        let before = match self.pages.last_entry() {
+            Some(last) if keys.contains(last.key()) => Some(last.into_mut()),
+            _ => self.pages.range_mut(keys).next_back().map(|(_, page)| page),
+        };
+        if let Some(page) = before
             && let Rows::Loaded(entries) = &mut page.rows
         {
             let is_last = entries.back().is_none_or(|last| last.row.id < row.id);
             if !is_last || entries.len() < PAGE_ROWS {
-                let place =
-                    if is_last { entries.len() } else { entries.partition_point(|e| e.row.id < row.id) };
                 self.slots -= entries.capacity();
-                entries.insert(place, entry);
+                match is_last {
+                    true => entries.push_back(entry),
+                    false => entries.insert(entries.partition_point(|e| e.row.id < row.id), entry),
+                }
                 self.slots += entries.capacity();
                 page.earliest_expiry = page.earliest_expiry.min(row.expires);
                 page.changed |= row.is_logged();
@@ -214,8 +233,9 @@ impl Backlog {
             .insert(row.id, Page { rows, earliest_expiry: row.expires, bands, in_store: false, changed });
     }
 
+    #[inline]
     pub(crate) fn get(&self, id: EntryId) -> Option<&Entry> {
-        let Rows::Loaded(entries) = &self.pages.range(..=id).next_back()?.1.rows else { return None };
+        let Rows::Loaded(entries) = &self.page_of(id)?.1.rows else { return None };
         entries.get(find(entries, id)?)
     }
 
@@ -227,10 +247,15 @@ impl Backlog {
         entries.get_mut(find(entries, id)?)
     }
 
+    #[inline]
     pub(crate) fn remove(&mut self, id: EntryId) -> Option<Entry> {
-        let (&key, page) = self.pages.range_mut(..=id).next_back()?;
+        let (key, _) = self.page_of(id)?;
+        let page = self.pages.get_mut(&key)?;
         let Rows::Loaded(entries) = &mut page.rows else { return None };
-        let entry = entries.remove(find(entries, id)?)?;
+        let entry = match find(entries, id)? {
+            0 => entries.pop_front()?,
+            place => entries.remove(place)?,
+        };
         page.changed |= entry.row.is_logged();
         page.bands[entry.row.band] -= 1;
         self.bands[entry.row.band] -= 1;
