@@ -20,6 +20,7 @@ mod archive;
 mod broker;
 mod compression;
 mod config;
+mod descriptor;
 mod error;
 mod format;
 mod hub;

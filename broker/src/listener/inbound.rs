@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::{BufMut, Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::OwnedSemaphorePermit;
-use tokio::task::unconstrained;
+use tokio::task::{unconstrained, yield_now};
 use tokio::time::{Instant, timeout};
 
 use super::buffers::{Buffers, LARGE_BYTES, LARGE_CHECK};
@@ -53,11 +53,7 @@ impl<'a, R: AsyncRead + Unpin> Inbound<'a, R> {
         loop {
             let length = measure(&self.buffer)?.unwrap_or(0);
             if (1..=self.buffer.len()).contains(&length) {
-                let frame = self.buffer.split_to(length).freeze();
-                if self.buffer.is_empty() && length > self.small_bytes {
-                    self.buffer = BytesMut::new();
-                }
-                return Ok((frame, permit));
+                return Ok((self.cut(length), permit));
             }
             if length > FULL_BYTES {
                 self.rest();
@@ -71,6 +67,23 @@ impl<'a, R: AsyncRead + Unpin> Inbound<'a, R> {
                 timeout(self.patience, self.read(bytes)).await.map_err(|_| Halt::Silent(self.patience))??;
             }
         }
+    }
+
+    /// The next frame, if it has been read already.
+    pub(super) fn next_at_hand<E>(
+        &mut self,
+        measure: impl Fn(&[u8]) -> Result<Option<usize>, E>,
+    ) -> Option<Result<Arrival, E>> {
+        let length = measure(&self.buffer).map(|length| length.filter(|&length| length <= self.buffer.len()));
+        Some(length.transpose()?.map(|length| (self.cut(length), None)))
+    }
+
+    fn cut(&mut self, length: usize) -> Bytes {
+        let frame = self.buffer.split_to(length).freeze();
+        if self.buffer.is_empty() && length > self.small_bytes {
+            self.buffer = BytesMut::new();
+        }
+        frame
     }
 
     /// Reads and drops all that comes. Closing with bytes unread would reset the connection, which can wipe out the
@@ -91,7 +104,11 @@ impl<'a, R: AsyncRead + Unpin> Inbound<'a, R> {
         let bytes = match self.turn.is_some() && length > 0 {
             true => length - self.buffer.len(),
             false => {
-                self.rest();
+                if self.turn.is_some() {
+                    self.rest();
+                    // What it has read goes on its way while that is in the processor's cache.
+                    yield_now().await;
+                }
                 self.turn = self.buffers.turn().await;
                 FULL_BYTES
             }

@@ -1,6 +1,7 @@
 //! A connection's life, from CONNECT to its will. It moves bytes and frames, and its conversation decides.
 
 use std::convert::Infallible;
+use std::iter;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -249,8 +250,12 @@ impl<'a> Exchange<'a> {
                 inbound.rest();
                 self.until(|talk| talk.may_read().then_some(())).await;
             }
-            let (bytes, permit) = inbound.next(|buffer| measure(buffer, self.door.max_packet_bytes)).await?;
-            self.tell(|talk| talk.take(decode(version, bytes)?, permit, Instant::now()))?;
+            let measure = |buffer: &[u8]| measure(buffer, self.door.max_packet_bytes);
+            let first = inbound.next(measure).await;
+            let arrivals = iter::once(first).chain(iter::from_fn(|| inbound.next_at_hand(measure)));
+            let packets = arrivals
+                .map(|arrival| arrival.and_then(|(bytes, permit)| Ok((decode(version, bytes)?, permit))));
+            self.tell(|talk| talk.take(packets, Instant::now()))?;
         }
     }
 

@@ -119,8 +119,10 @@ impl Guest {
         packet: impl Fn(Option<ByteString>) -> ServerPacket,
         text: Option<&str>,
     ) -> ServerPacket {
-        let explained = packet(text.map(ByteString::from));
-        if explained.encoded_len(self.version) <= self.max_packet_bytes { explained } else { packet(None) }
+        let explained = text.map(|text| packet(Some(text.into())));
+        explained
+            .filter(|own| own.encoded_len(self.version) <= self.max_packet_bytes)
+            .unwrap_or_else(|| packet(None))
     }
 
     pub(super) fn expiry_ms(&self) -> u64 {
@@ -161,5 +163,5 @@ fn testament(
 ) -> Result<(Bytes, u32), Ending> {
     check_topic(&topic).map_err(|error| Ending::because(Reason::TOPIC_NAME_INVALID, error.to_string()))?;
     let publish = Publish { topic, payload, qos, retain, properties, ..Publish::default() };
-    Ok((translation::inward(publish, client_id)?, delay))
+    Ok((translation::Inward::default().message(publish, client_id)?, delay))
 }

@@ -28,7 +28,7 @@ impl<'a> StandIn<'a> {
         if self.talk.may_read()
             && let Some(packet) = self.from_client.pop_front()
         {
-            self.talk.take(packet, None, now).unwrap();
+            self.talk.take([Ok((packet, None))], now).unwrap();
         }
     }
 

@@ -16,18 +16,42 @@ use super::Ending;
 const CACHED: usize = 512;
 const MAX_CACHED_BYTES: usize = 1024;
 
-/// The encoded message. The packet's alias must have been resolved.
-pub(super) fn inward(
-    Publish { qos, retain, topic, properties, payload, .. }: Publish,
+/// Turns one client's packets into messages. A run that differs only in its payloads shares the work.
+#[derive(Debug, Default)]
+pub(super) struct Inward {
+    /// A packet, and its message up to the payload.
+    last: Option<(Publish, Bytes)>,
+}
+
+impl Inward {
+    /// The encoded message, in a buffer of its own. The packet's alias must have been resolved.
+    pub(super) fn message(&mut self, publish: Publish, client_id: &str) -> Result<Bytes, Ending> {
+        let is_alike = |last: &Publish| {
+            (last.qos, last.retain, &last.topic, &last.properties)
+                == (publish.qos, publish.retain, &publish.topic, &publish.properties)
+        };
+        if let Some((_, descriptor)) = self.last.as_ref().filter(|(last, _)| is_alike(last)) {
+            return Ok([&descriptor[..], &publish.payload].concat().into());
+        }
+        let message = encode(&publish, client_id)?;
+        let descriptor = message.slice(..message.len() - publish.payload.len());
+        self.last = Some((publish, descriptor));
+        Ok(message)
+    }
+}
+
+fn encode(
+    Publish { qos, retain, topic, properties, payload, .. }: &Publish,
     client_id: &str,
 ) -> Result<Bytes, Ending> {
-    let mut message = Message::new(payload).with_topic(&*topic).with_source(client_id).with_retain(retain);
-    (message.transient, message.exactly_once) = (qos == Qos::AtMostOnce, qos == Qos::ExactlyOnce);
+    let mut message =
+        Message::new(payload.clone()).with_topic(&**topic).with_source(client_id).with_retain(*retain);
+    (message.transient, message.exactly_once) = (*qos == Qos::AtMostOnce, *qos == Qos::ExactlyOnce);
     message.is_text = properties.is_utf8 == Some(true);
     message.expiry = properties.expiry.map(|seconds| Duration::from_secs(seconds.into()));
-    message.content_type = properties.content_type.map(String::from);
-    message.correlation_id = properties.correlation_data;
-    if let Some(topic) = properties.response_topic {
+    message.content_type = properties.content_type.as_deref().map(String::from);
+    message.correlation_id = properties.correlation_data.clone();
+    if let Some(topic) = properties.response_topic.as_deref() {
         match topic.strip_prefix(QUEUE_TOPIC) {
             Some(queue) => message.reply_to = Some(queue.to_owned()),
             None => message.reply_topic = Some(topic.into()),

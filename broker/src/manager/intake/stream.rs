@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use mq_log::Position;
 use mq_protocol::frame::{Envelope, OpenStream, OutcomeRun, Publish, Receipts, StreamOpened};
 use mq_protocol::{ErrorCode, MAX_BATCH, Outcome, Receipt};
@@ -214,10 +213,9 @@ impl Stream {
             let (count, bytes) = (messages.len() as u32, window_bytes(messages));
             let stubs = self.waiting.iter().rev().take_while(|waiting| waiting.charged == 0).count();
             if stubs == 0 && bytes <= self.window.room(self.waiting_bytes, budget) {
-                // A message that points into a socket's buffer keeps all of that alive.
-                messages
-                    .iter_mut()
-                    .for_each(|envelope| envelope.message = Bytes::copy_from_slice(&envelope.message));
+                for envelope in messages {
+                    (envelope.message, envelope.stands_alone) = (envelope.keepable(), true);
+                }
                 waiting.charged = bytes;
                 self.waiting_bytes += bytes;
                 budget.waiting += bytes;

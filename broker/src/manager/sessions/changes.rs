@@ -70,7 +70,7 @@ impl Manager {
     pub(in crate::manager) fn offered(&mut self, slot: usize, sequence: u64, since: Time) {
         let Some(session) = self.sessions.residents.get_mut(&slot) else { return };
         session.position = session.position.max(sequence + 1);
-        if session.peer.is_some() {
+        if session.peer.is_some() && !self.queues[slot].is_temporary() {
             self.use_session(slot, since);
         }
         self.agenda.activate(slot);

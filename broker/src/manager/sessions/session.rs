@@ -142,13 +142,17 @@ impl Session {
         })
     }
 
-    /// Whether it is to have this message, given its own key.
-    pub(crate) fn wants(&self, key: &str, sequence: u64, descriptor: &Descriptor<'_>) -> bool {
-        if let Some(addressee) = descriptor.addressee() {
-            return addressee == key && self.life == Life::Alive && self.birth <= sequence;
+    /// The sequence number from which on it is to have messages like this, if it is, given its own key.
+    pub(crate) fn wants_from(&self, key: &str, descriptor: &Descriptor<'_>) -> Option<u64> {
+        match descriptor.addressee() {
+            Some(addressee) => (addressee == key && self.life == Life::Alive).then_some(self.birth),
+            None => self
+                .subscriptions
+                .iter()
+                .filter(|own| own.route.matches(descriptor))
+                .map(|own| own.since)
+                .min(),
         }
-        let matches = |own: &Subscription| own.since <= sequence && own.route.matches(descriptor);
-        self.subscriptions.iter().any(matches)
     }
 
     /// Where its routes are filed.

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use bytes::Bytes;
 use mq_protocol::frame::Envelope;
 use mq_protocol::{Descriptor, ErrorCode, QUEUE_TOPIC, Receipt, SHARED_FILTER, Summary, check_name};
 use mq_routing::{Key, check_topic};
 use slab::Slab;
 use smallvec::SmallVec;
 
+use crate::descriptor::LastDescriptor;
 use crate::format::{EntryId, Fate, MessageHeader, Reason, Record, Row, StreamMark, StreamPosition};
 use crate::manager::agenda::Agenda;
 use crate::manager::commons::{Commons, Obstacle};
@@ -57,8 +57,18 @@ pub(super) struct Routing {
     retained_bytes: usize,
     /// A queue that must be made before the unit can go there.
     pub(super) wanted_queue: Option<String>,
-    slots: Vec<usize>,
+    last: Course,
     probes: Vec<Key>,
+}
+
+/// Where a message goes. While its stream's round lasts, so does any that has the same descriptor.
+#[derive(Debug, Default)]
+struct Course {
+    descriptor: LastDescriptor,
+    slots: Vec<usize>,
+    /// Whether a named session may want it.
+    is_lasting: bool,
+    is_retained: bool,
 }
 
 pub(super) struct Fanout<'a> {
@@ -82,14 +92,52 @@ impl Fanout<'_> {
         commons: &Commons,
     ) -> Result<usize, Hitch> {
         let message = &envelope.message[..];
+        let mut descriptor = None;
+        let summary = match self.routing.last.descriptor.recognise(message) {
+            Some(summary) => {
+                self.queues[self.own].check_payload(summary.payload_bytes, commons).map(|()| summary)?
+            }
+            None => descriptor.insert(self.set_course(message, sender, commons)?).summary(),
+        };
+        let Routing { legs, ways, messages, retained_bytes, last: course, .. } = &mut *self.routing;
+        let mut bytes = MESSAGE_BYTES + message.len();
+        *retained_bytes += if course.is_retained { bytes } else { 0 };
+        for &slot in &course.slots {
+            let known =
+                (!messages.is_empty()).then(|| legs.iter().position(|leg| leg.slot == slot)).flatten();
+            let way = known.unwrap_or_else(|| {
+                self.queues[slot].begin_unit(lot);
+                legs.push(Leg { slot, need: Need::default(), place: Place::Ram });
+                legs.len() - 1
+            });
+            let persistent = !summary.transient && (slot != self.own || course.is_lasting);
+            legs[way].need = legs[way].need.and(message.len(), summary.payload_bytes, persistent);
+            ways.push(way);
+            if self.queues[slot].shedder.is_some() {
+                descriptor = descriptor.or_else(|| Descriptor::of(message).ok());
+                descriptor.iter().for_each(|descriptor| self.queues[slot].appraise(descriptor, envelope));
+            }
+            bytes += TARGET_BYTES + self.queues[slot].name.len();
+        }
+        messages.push((summary, ways.len(), course.is_retained));
+        Ok(bytes)
+    }
+
+    /// Checks a message, and finds its queues. If that fails, the last course stands.
+    fn set_course<'m>(
+        &mut self,
+        message: &'m [u8],
+        sender: Option<&User>,
+        commons: &Commons,
+    ) -> Result<Descriptor<'m>, Hitch> {
         let own = &self.queues[self.own];
         let descriptor = Descriptor::of(message).map_err(|error| own.malformed(&error, commons))?;
+        let summary = descriptor.summary();
         let bad_topic = |cause: &dyn std::fmt::Display| {
             Hitch::Never(ErrorCode::BadTopic, format!("{}: {cause}", own.address(commons)))
         };
         let topic = descriptor.topic().ok_or_else(|| bad_topic(&"the message has no topic; give it one"))?;
         check_topic(topic).map_err(|error| bad_topic(&error))?;
-        let summary = descriptor.summary();
         if topic.starts_with(SHARED_FILTER) || summary.is_addressed {
             return Err(bad_topic(
                 &"only the broker addresses groups and sessions; publish to an ordinary topic",
@@ -103,34 +151,20 @@ impl Fanout<'_> {
         own.check_payload(summary.payload_bytes, commons)?;
         let named = topic.strip_prefix(QUEUE_TOPIC).map(|name| self.named(name, commons)).transpose()?;
 
-        let Routing { legs, ways, messages, retained_bytes, slots, probes, .. } = &mut *self.routing;
+        let Routing { last: Course { descriptor: last, slots, is_lasting, is_retained }, probes, .. } =
+            &mut *self.routing;
         let interest = if let Some(slot) = named {
             slots.splice(.., [slot]);
             Interest::None
         } else {
             commons.settings.routes.matches(&descriptor, slots);
             slots.iter_mut().for_each(|place| *place = commons.slots[*place]);
-            *retained_bytes += if summary.retain { MESSAGE_BYTES + message.len() } else { 0 };
             self.directory.interest(&descriptor, probes)
         };
         slots.extend((interest != Interest::None).then_some(self.own));
-        let mut bytes = MESSAGE_BYTES + message.len();
-        for &slot in slots.iter() {
-            let known =
-                (!messages.is_empty()).then(|| legs.iter().position(|leg| leg.slot == slot)).flatten();
-            let way = known.unwrap_or_else(|| {
-                self.queues[slot].begin_unit(lot);
-                legs.push(Leg { slot, need: Need::default(), place: Place::Ram });
-                legs.len() - 1
-            });
-            let persistent = !summary.transient && (slot != self.own || interest == Interest::Lasting);
-            legs[way].need = legs[way].need.and(message.len(), summary.payload_bytes, persistent);
-            ways.push(way);
-            self.queues[slot].appraise(&descriptor, envelope);
-            bytes += TARGET_BYTES + self.queues[slot].name.len();
-        }
-        messages.push((summary, ways.len(), summary.retain && named.is_none()));
-        Ok(bytes)
+        (*is_lasting, *is_retained) = (interest == Interest::Lasting, summary.retain && named.is_none());
+        last.set(message, summary);
+        Ok(descriptor)
     }
 
     /// The queue that a topic names.
@@ -345,11 +379,7 @@ impl Destination for Fanout<'_> {
         let mut body = None;
         for (slot, _, row) in rows {
             let queue = &mut self.queues[slot];
-            queue.enqueue(
-                row,
-                || Some(body.get_or_insert_with(|| Bytes::copy_from_slice(message)).clone()),
-                commons,
-            );
+            queue.enqueue(row, || Some(body.get_or_insert_with(|| envelope.keepable()).clone()), commons);
             // The next queue must see what this one has taken of the budgets.
             queue.charge(commons);
         }
@@ -409,6 +439,7 @@ impl Destination for Fanout<'_> {
     }
 
     fn close_round(&mut self, commons: &mut Commons) -> bool {
+        self.routing.last.descriptor.forget();
         let slots = std::mem::take(&mut self.routing.shedding);
         slots.into_iter().filter(|&slot| self.queues[slot].log_drops(commons)).count() > 0
     }

@@ -128,7 +128,7 @@ impl Manager {
             offers.front().filter(|(next, _)| *next == place && posted.bytes < RECORD_BYTES)
             && let Some(session) = self.addressee(key)
         {
-            let wants = session.wants(key, id.sequence(), &descriptor);
+            let wants = session.wants_from(key, &descriptor).is_some_and(|since| since <= id.sequence());
             is_wanted |= wants;
             if wants && !session.was_offered(id.sequence()) {
                 result = self.hand_over(key, (id, &mut row, &mut body.1), *since, &mut posted);

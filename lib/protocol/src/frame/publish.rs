@@ -1,6 +1,6 @@
 //! Frames of a stream: one sender's numbered messages to one destination.
 
-use bytes::{BufMut, Bytes, BytesMut};
+use bytes::{Buf, BufMut, Bytes, BytesMut};
 
 use super::Handle;
 
@@ -24,12 +24,15 @@ pub struct Envelope {
     /// Nor does this. Once a stream has had one such message refused, all its later ones are refused too.
     #[doc(hidden)]
     pub is_chained: bool,
+    /// Nor this, which says that the message keeps no larger buffer alive.
+    #[doc(hidden)]
+    pub stands_alone: bool,
 }
 
 impl Envelope {
     /// Wraps an encoded message.
     pub fn new(message: Bytes) -> Self {
-        Self { message, weight: Weight::ONE, token: None, is_chained: false }
+        Self { message, weight: Weight::ONE, token: None, is_chained: false, stands_alone: false }
     }
 
     /// What a forwarder sends under the number of a message that it no longer has, or cannot send. Unless the
@@ -49,6 +52,12 @@ impl Envelope {
         Self { weight, ..self }
     }
 
+    /// The message, for keeping. One that points into a socket's buffer would keep all of that alive.
+    #[doc(hidden)]
+    pub fn keepable(&self) -> Bytes {
+        if self.stands_alone { self.message.clone() } else { Bytes::copy_from_slice(&self.message) }
+    }
+
     /// What a message of this length counts for in a stream's window.
     pub const fn window_bytes(message_bytes: usize) -> u64 {
         message_bytes as u64 + 64
@@ -65,7 +74,9 @@ impl Wire for Envelope {
     }
 
     fn get(input: &mut Bytes) -> Decoded<Self> {
-        let weight = weight_among(&<Bytes as Wire>::get(input)?).map_err(|error| error.at("extensions"))?;
+        let mut rest = &input[..];
+        let weight = weight_among(take_blob(&mut rest)?).map_err(|error| error.at("extensions"))?;
+        input.advance(input.len() - rest.len());
         Ok(Self::new(Wire::get(input)?).with_weight(weight))
     }
 }

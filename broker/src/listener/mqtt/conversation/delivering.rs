@@ -1,13 +1,16 @@
 //! Sends a client its messages, and turns its answers into verdicts.
 
+use std::collections::hash_map::Entry;
 use std::time::{Duration, Instant};
 
+use bytes::Buf;
 use mq_mqtt::{Ack, ByteString, Publish, Qos, Reason, ServerPacket};
 use mq_protocol::Weight;
-use mq_protocol::frame::{ClientFrame, Delivery, Subscribe, Verdict};
+use mq_protocol::frame::{ClientFrame, Delivery, Handle, Subscribe, Verdict};
 
 use super::flights::{Awaiting, Ticket, Waiting};
 use super::{Conversation, OUTPUT_BYTES, Phase, SESSION};
+use crate::descriptor::LastDescriptor;
 use crate::manager::io::delivery_cost;
 
 /// The user properties that say how many messages a survivor of sampling stands for, and what topic a queue's had.
@@ -21,43 +24,72 @@ fn packet_id(delivery: &Delivery) -> u16 {
     (delivery.sequence % u64::from(u16::MAX)) as u16 + 1
 }
 
+/// A packet, which with another payload and identifier also serves the deliveries that are like its own.
+#[derive(Default)]
+struct Draft {
+    publish: Publish,
+    handle: Handle,
+    descriptor: LastDescriptor,
+    /// The longest message that it surely serves, which is none if anything but the descriptor has shaped it.
+    max_bytes: usize,
+}
+
+impl Draft {
+    fn serves(&self, Waiting { ticket, delivery, .. }: &Waiting) -> bool {
+        let message = &delivery.envelope.message;
+        ticket.handle == self.handle
+            && is_plain(delivery)
+            && message.len() <= self.max_bytes
+            && self.descriptor.recognise(message).is_some()
+    }
+}
+
+fn is_plain(delivery: &Delivery) -> bool {
+    delivery.attempt == 1 && delivery.envelope.weight == Weight::ONE
+}
+
 impl Conversation<'_> {
     /// Sends what waits, in order, as far as the client's window and the output allow.
     pub(in crate::listener::mqtt) fn send_deliveries(&mut self, now: Instant) {
         // A new subscription's first messages may come before it is known here.
-        while self.phase == Phase::Open
-            && !self.is_saving()
-            && self.output.bytes() < OUTPUT_BYTES
+        if self.phase != Phase::Open || self.is_saving() || self.deliveries.is_flowing() {
+            return;
+        }
+        let mut draft = Draft::default();
+        while self.output.bytes() < OUTPUT_BYTES
             && let Some(waiting) = self.deliveries.waiting.front()
         {
-            let (ticket, id, is_received) =
-                (waiting.ticket, packet_id(&waiting.delivery), waiting.delivery.is_received);
-            let composed = (!is_received).then(|| self.compose(waiting, now));
-            let must_wait =
-                self.deliveries.flights.len() >= self.guest.window.into() || !self.deliveries.claim(id);
-            match composed {
-                None | Some(Ok(Publish { qos: Qos::AtLeastOnce | Qos::ExactlyOnce, .. })) if must_wait => {
-                    return;
-                }
-                None => {
-                    self.deliveries.flights.insert(id, (ticket, Awaiting::PubComp));
-                    self.say(ServerPacket::PubRel(Ack::new(id)));
-                }
-                Some(Ok(publish)) => self.send(ticket, publish),
-                Some(Err(verdict)) => self.deliveries.settle(ticket, verdict),
+            let (id, is_received) = (packet_id(&waiting.delivery), waiting.delivery.is_received);
+            let needs_draft = !is_received && !draft.serves(waiting);
+            let verdict = needs_draft.then(|| self.compose(waiting, now, &mut draft).err()).flatten();
+            let flies = is_received || (verdict.is_none() && draft.publish.qos != Qos::AtMostOnce);
+            if flies
+                && (self.deliveries.flights.len() >= self.guest.window.into() || !self.deliveries.claim(id))
+            {
+                return;
             }
-            if let Some(Waiting { delivery, .. }) = self.deliveries.waiting.pop_front() {
-                self.output.charge(ticket.handle, delivery_cost(delivery.envelope.message.len()));
+            let Some(Waiting { ticket, delivery, .. }) = self.deliveries.waiting.pop_front() else { return };
+            self.output.charge(ticket.handle, delivery_cost(delivery.envelope.message.len()));
+            if is_received {
+                self.deliveries.flights.insert(id, (ticket, Awaiting::PubComp));
+                self.say(ServerPacket::PubRel(Ack::new(id)));
+            } else if let Some(verdict) = verdict {
+                self.deliveries.settle(ticket, verdict);
+            } else {
+                (draft.publish.packet_id, draft.publish.payload) = (id, delivery.envelope.message);
+                draft.publish.payload.advance(draft.descriptor.end());
+                self.send(ticket, &mut draft.publish);
             }
         }
     }
 
-    /// The packet for a delivery, or the verdict on one that is not to be sent.
+    /// Drafts the packet for a delivery, or gives the verdict on one that is not to be sent.
     fn compose(
         &self,
         Waiting { ticket, delivery, since }: &Waiting,
         now: Instant,
-    ) -> Result<Publish, Verdict> {
+        draft: &mut Draft,
+    ) -> Result<(), Verdict> {
         let message = self
             .door
             .translations
@@ -76,7 +108,6 @@ impl Conversation<'_> {
             dup: is_again && grant.qos != Qos::AtMostOnce && ticket.handle == SESSION,
             qos: grant.qos,
             retain: grant.retain,
-            packet_id: if grant.qos == Qos::AtMostOnce { 0 } else { packet_id(delivery) },
             subscription_ids: grant.ids,
             payload: encoded.slice(encoded.len() - message.summary.payload_bytes..),
             ..message.publish.clone()
@@ -93,14 +124,23 @@ impl Conversation<'_> {
         if delivery.envelope.weight != Weight::ONE {
             notes.push((WEIGHT, format!("{:?}", delivery.envelope.weight).into()));
         }
-        match publish.encoded_len(self.guest.version) <= self.guest.max_packet_bytes {
-            true => Ok(publish),
-            false if ticket.handle == SESSION => Err(Verdict::Ack),
-            false => Err(Verdict::Reject("it is over its MQTT consumer's maximum packet size".to_owned())),
+        let is_limited = self.guest.max_packet_bytes < usize::MAX;
+        if is_limited && publish.encoded_len(self.guest.version) > self.guest.max_packet_bytes {
+            let too_large =
+                || Verdict::Reject("it is over its MQTT consumer's maximum packet size".to_owned());
+            return Err(if ticket.handle == SESSION { Verdict::Ack } else { too_large() });
         }
+        (draft.publish, draft.handle) = (publish, ticket.handle);
+        draft.descriptor.set(encoded, message.summary);
+        draft.max_bytes = match is_plain(delivery) && left.is_none() {
+            true if is_limited => encoded.len(),
+            true => usize::MAX,
+            false => 0,
+        };
+        Ok(())
     }
 
-    fn send(&mut self, ticket: Ticket, mut publish: Publish) {
+    fn send(&mut self, ticket: Ticket, publish: &mut Publish) {
         match publish.qos {
             Qos::AtMostOnce => self.deliveries.settle(ticket, Verdict::Ack),
             qos => {
@@ -108,7 +148,8 @@ impl Conversation<'_> {
                 self.deliveries.flights.insert(publish.packet_id, (ticket, awaiting));
             }
         }
-        self.abbreviate(&mut publish);
+        self.abbreviate(publish);
+        self.output.expect(publish, 1 + self.deliveries.waiting.len());
         self.output.push_publish(publish, self.guest.version);
     }
 
@@ -130,12 +171,10 @@ impl Conversation<'_> {
 
     /// Ends a flight that awaits this packet. Any other answer is one for an earlier connection, and is ignored.
     fn land(&mut self, ack: &Ack, awaiting: Awaiting) {
-        let Some(&(ticket, _)) =
-            self.deliveries.flights.get(&ack.packet_id).filter(|(_, own)| *own == awaiting)
-        else {
-            return;
+        let ticket = match self.deliveries.flights.entry(ack.packet_id) {
+            Entry::Occupied(flight) if flight.get().1 == awaiting => flight.remove().0,
+            _ => return,
         };
-        self.deliveries.flights.remove(&ack.packet_id);
         if awaiting == Awaiting::PubComp && !self.guest.is_temporary {
             self.deliveries.to_sync.completed.push(ack.packet_id);
         }

@@ -1,10 +1,11 @@
 //! The deliveries that a conversation holds: those that wait to be sent, those in flight, and their verdicts.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Instant;
 
 use mq_protocol::MAX_BATCH;
 use mq_protocol::frame::{ClientFrame, Deliver, Delivery, Handle, Settle, SettleRun, Verdict};
+use rustc_hash::FxHashMap;
 
 /// A delivery, as its manager knows it.
 #[derive(Clone, Copy, Debug)]
@@ -44,7 +45,7 @@ pub(super) struct Unsynced {
 pub(super) struct Deliveries {
     pub(super) waiting: VecDeque<Waiting>,
     /// By packet identifier.
-    pub(super) flights: HashMap<u16, (Ticket, Awaiting)>,
+    pub(super) flights: FxHashMap<u16, (Ticket, Awaiting)>,
     /// What awaits the next barrier, and the one that is under way.
     pub(super) to_sync: Unsynced,
     pub(super) syncing: Option<Unsynced>,
@@ -85,13 +86,9 @@ impl Deliveries {
     }
 
     /// Gives a verdict, and the credit for another delivery.
-    pub(super) fn settle(&mut self, ticket: Ticket, verdict: Verdict) {
-        self.add_credit(ticket.handle, 1);
-        self.judge(ticket, verdict);
-    }
-
-    fn judge(&mut self, Ticket { handle, tag }: Ticket, verdict: Verdict) {
-        let runs = &mut self.frame_for(handle).runs;
+    pub(super) fn settle(&mut self, Ticket { handle, tag }: Ticket, verdict: Verdict) {
+        let Settle { credit, runs, .. } = self.frame_for(handle);
+        *credit += 1;
         match runs.last_mut() {
             Some(run) if run.verdict == verdict && run.first + u64::from(run.count) == tag => run.count += 1,
             _ => runs.push(SettleRun::new(tag, 1, verdict)),
@@ -110,7 +107,7 @@ impl Deliveries {
         self.waiting = kept;
         gone.into_iter()
             .filter(|own| own.delivery.attempt == 1)
-            .for_each(|own| self.judge(own.ticket, Verdict::Release));
+            .for_each(|own| self.settle(own.ticket, Verdict::Release));
         self.verdicts.values_mut().filter(|frame| leaves(frame.handle)).for_each(|frame| frame.credit = 0);
     }
 

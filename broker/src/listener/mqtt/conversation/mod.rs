@@ -21,7 +21,8 @@ use self::publishing::Publishing;
 use self::subscribing::Change;
 use self::subscriptions::Own;
 use super::guest::Guest;
-use super::writer::Output;
+use super::translation::Inward;
+use super::writer::{OUTPUT_BYTES, Output};
 use super::{Door, Ending, names, reason_for};
 use crate::manager::io::{CatchUp, Stride};
 
@@ -31,9 +32,6 @@ const STREAM: Handle = 1;
 const ASIDE: Handle = 2;
 /// Consumers of queues and of groups' sessions take the numbers from here on.
 const FIRST_FEED: Handle = 3;
-
-/// With so much to write, no more deliveries are added, and with twice as much no packet is read.
-const OUTPUT_BYTES: usize = 128 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Phase {
@@ -97,23 +95,29 @@ impl<'a> Conversation<'a> {
             && self.publishing.as_ref().is_none_or(|own| own.has_room())
     }
 
-    /// Takes a packet, with its share of the RAM for large ones if it needed one.
+    /// Takes packets for as long as it [may](Self::may_read). A large one has its share of the RAM for those.
     pub(super) fn take(
         &mut self,
-        packet: ClientPacket,
-        permit: Option<OwnedSemaphorePermit>,
+        packets: impl IntoIterator<Item = Result<(ClientPacket, Option<OwnedSemaphorePermit>), Ending>>,
         now: Instant,
     ) -> Result<(), Ending> {
-        match packet {
-            ClientPacket::Publish(publish) => return self.publish(publish, permit),
-            ClientPacket::PubRel(release) => self.release(release.packet_id),
-            ClientPacket::PubAck(ack) => self.acknowledged(&ack),
-            ClientPacket::PubRec(ack) => self.received(&ack),
-            ClientPacket::PubComp(ack) => self.completed(&ack),
-            ClientPacket::Subscribe(subscribe) => self.subscribe(subscribe),
-            ClientPacket::Unsubscribe(unsubscribe) => self.unsubscribe(unsubscribe),
-            ClientPacket::PingReq => self.say(ServerPacket::PingResp),
-            ClientPacket::Disconnect(disconnect) => return Err(self.disconnected(&disconnect)),
+        let mut inward = Inward::default();
+        for packet in packets {
+            let (packet, permit) = packet?;
+            match packet {
+                ClientPacket::Publish(publish) => self.publish(publish, permit, &mut inward)?,
+                ClientPacket::PubRel(release) => self.release(release.packet_id),
+                ClientPacket::PubAck(ack) => self.acknowledged(&ack),
+                ClientPacket::PubRec(ack) => self.received(&ack),
+                ClientPacket::PubComp(ack) => self.completed(&ack),
+                ClientPacket::Subscribe(subscribe) => self.subscribe(subscribe),
+                ClientPacket::Unsubscribe(unsubscribe) => self.unsubscribe(unsubscribe),
+                ClientPacket::PingReq => self.say(ServerPacket::PingResp),
+                ClientPacket::Disconnect(disconnect) => return Err(self.disconnected(&disconnect)),
+            }
+            if !self.may_read() {
+                break;
+            }
         }
         self.send_deliveries(now);
         Ok(())

@@ -1,16 +1,17 @@
 //! A client's publishes, as one stream to the topics. A stream is answered in order, as MQTT wants it.
 
-use std::collections::HashSet;
 use std::sync::atomic::Ordering::Relaxed;
 
 use mq_mqtt::{Ack, ByteString, Publish, Qos, Reason, ServerPacket, Version};
 use mq_protocol::frame::{BrokerFrame, ClientFrame, Envelope};
 use mq_protocol::{Fault, MAX_FRAME_BYTES, Outbox, Receipt, TOPICS};
+use rustc_hash::FxHashSet;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::{Conversation, STREAM};
 use crate::listener::mqtt::guest::{RECEIVE_MAXIMUM, TOPIC_ALIASES};
-use crate::listener::mqtt::{Door, Ending, names, reason_for, translation};
+use crate::listener::mqtt::translation::Inward;
+use crate::listener::mqtt::{Door, Ending, names, reason_for};
 
 /// What one connection may have unanswered, unless all of them together have too much.
 const WINDOW_BYTES: usize = 512 << 10;
@@ -35,7 +36,7 @@ pub(super) struct Publishing<'a> {
     outbox: Outbox<Awaited>,
     bytes: usize,
     /// The identifiers that count against the receive maximum.
-    unfinished: HashSet<u16>,
+    unfinished: FxHashSet<u16>,
     aliases: Vec<Option<ByteString>>,
 }
 
@@ -97,7 +98,7 @@ impl<'a> Conversation<'a> {
                 door: self.door,
                 outbox,
                 bytes: 0,
-                unfinished: HashSet::new(),
+                unfinished: FxHashSet::default(),
                 aliases: Vec::new(),
             })
         })
@@ -111,6 +112,7 @@ impl<'a> Conversation<'a> {
         &mut self,
         mut publish: Publish,
         permit: Option<OwnedSemaphorePermit>,
+        inward: &mut Inward,
     ) -> Result<(), Ending> {
         let (id, counts) =
             (publish.packet_id, self.guest.version == Version::V5 && publish.qos != Qos::AtMostOnce);
@@ -126,8 +128,8 @@ impl<'a> Conversation<'a> {
             Qos::AtLeastOnce => (Answer::PubAck(id), None),
             Qos::ExactlyOnce => (Answer::PubRec(id), Some(id)),
         };
-        let mut envelope = Envelope::new(translation::inward(publish, &self.guest.client_id)?);
-        envelope.token = token;
+        let mut envelope = Envelope::new(inward.message(publish, &self.guest.client_id)?);
+        (envelope.token, envelope.stands_alone) = (token, true);
         // Version 3.1.1 sends a refused message again, which must not find later ones ahead of it.
         envelope.is_chained = self.guest.version == Version::V311 && !matches!(answer, Answer::None);
         self.publishing().push(envelope, answer, permit);
@@ -148,29 +150,33 @@ impl<'a> Conversation<'a> {
     }
 
     pub(super) fn stream_heard(&mut self, frame: &BrokerFrame) {
-        let Some(Publishing { outbox, .. }) = self.publishing.as_deref_mut() else { return };
-        let mut answers = Vec::new();
+        // It is taken out, so that each receipt can be answered as it is read.
+        let Some(mut publishing) = self.publishing.take() else { return };
+        let (Publishing { outbox, bytes, unfinished, .. }, mut freed) = (&mut *publishing, 0);
         let heard = match frame {
-            BrokerFrame::StreamOpened(opened) => return outbox.opened(opened, MAX_FRAME_BYTES, |_, _| {}),
-            BrokerFrame::Receipts(receipts) => {
-                outbox.receipts(receipts, |own, result| answers.push((own, result)))
+            BrokerFrame::StreamOpened(opened) => {
+                outbox.opened(opened, MAX_FRAME_BYTES, |_, _| {});
+                Ok(())
             }
+            BrokerFrame::Receipts(receipts) => outbox.receipts(receipts, |awaited, result| {
+                freed += awaited.bytes;
+                self.answer(awaited.answer, &result, unfinished);
+            }),
             BrokerFrame::Resend(resend) => outbox.resend(resend),
-            _ => return,
+            _ => Ok(()),
         };
         if outbox.is_empty() {
             outbox.shrink();
         }
+        *bytes -= freed;
+        self.door.unanswered_bytes.fetch_sub(freed, Relaxed);
+        self.publishing = Some(publishing);
         if let Err(error) = heard {
             self.fail(Ending::because(Reason::UNSPECIFIED_ERROR, error.to_string()));
         }
-        answers.into_iter().for_each(|(awaited, result)| self.answer(&awaited, &result));
     }
 
-    fn answer(&mut self, &Awaited { answer, bytes, .. }: &Awaited, result: &Result<Receipt, Fault>) {
-        self.door.unanswered_bytes.fetch_sub(bytes, Relaxed);
-        let publishing = self.publishing();
-        publishing.bytes -= bytes;
+    fn answer(&mut self, answer: Answer, result: &Result<Receipt, Fault>, unfinished: &mut FxHashSet<u16>) {
         let (packet_id, packet): (_, fn(Ack) -> ServerPacket) = match answer {
             Answer::None => return,
             Answer::PubAck(id) => (id, ServerPacket::PubAck),
@@ -178,7 +184,7 @@ impl<'a> Conversation<'a> {
             Answer::PubComp(id) => (id, ServerPacket::PubComp),
         };
         if result.is_err() || !matches!(answer, Answer::PubRec(_)) {
-            publishing.unfinished.remove(&packet_id);
+            unfinished.remove(&packet_id);
         }
         let reason = match result {
             Ok(Receipt::Shed) => Reason::NO_MATCHING_SUBSCRIBERS,
