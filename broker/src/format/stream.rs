@@ -72,7 +72,8 @@ impl StreamPosition {
             _ => self.outcomes.push_back((count, outcome.number())),
         }
         let excess = self.outcomes.len().saturating_sub(if self.tokens.is_some() { 0 } else { max_runs });
-        self.remembered -= self.outcomes.drain(..excess).map(|(run, _)| u64::from(run)).sum::<u64>();
+        let forgotten = (0..excess).map_while(|_| self.outcomes.pop_front());
+        self.remembered -= forgotten.map(|(run, _)| u64::from(run)).sum::<u64>();
     }
 
     /// Forgets the outcomes below a number. The sender will never send those messages again.

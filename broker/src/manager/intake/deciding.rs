@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::{VecDeque, vec_deque};
+use std::iter;
 use std::time::Duration;
 
 use mq_protocol::frame::{Envelope, Resend};
@@ -22,7 +23,10 @@ const TRAILER_BYTES: usize = 1280 + 2 * MAX_USER_BYTES;
 /// So often, a forwarder that must wait hears that the link still works.
 const REASSURE_EVERY: Duration = Duration::from_millis(500);
 
-/// A message, or an atomic batch.
+/// The most messages that are decided together for speed.
+const MAX_RUN: usize = 128;
+
+/// A message, an atomic batch, or a run of messages that are all sure to be taken.
 pub(crate) type Unit<'a> = vec_deque::Iter<'a, Envelope>;
 
 /// Why a unit is not taken.
@@ -53,6 +57,11 @@ pub(crate) trait Destination {
 
     /// Whether all messages go the same way, so that one that was let go can be refused unseen.
     const IS_UNIFORM: bool;
+
+    /// Whether it has so much room that these messages, if they are sound, fare the same together as one by one.
+    fn is_ample(&self, _run: Unit<'_>, _commons: &Commons) -> bool {
+        false
+    }
 
     /// Makes room for a whole unit, and says how much of the log it takes at most.
     fn plan(
@@ -246,6 +255,7 @@ impl<D: Destination> Round<'_, D> {
         atomic: bool,
         arrived: Time,
     ) -> Result<(), Stall> {
+        while !atomic && self.decide_run(messages) {}
         while !messages.is_empty() {
             let count = if atomic { messages.len() } else { 1 };
             if self.decided >= self.allowed {
@@ -292,13 +302,35 @@ impl<D: Destination> Round<'_, D> {
                         self.stream.broken_by.or(is_chained.then_some((code, stall.queue)));
                 }
             }
-            messages.drain(..count);
-            self.decided += count as u64;
-            if self.logged && !self.fits(0) {
-                self.close_group();
-            }
+            self.pass(messages, count);
         }
         Ok(())
+    }
+
+    /// Takes the next messages as one unit, if nothing is in the way of any. Says whether it did.
+    fn decide_run(&mut self, messages: &mut VecDeque<Envelope>) -> bool {
+        let count =
+            self.allowed.saturating_sub(self.decided).min(messages.len().min(MAX_RUN) as u64) as usize;
+        let (run, lot, sender) = (messages.range(..count), self.stream.lot(), self.stream.user.as_deref());
+        let is_plain = |envelope: &Envelope| envelope.token.is_none() && !envelope.is_chained;
+        if count < 2 || !self.destination.is_ample(run.clone(), self.commons) || !run.clone().all(is_plain) {
+            return false;
+        }
+        let Ok((plan, log_bytes)) = self.destination.plan(run.clone(), lot, sender, self.commons) else {
+            return false;
+        };
+        self.admit(run, plan, log_bytes);
+        self.pass(messages, count);
+        true
+    }
+
+    /// So many of the first messages are decided.
+    fn pass(&mut self, messages: &mut VecDeque<Envelope>, count: usize) {
+        (0..count).for_each(|_| drop(messages.pop_front()));
+        self.decided += count as u64;
+        if self.logged && !self.fits(0) {
+            self.close_group();
+        }
     }
 
     /// Answers a void that frees a token, a resend, and a token too many. Says whether it was one of those.
@@ -342,10 +374,15 @@ impl<D: Destination> Round<'_, D> {
         if self.stream.stalled_at.is_none_or(|queue| self.destination.reaches(queue)) {
             self.stream.admitted_at = self.commons.now;
         }
-        for envelope in unit {
-            let receipt = self.destination.admit(envelope, &mut plan, self.commons);
-            self.stream.position.tokens.iter_mut().for_each(|tokens| tokens.extend(envelope.token));
-            self.stream.answer(1, Outcome::Accepted(receipt), max_outcome_runs(self.commons), String::new);
+        let max_runs = max_outcome_runs(self.commons);
+        if let Some(tokens) = &mut self.stream.position.tokens {
+            unit.clone().filter_map(|envelope| envelope.token).for_each(|token| _ = tokens.insert(token));
+        }
+        let mut receipts =
+            unit.map(|envelope| self.destination.admit(envelope, &mut plan, self.commons)).peekable();
+        while let Some(receipt) = receipts.next() {
+            let count = 1 + iter::from_fn(|| receipts.next_if_eq(&receipt)).count() as u32;
+            self.stream.answer(count, Outcome::Accepted(receipt), max_runs, String::new);
         }
         self.stream.position.touched = self.commons.now;
     }

@@ -40,6 +40,14 @@ impl Need {
         })
     }
 
+    /// No less than what these need, found without reading them.
+    pub(super) fn at_most<'a>(messages: impl IntoIterator<Item = &'a Envelope>) -> Self {
+        messages
+            .into_iter()
+            .map(|envelope| envelope.message.len())
+            .fold(Self::default(), |need, bytes| need.and(bytes, bytes, true))
+    }
+
     pub(crate) fn and(self, bytes: usize, payload_bytes: usize, persistent: bool) -> Self {
         Self {
             messages: self.messages + 1,

@@ -78,7 +78,7 @@ impl Queue {
         commons: &mut Commons,
     ) -> Result<(), Hitch> {
         let envelope = Envelope::new(message).with_weight(row.weight);
-        let need =
+        let (need, _) =
             other.appraise_unit(VecDeque::from([envelope.clone()]).iter(), row.id.sequence(), commons)?;
         let fits = |place| {
             other
@@ -99,7 +99,7 @@ impl Queue {
         &mut self,
         row: &Row,
         fate: Fate,
-        (envelope, mut place, log_bytes): (Envelope, Place, usize),
+        (envelope, place, log_bytes): (Envelope, Place, usize),
         other: &mut Self,
         commons: &mut Commons,
     ) {
@@ -107,7 +107,7 @@ impl Queue {
         if place == Place::Log {
             commons.journal.group(log_bytes + max_trailer_bytes(commons));
         }
-        other.admit(&envelope, &mut place, commons);
+        other.put(&envelope, None, place, commons);
         if place == Place::Log {
             other.close_group(None, commons);
         }

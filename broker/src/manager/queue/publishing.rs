@@ -1,9 +1,9 @@
 //! A queue as the destination of streams.
 
-use bytes::Bytes;
 use mq_protocol::frame::Envelope;
 use mq_protocol::{Descriptor, ErrorCode, Receipt, Summary};
-use smallvec::smallvec;
+use mq_sizing::Storage;
+use smallvec::{SmallVec, smallvec};
 
 use super::Queue;
 use super::admission::{Need, Place};
@@ -14,6 +14,8 @@ use crate::manager::intake::{Destination, Hitch, Stall, Unit};
 use crate::manager::shedding::Lot;
 use crate::security::User;
 use crate::time::Time;
+
+type Summaries = smallvec::IntoIter<[Summary; 1]>;
 
 impl Queue {
     pub(crate) fn stall(&self, obstacle: Obstacle) -> Stall {
@@ -27,8 +29,8 @@ impl Queue {
         unit: Unit<'_>,
         lot: Lot,
         commons: &Commons,
-    ) -> Result<Need, Hitch> {
-        let mut need = Need::default();
+    ) -> Result<(Need, Summaries), Hitch> {
+        let (mut need, mut summaries) = (Need::default(), SmallVec::with_capacity(unit.len()));
         self.begin_unit(lot);
         for envelope in unit {
             let descriptor =
@@ -36,8 +38,36 @@ impl Queue {
             let summary = descriptor.summary();
             need = need.and(envelope.message.len(), summary.payload_bytes, !summary.transient);
             self.appraise(&descriptor, envelope);
+            summaries.push(summary);
         }
-        self.check_size(&need, commons).map(|()| need)
+        self.check_size(&need, commons).map(|()| (need, summaries.into_iter()))
+    }
+
+    /// Takes a message that has a place. Its summary is read again unless it is given.
+    pub(super) fn put(
+        &mut self,
+        envelope: &Envelope,
+        summary: Option<Summary>,
+        place: Place,
+        commons: &mut Commons,
+    ) -> Receipt {
+        let message = &envelope.message[..];
+        let Some(summary) = summary.or_else(|| Summary::of(message).ok()) else {
+            // Only damage that a checksum has missed could leave a dead letter so.
+            self.contents.accept_and_settle(1, Fate::Lost);
+            return Receipt::Shed;
+        };
+        let Some(standing) = self.arrive(&summary, envelope, place, commons.now) else {
+            return Receipt::Shed;
+        };
+        let id = EntryId::new(summary.priority, commons.take_sequence());
+        let mut row = self.row_for(id, &summary, message.len(), standing, commons.now);
+        if place == Place::Log {
+            let (position, overhead) = commons.journal.append(&Record::Message(self.header(&row)), message);
+            (row.position, row.record_overhead) = (position, overhead as u16);
+        }
+        self.enqueue(row, || Some(envelope.keepable()), commons);
+        if row.is_logged() { Receipt::Stored } else { Receipt::Buffered }
     }
 
     pub(super) fn header(&self, row: &Row) -> MessageHeader<'_> {
@@ -51,9 +81,21 @@ impl Queue {
 }
 
 impl Destination for Queue {
-    type Plan = Place;
+    type Plan = (Place, Summaries);
 
     const IS_UNIFORM: bool = true;
+
+    fn is_ample(&self, run: Unit<'_>, commons: &Commons) -> bool {
+        let need = Need::at_most(run);
+        let is_open =
+            |place| place == Place::Ram || self.group_bytes(&need, commons) <= commons.journal.room_bytes();
+        // A hybrid queue chooses a place for each message.
+        self.settings.storage != Storage::Hybrid
+            && self.shedder.as_ref().is_none_or(|shedder| shedder.is_indifferent())
+            && self.open_place(&need, commons).is_ok_and(|place| {
+                is_open(place) && self.shortage(self.contents.tally(), &need, place, commons).is_none()
+            })
+    }
 
     fn plan(
         &mut self,
@@ -61,34 +103,25 @@ impl Destination for Queue {
         lot: Lot,
         _: Option<&User>,
         commons: &mut Commons,
-    ) -> Result<(Place, usize), Hitch> {
-        let need = self.appraise_unit(unit, lot, commons)?;
-        if self.drops_unit() {
-            return Ok((Place::Shed(Reason::Overload), 0));
-        }
-        let place = self.make_room(&need, commons).map_err(|obstacle| Hitch::NotNow(self.stall(obstacle)))?;
-        Ok((place, if place == Place::Log { self.record_bytes(&need) } else { 0 }))
+    ) -> Result<(Self::Plan, usize), Hitch> {
+        let (need, summaries) = self.appraise_unit(unit, lot, commons)?;
+        let place = match self.drops_unit() {
+            true => Place::Shed(Reason::Overload),
+            false => {
+                self.make_room(&need, commons).map_err(|obstacle| Hitch::NotNow(self.stall(obstacle)))?
+            }
+        };
+        Ok(((place, summaries), if place == Place::Log { self.record_bytes(&need) } else { 0 }))
     }
 
-    fn admit(&mut self, envelope: &Envelope, place: &mut Place, commons: &mut Commons) -> Receipt {
-        let message = &envelope.message[..];
-        let Ok(summary) = Summary::of(message) else {
-            // Only damage that a checksum has missed could leave a dead letter so.
-            self.contents.accept_and_settle(1, Fate::Lost);
-            return Receipt::Shed;
-        };
-        let Some(standing) = self.arrive(&summary, envelope, *place, commons.now) else {
-            return Receipt::Shed;
-        };
-        let id = EntryId::new(summary.priority, commons.take_sequence());
-        let mut row = self.row_for(id, &summary, message.len(), standing, commons.now);
-        if *place == Place::Log {
-            let (position, overhead) = commons.journal.append(&Record::Message(self.header(&row)), message);
-            (row.position, row.record_overhead) = (position, overhead as u16);
-        }
-        // A copy of its own, or one slow message would keep a socket's whole buffer alive.
-        self.enqueue(row, || Some(Bytes::copy_from_slice(message)), commons);
-        if row.is_logged() { Receipt::Stored } else { Receipt::Buffered }
+    #[inline]
+    fn admit(
+        &mut self,
+        envelope: &Envelope,
+        (place, summaries): &mut Self::Plan,
+        commons: &mut Commons,
+    ) -> Receipt {
+        self.put(envelope, summaries.next(), *place, commons)
     }
 
     fn reaches(&self, _: usize) -> bool {

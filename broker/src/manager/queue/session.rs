@@ -68,11 +68,11 @@ impl Queue {
         if self.rules_out(&need, commons).is_some() {
             return Ok(());
         }
-        let mut place = self.make_room(&need, commons)?;
+        let place = self.make_room(&need, commons)?;
         if place == Place::Log {
             commons.journal.group(self.group_bytes(&need, commons));
         }
-        self.admit(&Envelope::new(message), &mut place, commons);
+        self.put(&Envelope::new(message), Some(summary), place, commons);
         if place == Place::Log {
             self.close_group(None, commons);
         }

@@ -109,6 +109,11 @@ impl Shedder {
         !self.samples() || self.settings.key.is_some()
     }
 
+    /// Whether it keeps every arrival, and gives each the same standing in any unit.
+    pub(crate) fn is_indifferent(&self) -> bool {
+        self.kept == 1.0 && self.settings.key.is_none()
+    }
+
     /// Takes up a plan, so long after the last one.
     pub(super) fn keep(&mut self, share: f64, since_last: Duration) {
         self.kept = share.max(MIN_KEPT);

@@ -35,7 +35,10 @@ type Histograms = [Histogram<u32>; 6];
 pub(crate) struct Spreads {
     recent: Histograms,
     older: Histograms,
+    /// Each quantity's last value and how often in a row it has come, which `recent` has yet to hear.
+    streaks: [(u64, u32); 6],
     period_start: Time,
+    advanced_to: Time,
     /// The bin that is being filled, once anything has arrived, and its count.
     bin: Option<(u64, u64)>,
 }
@@ -56,7 +59,14 @@ impl Allowance {
         let (digits, bytes) = if self.left >= self.whole / 2 + FINE.1 { FINE } else { COARSE };
         self.left = self.left.checked_sub(bytes)?;
         let recent = [(); 6].map(|()| Histogram::new(digits).expect("so few digits are allowed"));
-        Some(Box::new(Spreads { older: recent.clone(), recent, period_start: Time::default(), bin: None }))
+        Some(Box::new(Spreads {
+            older: recent.clone(),
+            recent,
+            streaks: Default::default(),
+            period_start: Time::default(),
+            advanced_to: Time::default(),
+            bin: None,
+        }))
     }
 
     pub(super) fn take_back(&mut self, spreads: &Spreads) {
@@ -65,10 +75,13 @@ impl Allowance {
 }
 
 impl Spreads {
+    #[inline]
     pub(super) fn record(&mut self, quantity: Quantity, value: u64, count: u64) {
         let count = count.try_into().unwrap_or(u32::MAX);
-        // It grows to fit any value up to the maximum.
-        let _ = self.recent[quantity as usize].record_n(value.min(MAX_VALUE), count);
+        match &mut self.streaks[quantity as usize] {
+            (last, times) if *last == value => *times = times.saturating_add(count),
+            streak => add(&mut self.recent[quantity as usize], std::mem::replace(streak, (value, count))),
+        }
     }
 
     pub(super) fn count_arrivals(&mut self, count: u64, now: Time) {
@@ -76,9 +89,20 @@ impl Spreads {
     }
 
     /// Ends the bins and the period that are over.
+    #[inline]
     pub(super) fn advance(&mut self, now: Time) {
+        if std::mem::replace(&mut self.advanced_to, now) != now {
+            self.end_what_is_over(now);
+        }
+    }
+
+    fn end_what_is_over(&mut self, now: Time) {
         let age = now.since(self.period_start);
         if age >= PERIOD {
+            self.recent
+                .iter_mut()
+                .zip(std::mem::take(&mut self.streaks))
+                .for_each(|(own, streak)| add(own, streak));
             std::mem::swap(&mut self.recent, &mut self.older);
             self.recent.iter_mut().for_each(Histogram::reset);
             if age >= 2 * PERIOD {
@@ -105,6 +129,7 @@ impl Spreads {
             .flat_map(|(histograms, _)| quantities.iter().map(|&quantity| &histograms[quantity as usize]));
         let mut all = parts.next()?.clone();
         parts.try_for_each(|part| all.add(part)).ok()?;
+        quantities.iter().for_each(|&quantity| add(&mut all, self.streaks[quantity as usize]));
         Some(all).filter(|all| !all.is_empty())
     }
 
@@ -119,6 +144,13 @@ impl Spreads {
         measured.depth = spread(&[Quantity::Depth, Quantity::OutageDepth], 1.0);
         measured.service_seconds = spread(&[Quantity::ServiceNanos], 1e-9);
         measured.wait_seconds = spread(&[Quantity::WaitNanos], 1e-9);
+    }
+}
+
+fn add(histogram: &mut Histogram<u32>, (value, count): (u64, u32)) {
+    if count > 0 {
+        // It grows to fit any value up to the maximum.
+        let _ = histogram.record_n(value.min(MAX_VALUE), count);
     }
 }
 
@@ -141,6 +173,7 @@ mod tests {
         for (_, granted) in [FINE, COARSE] {
             let mut spreads = allowance.grant().unwrap();
             spreads.record(Quantity::Depth, u64::MAX, 1);
+            spreads.record(Quantity::Depth, 0, 1);
             let each = spreads.recent[Quantity::Depth as usize].distinct_values() * size_of::<u32>();
             assert!((12 * each + size_of::<Spreads>()) as u64 <= granted, "{each} bytes each");
         }
