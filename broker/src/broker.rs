@@ -30,6 +30,9 @@ impl Broker {
     /// Locks the data directory, recovers every manager, and then starts serving. Only the health checks are
     /// answered before that.
     ///
+    /// On a current-thread runtime the managers are its tasks, which is quickest where cores are few. It must then
+    /// outlive the stop. On any other, each manager has a thread of its own.
+    ///
     /// # Panics
     /// Outside a tokio runtime that has I/O and time enabled.
     pub async fn start(config: Config) -> Result<Self, Error> {

@@ -1,4 +1,4 @@
-//! Runs a manager: a thread for its logic, one for each kind of disk work, and a clock.
+//! Runs a manager: a task for its logic, a thread for each kind of disk work, and a clock.
 
 mod clock;
 mod data_dir;

@@ -3,12 +3,16 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::thread;
+use std::time::Duration;
+use std::{io, thread};
 
+use futures_util::FutureExt;
 use mq_protocol::Fault;
 use mq_protocol::status::{OriginPage, SessionPage};
+use tokio::runtime::{Builder, Handle, RuntimeFlavor};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 use super::clock::Clock;
 use super::threads::Threads;
@@ -25,10 +29,10 @@ use crate::time::WallTime;
 /// The most inputs that the manager takes in before it acts on them.
 const MAX_INPUTS: usize = 256;
 
+/// After a turn this long it lets the runtime look at the sockets, or a busy queue would keep the others waiting.
+const LONG_TURN: Duration = Duration::from_micros(20);
+
 /// Recovers a manager and runs it until `stop` is cancelled. If it ends by itself, it cancels `stop`.
-///
-/// It has a thread of its own. Allocators keep a heap for each thread, so on a pool of threads it would leave its
-/// peak behind in each one's.
 pub(crate) async fn start(
     settings: ManagerSettings,
     data_dir: Arc<DataDir>,
@@ -41,17 +45,16 @@ pub(crate) async fn start(
     let ((tell_opened, opened), (tell_ended, ended)) = (oneshot::channel(), oneshot::channel());
 
     let (manager, reports) = (name.clone(), control.clone());
-    let life = move || {
-        let _entered = span.entered();
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
-        let runtime = runtime.map_err(|error| storage_error(&manager, &error))?;
-        let (logic, threads, folder) = open(settings, data_dir, &reports)?;
+    let life = async move {
+        let opening = off_thread(move || open(settings, data_dir, &reports)).await;
+        let (logic, threads, folder) =
+            opening.ok_or_else(|| storage_error(&manager, &"its recovery has panicked"))??;
         let _ = tell_opened.send(());
-        let outcome = runtime.block_on(Task::new(logic, threads, folder, controls, inputs).run(stop));
+        let outcome = Task::new(logic, threads, folder, controls, inputs).run(stop).await;
         outcome.map_err(|cause| Error::Storage { manager, cause })
     };
-    let thread = thread::Builder::new().name("mq-manager".to_owned());
-    thread.spawn(move || tell_ended.send(life())).map_err(|error| storage_error(&name, &error))?;
+    let life = life.instrument(span).map(|outcome| drop(tell_ended.send(outcome)));
+    launch(life).map_err(|error| storage_error(&name, &error))?;
 
     let ending = Ending { name: name.clone(), ended };
     if opened.await.is_err() {
@@ -59,6 +62,23 @@ pub(crate) async fn start(
     }
     let [intake, listing, chores] = [intake_bytes, 1, MAX_CHORES].map(Semaphore::new).map(Arc::new);
     Ok((ManagerHandle { name, traffic, control, intake, intake_bytes, listing, chores }, ending))
+}
+
+/// Where one thread serves all sockets, a manager shares it, and a message never waits for another core to wake.
+/// Beside a pool it has a thread of its own, so that its state stays in one core's cache.
+fn launch(life: impl Future<Output = ()> + Send + 'static) -> io::Result<()> {
+    if Handle::current().runtime_flavor() == RuntimeFlavor::CurrentThread {
+        tokio::spawn(life);
+        return Ok(());
+    }
+    let run = || Builder::new_current_thread().enable_time().build().map(|runtime| runtime.block_on(life));
+    thread::Builder::new().name("mq-manager".to_owned()).spawn(run).map(drop)
+}
+
+/// Does work that blocks, and gives its result unless it panics.
+async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+    let span = tracing::Span::current();
+    tokio::task::spawn_blocking(move || span.in_scope(work)).await.ok()
 }
 
 /// Tells how a manager ended, once it has let go of its files.
@@ -70,7 +90,7 @@ pub(crate) struct Ending {
 
 impl Ending {
     pub(crate) async fn wait(self) -> Result<(), Error> {
-        self.ended.await.unwrap_or_else(|_| Err(storage_error(&self.name, &"its thread has panicked")))
+        self.ended.await.unwrap_or_else(|_| Err(storage_error(&self.name, &"it has panicked")))
     }
 }
 
@@ -158,7 +178,7 @@ impl Task {
     async fn run(mut self, stop: CancellationToken) -> Result<(), String> {
         let _stop_the_others = stop.clone().drop_guard();
         let outcome = self.serve(&stop).await;
-        self.threads.join();
+        off_thread(|| self.threads.join()).await;
         outcome
     }
 
@@ -171,6 +191,9 @@ impl Task {
             self.act();
             if let Some(outcome) = self.manager.stopped() {
                 return outcome;
+            }
+            if self.clock.now().since(self.manager.now()) >= LONG_TURN {
+                tokio::task::yield_now().await;
             }
             let wake = self.clock.alarm(self.manager.wake_at(), self.manager.now());
             if wake < alarm.deadline() || alarm.is_elapsed() {

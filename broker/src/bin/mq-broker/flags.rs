@@ -28,6 +28,10 @@ pub(crate) struct Flags {
     /// Log JSON
     #[arg(long, env = "MQ_LOG_JSON", value_parser = FalseyValueParser::new())]
     pub(crate) log_json: bool,
+    /// The threads that serve connections. A single one runs the managers too [default: 1 on up to two cores, and
+    /// else one for each]
+    #[arg(long, env = "MQ_THREADS", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
+    pub(crate) threads: Option<u16>,
 }
 
 #[derive(Args, Clone)]

@@ -6,6 +6,7 @@ use mq_broker::{Broker, Config};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sd_notify::NotifyState;
 use serde_json::{Value, json};
+use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
@@ -16,7 +17,16 @@ use crate::{Failure, print};
 pub(crate) fn run(config: Config, flags: &Flags) -> Result<(), Failure> {
     log_to_stderr(flags.json || flags.log_json);
     allow_open_files();
-    tokio::runtime::Runtime::new()?.block_on(serve(config, flags))
+    runtime(flags.threads)?.block_on(serve(config, flags))
+}
+
+/// Of two cores, one is better left to the disk's threads than woken for every batch.
+fn runtime(threads: Option<u16>) -> io::Result<Runtime> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    match threads.map_or(if cores > 2 { cores } else { 1 }, usize::from) {
+        1 => Builder::new_current_thread().enable_all().build(),
+        threads => Builder::new_multi_thread().worker_threads(threads).enable_all().build(),
+    }
 }
 
 async fn serve(config: Config, flags: &Flags) -> Result<(), Failure> {
