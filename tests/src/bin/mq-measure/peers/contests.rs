@@ -8,9 +8,10 @@ use super::server::{Broker, Conditions};
 
 const MEMORY: Protocol = Protocol::Native("memory");
 pub(super) const PERSISTENT: Protocol = Protocol::Native("persistent");
-const QOS_0: Protocol = Protocol::Mqtt { qos: 0, is_clean: true };
-const QOS_1: Protocol = Protocol::Mqtt { qos: 1, is_clean: true };
-const SESSION: Protocol = Protocol::Mqtt { qos: 1, is_clean: false };
+const QOS_0: Protocol = Protocol::Mqtt { qos: 0, is_clean: true, topics: 1 };
+const QOS_1: Protocol = Protocol::Mqtt { qos: 1, is_clean: true, topics: 1 };
+const SESSION: Protocol = Protocol::Mqtt { qos: 1, is_clean: false, topics: 1 };
+const VARIED: Protocol = Protocol::Mqtt { qos: 1, is_clean: true, topics: 26 };
 
 #[derive(Clone, Debug)]
 pub(super) struct Side {
@@ -92,7 +93,8 @@ pub(super) fn all(others: &[Broker]) -> Vec<Contest> {
     let session = [ours(SESSION), mosquitto(SESSION, Some(4.0))];
     let quick = [ours(MEMORY), ours(QOS_1), mosquitto(QOS_1, Some(1.0)), others(QOS_1, None)];
     let synced = |target| [ours(PERSISTENT), redis(target)].concat();
-    let brokers = || [ours(QOS_1), others(QOS_1, None), mosquitto(QOS_1, None)].concat();
+    let brokers = |protocol| [ours(protocol), others(protocol, None), mosquitto(protocol, None)].concat();
+    let crowded = [synced(Some(2.0)), others(QOS_1, None)];
     vec![
         contest("memory", "Memory queue", plain, memory.concat()),
         contest("persistent", "Persistent queue", plain, persistent.concat()),
@@ -101,13 +103,14 @@ pub(super) fn all(others: &[Broker]) -> Vec<Contest> {
         contest("session", "MQTT QoS 1, persistent session", plain, session.concat()),
         contest("latency", "10,000 a second, in memory", paced, quick.concat()),
         contest("synced-latency", "10,000 a second, synced", paced, synced(Some(2.0))),
-        contest("crowd", "1,000 publishers, one in flight each", crowd, synced(Some(2.0))),
+        contest("crowd", "1,000 publishers, one in flight each", crowd, crowded.concat()),
+        contest("varied", "Each message to another topic", plain, brokers(VARIED)),
         contest("small", "64 B, in memory", small, in_memory()),
         contest("small-disk", "64 B, on disk", small, on_disk()),
         contest("large", "16 KiB, in memory", large, in_memory()),
         contest("large-disk", "16 KiB, on disk", large, on_disk()),
-        contest("fan-out", "To 100 subscribers", fanned, brokers()),
-        secured(contest("tls", "TLS", plain, [ours(MEMORY), ours(PERSISTENT), brokers()].concat())),
+        contest("fan-out", "To 100 subscribers", fanned, brokers(QOS_1)),
+        secured(contest("tls", "TLS", plain, [ours(MEMORY), ours(PERSISTENT), brokers(QOS_1)].concat())),
         slowed(contest("slow-disk", "A sync takes 5 ms", plain, synced(None))),
         slowed(contest("slow-crowd", "The same with 1,000 publishers", crowd, synced(None))),
     ]

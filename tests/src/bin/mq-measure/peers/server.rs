@@ -191,12 +191,13 @@ impl Drop for Server {
 /// Runs a program whose syncs each take so much longer. Its other system calls are left alone.
 fn slowed(program: &Path, delay: Duration) -> Command {
     let mut command = Command::new("strace");
+    // A thread is stopped at every call until it has made a traced one, and each begins with `set_robust_list`.
     command.args([
         "--daemonize",
         "--follow-forks",
         "--seccomp-bpf",
         "--output=/dev/null",
-        "--trace=fsync,fdatasync",
+        "--trace=fsync,fdatasync,set_robust_list",
     ]);
     command.arg(format!("--inject=fsync,fdatasync:delay_exit={}", delay.as_micros())).arg(program);
     command

@@ -17,6 +17,8 @@ pub(super) enum Protocol {
     Mqtt {
         qos: u8,
         is_clean: bool,
+        /// Messages take turns among so many topics.
+        topics: u8,
     },
     /// To a stream of this storage.
     JetStream(&'static str),
@@ -57,7 +59,7 @@ impl Protocol {
     pub(super) fn speak(self, role: Role) -> Box<dyn Dialect> {
         match self {
             Self::Native(queue) => Box::new(native::Native::new(queue, role)),
-            Self::Mqtt { qos, is_clean } => Box::new(mqtt::Mqtt::new(qos, is_clean, role)),
+            Self::Mqtt { qos, is_clean, topics } => Box::new(mqtt::Mqtt::new(qos, is_clean, topics, role)),
             Self::JetStream(storage) => Box::new(nats::JetStream::new(storage, role)),
             Self::Redis => Box::new(redis::Redis::new(role)),
         }

@@ -5,8 +5,8 @@ use bytes::{BufMut, BytesMut};
 use super::{Dialect, Heard, Role, Sink, Source, put_varint, take_blob};
 use crate::Result;
 
-/// With its length.
-const TOPIC: &[u8] = b"\0\x04load";
+/// With its length, and without its last byte, which tells the topics apart.
+const TOPIC: &[u8] = b"\0\x06load/";
 const CONNECT: u8 = 0x10;
 const CONNACK: u8 = 0x20;
 const PUBLISH: u8 = 0x30;
@@ -18,13 +18,14 @@ const KEEP_ALIVE_SECONDS: u16 = 600;
 pub(super) struct Mqtt {
     qos: u8,
     is_clean: bool,
+    topics: u8,
     role: Role,
     last_id: u16,
 }
 
 impl Mqtt {
-    pub(super) fn new(qos: u8, is_clean: bool, role: Role) -> Self {
-        Self { qos, is_clean, role, last_id: 0 }
+    pub(super) fn new(qos: u8, is_clean: bool, topics: u8, role: Role) -> Self {
+        Self { qos, is_clean, topics, role, last_id: 0 }
     }
 }
 
@@ -51,8 +52,9 @@ impl Dialect for Mqtt {
         for _ in 0..count {
             self.last_id = self.last_id % u16::MAX + 1;
             out.put_u8(PUBLISH | self.qos << 1);
-            put_varint((TOPIC.len() + id_bytes + source.bytes()) as u64, out);
+            put_varint((TOPIC.len() + 1 + id_bytes + source.bytes()) as u64, out);
             out.put_slice(TOPIC);
+            out.put_u8(b'a' + (self.last_id % u16::from(self.topics)) as u8);
             out.put_slice(&self.last_id.to_be_bytes()[..id_bytes]);
             source.put_next(out);
         }
@@ -63,14 +65,16 @@ impl Dialect for Mqtt {
         let Some(body) = take_blob(&mut rest) else { return Ok(None) };
         match (first, body, body.strip_prefix(TOPIC), self.role) {
             (PUBACK, [_, _], ..) => sink(Heard::Receipts(1)),
-            (PUBLISH, _, Some(payload), _) if self.qos == 0 => sink(Heard::Message(payload)),
-            (_, _, Some([high, low, payload @ ..]), _) if first == PUBLISH | 2 => {
+            (PUBLISH, _, Some([_, payload @ ..]), _) if self.qos == 0 => sink(Heard::Message(payload)),
+            (_, _, Some([_, high, low, payload @ ..]), _) if first == PUBLISH | 2 => {
                 out.put_slice(&[PUBACK, 2, *high, *low]);
                 sink(Heard::Message(payload));
             }
-            (CONNACK, [0, 0], _, Role::Subscriber(..)) => {
-                put_packet(SUBSCRIBE, &[&[0, 1], TOPIC, &[self.qos]], out)
-            }
+            (CONNACK, [0, 0], _, Role::Subscriber(..)) => put_packet(
+                SUBSCRIBE,
+                &[&[0, 1], TOPIC, &[if self.topics > 1 { b'+' } else { b'a' }, self.qos]],
+                out,
+            ),
             (CONNACK, [0, 0], ..) => sink(Heard::Ready),
             (SUBACK, &[0, 1, granted], ..) if granted == self.qos => sink(Heard::Ready),
             _ => {
