@@ -39,7 +39,7 @@ pub(super) async fn backlog(runs: u8, span: Duration) -> Result<Vec<Finding>> {
     for _ in 0..runs {
         all.push(backlog_once(span).await?);
     }
-    let [live, restart, drain, p99s @ ..]: [f64; 7] =
+    let [live, restart, drain, p99s @ ..]: [f64; 9] =
         std::array::from_fn(|figure| median(all.iter().map(|run| run[figure]).collect()));
     let neighbour = |what, quiet: f64, during: f64| Finding {
         what,
@@ -60,13 +60,18 @@ pub(super) async fn backlog(runs: u8, span: Duration) -> Result<Vec<Finding>> {
             target: format!("the live rate, {}", super::report::rounded(live)),
             is_met: drain >= live,
         },
-        neighbour("Meanwhile, a memory queue's p99 at 1,000 a second", p99s[0], p99s[2]),
-        neighbour("A persistent queue's", p99s[1], p99s[3]),
+        neighbour("Meanwhile, a memory queue's p99 at 1,000 a second", p99s[0], p99s[3]),
+        neighbour("A persistent queue's", p99s[1], p99s[4]),
+        Finding {
+            target: String::new(),
+            is_met: true,
+            ..neighbour("The machine's own: how late a thread wakes that does nothing else", p99s[2], p99s[5])
+        },
     ])
 }
 
-/// Gives the live rate, the restart, the drain's rate, and two other queues' p99 before and during that.
-async fn backlog_once(span: Duration) -> Result<[f64; 7]> {
+/// Gives the live rate, the restart, the drain's rate, and what [`probing`] finds before and during that.
+async fn backlog_once(span: Duration) -> Result<[f64; 9]> {
     let rate = |outcome: Outcome| outcome.messages as f64 / outcome.seconds;
     let live = load::run(&start().await?.endpoint, Work { span, ..Work::PLAIN }, &|| false).await?;
 
@@ -81,16 +86,16 @@ async fn backlog_once(span: Duration) -> Result<[f64; 7]> {
     load::run(&server.endpoint, Work { count: 1, ..Work::PLAIN }, &|| false).await?;
     let restart = started.elapsed().as_secs_f64();
 
-    let ([memory, persistent], ()) =
+    let ([memory, persistent, machine], ()) =
         probing(&server.endpoint, async { tokio::time::sleep(span).await }).await?;
     let work = Work { publishers: 0, backlog: BACKLOG, span: LONG, ..Work::PLAIN };
     let (during, drain) = probing(&server.endpoint, load::run(&backlog, work, &|| false)).await?;
-    Ok([rate(live), restart, rate(drain?), memory, persistent, during[0], during[1]])
+    Ok([rate(live), restart, rate(drain?), memory, persistent, machine, during[0], during[1], during[2]])
 }
 
-/// The p99 of a memory queue and of a persistent one while something else happens. They have a thread of their own,
-/// or they would measure the generator.
-async fn probing<T>(endpoint: &Endpoint, meanwhile: impl Future<Output = T>) -> Result<([f64; 2], T)> {
+/// The p99 of a memory queue, a persistent one and a bare timer, while something else happens. They have threads of
+/// their own, or they would measure the generator.
+async fn probing<T>(endpoint: &Endpoint, meanwhile: impl Future<Output = T>) -> Result<([f64; 3], T)> {
     static IS_OVER: AtomicBool = AtomicBool::new(false);
     IS_OVER.store(false, Relaxed);
     let [memory, persistent] =
@@ -101,10 +106,24 @@ async fn probing<T>(endpoint: &Endpoint, meanwhile: impl Future<Output = T>) -> 
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         runtime.block_on(async { tokio::try_join!(probe(&memory), probe(&persistent)) })
     });
+    let timer = thread::spawn(|| lateness(&IS_OVER));
     let outcome = meanwhile.await;
     IS_OVER.store(true, Relaxed);
     let (memory, persistent) = probes.join().map_err(|_| "the probes panicked")??;
-    Ok(([memory, persistent].map(|probe| probe.p99_micros as f64), outcome))
+    let machine = timer.join().map_err(|_| "the timer panicked")?;
+    Ok(([memory.p99_micros, persistent.p99_micros, machine].map(|micros| micros as f64), outcome))
+}
+
+/// The p99 of how late a thread wakes, in µs. A host that rations its guests' time stops all of a machine at once.
+fn lateness(is_over: &AtomicBool) -> u64 {
+    let (mut due, mut micros) = (Instant::now(), Vec::new());
+    while !is_over.load(Relaxed) {
+        due += PROBE_PERIOD;
+        thread::sleep(due.saturating_duration_since(Instant::now()));
+        micros.push(due.elapsed().as_micros() as u64);
+    }
+    micros.sort_unstable();
+    micros.get(micros.len() * 99 / 100).copied().unwrap_or(0)
 }
 
 /// Takes a folder's files out of the system's cache.
