@@ -166,6 +166,7 @@ pub(crate) struct KeyRange {
 pub(crate) enum StoreJob {
     Checkpoint(Arc<Checkpoint>),
     Pack(u32),
+    Discard(u32),
     /// Of the log up to here.
     Snapshot(Position),
 }
@@ -209,6 +210,7 @@ pub(crate) enum Done {
     Checkpoint(Result<Saved, DiskFault>),
     /// With the segment's new size.
     Pack(u32, Result<u64, DiskFault>),
+    Discard(u32),
     Snapshot(Snapshot),
 }
 

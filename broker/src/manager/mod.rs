@@ -172,6 +172,7 @@ impl Manager {
             Done::Upkeep { upkeep, last_segment, result } => {
                 self.commons.segments.kept(upkeep, last_segment, result, now)
             }
+            Done::Discard(segment) => self.commons.segments.discarded(segment, now),
             Done::SetAside => {}
             Done::Bodies { queue, consumer, bodies } => {
                 let Some(slot) = self.wake_named(&queue) else { return };
@@ -327,6 +328,11 @@ impl Manager {
                 segments
                     .next_upkeep(current, pressure, *now)
                     .map(|upkeep| Job::Write(WriteJob::Upkeep(upkeep))),
+            );
+            effects.jobs.extend(
+                segments
+                    .next_discard(journal.is_in_use(), *now)
+                    .map(|segment| Job::Store(StoreJob::Discard(segment))),
             );
         }
         if matches!(self.stopping, None | Some(Stopping::Spilling)) {

@@ -89,7 +89,8 @@ impl Node {
         let job = self.jobs[worker].pop_front()?;
         let kind = match &job {
             Job::Write(WriteJob::Batch(_)) => "batches",
-            Job::Write(WriteJob::Upkeep(Upkeep::Recycle(_) | Upkeep::Remove(_))) => "segments retired",
+            Job::Write(WriteJob::Upkeep(Upkeep::Recycle(_) | Upkeep::Remove(_)))
+            | Job::Store(StoreJob::Discard(_)) => "segments retired",
             Job::Write(WriteJob::Upkeep(Upkeep::Shorten)) => "segments lent to the store",
             Job::Read(ReadJob::Page { .. }) => "pages loaded",
             Job::Read(ReadJob::Sessions(SessionRead::Routes(_))) => "routes read",

@@ -125,11 +125,17 @@ impl StoreWorker {
         match job {
             StoreJob::Checkpoint(checkpoint) => Done::Checkpoint(self.store.save(&checkpoint)),
             StoreJob::Pack(segment) => Done::Pack(segment, pack(&self.reader, &self.store, segment)),
+            StoreJob::Discard(segment) => {
+                if let Err(error) = self.reader.remove(segment) {
+                    tracing::warn!("{error}");
+                }
+                Done::Discard(segment)
+            }
             StoreJob::Snapshot(end) => Done::Snapshot(self.snapshot(end)),
         }
     }
 
-    /// This worker alone saves checkpoints and packs segments, so neither happens meanwhile.
+    /// This worker alone saves checkpoints, and packs and discards segments, so none of that happens meanwhile.
     fn snapshot(&self, end: Position) -> Result<Vec<FrozenFile>, DiskFault> {
         let mut files = self.reader.snapshot(end)?;
         files.push(self.store.freeze()?);

@@ -42,6 +42,12 @@ impl Reader {
         pack::pack(self, segment, offsets)
     }
 
+    /// Retires a closed segment that nothing needs any more, without holding up the writer. A crash may bring it
+    /// back, to be retired again.
+    pub fn remove(&self, segment: u32) -> Result<(), LogError> {
+        self.shelf.retire(segment)
+    }
+
     /// Keeps a damaged segment's bytes under a second name, which the log never removes or reuses.
     pub fn set_aside(&self, segment: u32) -> Result<(), LogError> {
         let name = match self.shelf.segment(segment) {

@@ -77,9 +77,17 @@ impl Shelf {
         Ok(())
     }
 
+    pub(crate) fn retire(&self, segment: u32) -> Result<(), LogError> {
+        self.remove(FileKind::Plain.of(segment))?;
+        self.remove(FileKind::Packed.of(segment))
+    }
+
     /// Drops the map of a file that was replaced, since it would keep the old file's space.
     pub(crate) fn unmap(&self, segment: u32) {
-        self.maps.lock().retain(|open| open.name.segment != segment);
+        let mut maps = self.maps.lock();
+        let map = maps.iter().position(|open| open.name.segment == segment).and_then(|at| maps.remove(at));
+        // The last use of a removed file frees its blocks, and readers are not to wait for that.
+        drop((maps, map));
     }
 
     pub(crate) fn unmap_all(&self) {

@@ -39,7 +39,8 @@ impl Writer {
             };
             seal(writer.shelf.tag, segment, offset, &mut batch.bytes);
             writer.write_and_sync(name, &*file, offset, &batch.bytes)?;
-            writer.current = Some((segment, file));
+            // An open file keeps its space, even once it is removed.
+            writer.current = (batch.end().segment() == segment).then_some((segment, file));
             Ok(())
         })
     }
@@ -74,8 +75,7 @@ impl Writer {
     /// Retires a segment that nothing needs any more. A crash may bring it back, to be retired again.
     pub fn remove(&mut self, segment: u32) -> Result<(), LogError> {
         self.current.take_if(|(open, _)| *open == segment);
-        self.shelf.remove(FileKind::Plain.of(segment))?;
-        self.shelf.remove(FileKind::Packed.of(segment))
+        self.shelf.retire(segment)
     }
 
     /// Removes the last segment, to give its space to something else. No batch may lead into it.

@@ -13,6 +13,11 @@ const LINGER: Duration = Duration::from_millis(5);
 /// How long the log rests before a last, empty batch vouches for the one before it.
 const REST: Duration = Duration::from_millis(200);
 const RETRY: Duration = Duration::from_secs(1);
+/// After a sync this slow of a batch this large, those who waited for it get a quarter as long to join the next.
+/// Otherwise they split into two crowds that take turns, and each pays for both syncs.
+const SLOW_SYNC: Duration = Duration::from_millis(2);
+const CROWD_BYTES: usize = 32 << 10;
+const MAX_GATHERING: Duration = Duration::from_millis(5);
 const MAX_NOTE_RUNS: usize = 1024;
 
 /// One change to many messages of a queue.
@@ -33,6 +38,10 @@ pub(crate) struct Journal {
     /// The furthest position that someone waits for.
     awaited: Position,
     writing: bool,
+    /// When the last batch went to the writer, and its size.
+    last_batch: (Time, usize),
+    /// Until when the next one gathers, and the size at which it is complete.
+    gathering: Option<(Time, usize)>,
     /// When to write what nobody waits for.
     due: Option<Time>,
     /// When to vouch for the last batch, unless that was itself a voucher.
@@ -52,6 +61,8 @@ impl Journal {
             synced: end,
             awaited: end,
             writing: false,
+            last_batch: Default::default(),
+            gathering: None,
             due: None,
             rest_until: None,
             vouching: false,
@@ -135,10 +146,13 @@ impl Journal {
     /// The batch to write now, if any. One is written at a time, and the next gathers meanwhile.
     pub(crate) fn next_batch(&mut self, now: Time, last_segment: u32) -> Option<Batch> {
         self.flush_notes();
-        if self.writing || self.retry_at.is_some_and(|at| now < at) {
+        let pending = self.appender.pending_bytes();
+        self.gathering =
+            self.gathering.filter(|&(until, bytes)| now < until && pending < bytes && !self.is_behind());
+        if self.writing || self.gathering.is_some() || self.retry_at.is_some_and(|at| now < at) {
             return None;
         }
-        if self.appender.pending_bytes() == 0 {
+        if pending == 0 {
             self.rest_until.take_if(|until| *until <= now)?;
             self.vouch();
             self.appender.shrink();
@@ -151,7 +165,7 @@ impl Journal {
         (self.due, self.rest_until) = (None, None);
         self.awaited = self.appender.end();
         let batch = self.appender.take(last_segment)?;
-        self.writing = true;
+        (self.writing, self.last_batch) = (true, (now, pending));
         Some(batch)
     }
 
@@ -170,6 +184,9 @@ impl Journal {
     }
 
     pub(crate) fn written(&mut self, batch: Batch, now: Time) {
+        let (took, bytes) = (now.since(self.last_batch.0), std::mem::take(&mut self.last_batch.1));
+        self.gathering = (took >= SLOW_SYNC && bytes >= CROWD_BYTES)
+            .then(|| (now + (took / 4).min(MAX_GATHERING), self.appender.pending_bytes() + bytes / 8 * 7));
         self.synced = batch.end();
         self.appender.reuse(batch);
         (self.writing, self.retry_at) = (false, None);
@@ -181,11 +198,16 @@ impl Journal {
         (self.writing, self.retry_at) = (false, Some(now + RETRY));
     }
 
+    pub(crate) fn is_in_use(&self) -> bool {
+        self.writing || self.rest_until.is_some() || self.appender.pending_bytes() > 0
+    }
+
     pub(crate) fn is_drained(&self) -> bool {
         !self.writing && self.appender.pending_bytes() == 0 && self.notes.is_empty()
     }
 
     pub(crate) fn wake_at(&self) -> Option<Time> {
-        if self.writing { None } else { self.retry_at.or(self.due).or(self.rest_until) }
+        let gathered = self.gathering.map(|(until, _)| until);
+        if self.writing { None } else { gathered.or(self.retry_at).or(self.due).or(self.rest_until) }
     }
 }

@@ -18,6 +18,9 @@ const READY: u32 = RESERVE + 1;
 /// Dead segments wait to be recycled, since blocks that were written before sync faster. These are the limits.
 const MAX_DEAD: usize = 4;
 const KEEP_DEAD: Duration = Duration::from_secs(1);
+/// Removing a file can stall every sync on its disk. While the log is in use, a pause so many times as long follows.
+const DISCARD_PAUSE: u32 = 200;
+const MAX_DISCARD_PAUSE: Duration = Duration::from_secs(2);
 /// A segment that lost a message more recently is probably being drained, and not worth packing.
 const SETTLED: Duration = Duration::from_millis(500);
 const MIN_PACK_GAIN: u64 = 4 << 10;
@@ -75,6 +78,9 @@ pub(crate) struct Segments {
     store_bytes: u64,
     upkeep: Option<Upkeep>,
     packing: Option<u32>,
+    discarding: Option<u32>,
+    discard_began: Time,
+    discard_after: Time,
     grown_at: Time,
     /// Why the log could not grow, and when to try again.
     refusal: Option<(DiskFault, Time)>,
@@ -103,6 +109,9 @@ impl Segments {
             store_bytes: 0,
             upkeep: None,
             packing: None,
+            discarding: None,
+            discard_began: Time::default(),
+            discard_after: Time::default(),
             grown_at: Time::default(),
             refusal: None,
             pack_after: Time::default(),
@@ -244,7 +253,6 @@ impl Segments {
         if self.upkeep.is_some() {
             return None;
         }
-        let dead = self.dead.iter().copied().find(|&number| self.packing != Some(number));
         let ahead = match pressure {
             Pressure::None => READY,
             Pressure::Alarm => READY + 1,
@@ -255,14 +263,13 @@ impl Segments {
             self.refusal = None;
         }
         let may_try = self.refusal.as_ref().is_none_or(|(_, retry_at)| *retry_at <= now);
-        let whole = |number| self.all.get(&number).is_some_and(|old| old.file_bytes == self.segment_bytes);
         // Verdicts must reach the log even past the budget, or nothing could ever free it.
         let allowed = self.can_grow() || self.last <= current;
-        let surplus =
-            pressure == Pressure::Store || self.dead.len() > MAX_DEAD || self.grown_at + KEEP_DEAD <= now;
-        self.upkeep = match dead {
-            Some(number) if wanted && whole(number) && !self.is_pinned => Some(Upkeep::Recycle(number)),
-            Some(number) if wanted || surplus || !whole(number) => Some(Upkeep::Remove(number)),
+        self.upkeep = match self.first_dead() {
+            Some(number) if wanted && self.is_whole(number) && !self.is_pinned => {
+                Some(Upkeep::Recycle(number))
+            }
+            Some(number) if wanted || pressure == Pressure::Store => Some(Upkeep::Remove(number)),
             _ if wanted && allowed && may_try => Some(Upkeep::Extend),
             _ if self.last > current + ahead && may_try => Some(Upkeep::Shorten),
             _ => None,
@@ -270,15 +277,46 @@ impl Segments {
         self.upkeep
     }
 
+    /// The next dead segment to remove at leisure. That takes milliseconds, for which the writer is not to stop.
+    pub(crate) fn next_discard(&mut self, is_in_use: bool, now: Time) -> Option<u32> {
+        if self.upkeep.is_some() || self.discarding.is_some() || (is_in_use && now < self.discard_after) {
+            return None;
+        }
+        let surplus = self.dead.len() > MAX_DEAD || self.grown_at + KEEP_DEAD <= now;
+        self.discarding = self.first_dead().filter(|&number| surplus || !self.is_whole(number));
+        self.discard_began = now;
+        self.discarding
+    }
+
+    fn first_dead(&self) -> Option<u32> {
+        self.dead.iter().copied().find(|&number| ![self.packing, self.discarding].contains(&Some(number)))
+    }
+
+    fn is_whole(&self, number: u32) -> bool {
+        self.all.get(&number).is_some_and(|old| old.file_bytes == self.segment_bytes)
+    }
+
+    pub(crate) fn discarded(&mut self, number: u32, now: Time) {
+        self.discarding = None;
+        self.discard_after =
+            now + now.since(self.discard_began).saturating_mul(DISCARD_PAUSE).min(MAX_DISCARD_PAUSE);
+        self.refusal.iter_mut().for_each(|(_, retry_at)| *retry_at = now);
+        self.forget(number);
+    }
+
+    /// A file that would not go is found again at the next start.
+    fn forget(&mut self, number: u32) {
+        self.dead.remove(&number);
+        self.log_bytes -= self.all.remove(&number).map_or(0, |segment| segment.file_bytes);
+    }
+
     pub(crate) fn kept(&mut self, upkeep: Upkeep, last: u32, result: Result<(), DiskFault>, now: Time) {
         self.upkeep = None;
         if let Upkeep::Recycle(number) | Upkeep::Remove(number) = upkeep {
-            // A file that would not go is found again at the next start.
-            self.dead.remove(&number);
-            self.log_bytes -= self.all.remove(&number).map_or(0, |segment| segment.file_bytes);
+            self.forget(number);
         }
         if last < self.last {
-            self.log_bytes -= self.all.remove(&self.last).map_or(0, |segment| segment.file_bytes);
+            self.forget(self.last);
         }
         for number in self.last + 1..=last {
             self.all.entry(number).or_default().file_bytes = self.segment_bytes;
@@ -324,14 +362,14 @@ impl Segments {
     }
 
     pub(crate) fn is_working(&self) -> bool {
-        self.upkeep.is_some() || self.packing.is_some()
+        self.upkeep.is_some() || self.packing.is_some() || self.discarding.is_some()
     }
 
     /// The times at which there may be more to do.
-    pub(crate) fn deadlines(&self) -> [Option<Time>; 3] {
+    pub(crate) fn deadlines(&self) -> [Option<Time>; 4] {
         let retry = self.refusal.as_ref().map(|(_, retry_at)| *retry_at);
         let remove = self.dead.first().map(|_| self.grown_at + KEEP_DEAD);
-        [retry, remove, self.sparse.first().map(|_| self.pack_after)]
+        [retry, remove, remove.and(Some(self.discard_after)), self.sparse.first().map(|_| self.pack_after)]
     }
 }
 
