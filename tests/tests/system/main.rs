@@ -17,6 +17,7 @@ mod plan;
 mod programs;
 mod protocol;
 mod resend;
+mod runs;
 mod security;
 mod session_limits;
 mod session_programs;
