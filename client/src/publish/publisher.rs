@@ -15,7 +15,8 @@ use crate::{Error, ErrorCode, Fault, MAX_BATCH, Message, Receipt, Result, random
 /// Sends messages to one queue or to a manager's topics, in order, batching whatever is ready at the same time.
 ///
 /// After a lost connection it resends what is unanswered, and the broker stores that once. Clones share one
-/// order and one window. When the last is dropped, what was sent still goes out.
+/// order and one window. When the last is dropped, what was sent still goes out. Calls that run at once, as in
+/// `join_all`, have no order among themselves.
 ///
 /// Every method is cancel-safe: a cancelled call leaves its whole message or batch on its way, or none of it.
 ///

@@ -31,9 +31,10 @@ async fn each_message_of_a_batch_gets_its_own_receipt() {
         let mut site = start(threads).await;
         let is_transient: Vec<_> = streaks().iter().map(|traits| traits & 1 == 1).collect();
         let publisher = site.client().await.publisher("q").unwrap();
-        let receipts = (0..)
-            .zip(&is_transient)
-            .map(|(number, &is_transient)| publisher.publish(small(number).with_transient(is_transient)));
+        let mut receipts = Vec::new();
+        for (number, &is_transient) in (0..).zip(&is_transient) {
+            receipts.push(publisher.send(small(number).with_transient(is_transient)).await.unwrap());
+        }
         let receipts = soon(futures_util::future::try_join_all(receipts)).await.unwrap();
         let expected = |&is_transient| if is_transient { Receipt::Buffered } else { Receipt::Stored };
         assert_eq!(receipts, is_transient.iter().map(expected).collect::<Vec<_>>());
