@@ -32,6 +32,7 @@ pub(super) struct Model {
     facts: Vec<Fact>,
     /// Nothing is promised of the messages before this, which may have been in a store that was lost.
     excused: Option<usize>,
+    stores_lost: u32,
     /// The last first delivery of each queue and priority.
     latest: BTreeMap<(&'static str, Priority), usize>,
 }
@@ -63,6 +64,7 @@ impl Model {
     pub(super) fn store_lost(&mut self) {
         self.tally.note("stores put back in time");
         self.excused = Some(self.facts.len());
+        self.stores_lost += 1;
     }
 
     pub(super) fn arrived(&mut self, queue: &'static str, message: &Message, attempt: u32) {
@@ -80,7 +82,9 @@ impl Model {
             };
             let is_unfit =
                 fact.queue == "tolls" && fact.bytes > MAX_PAYLOAD && reason.starts_with("too-large");
-            assert!(is_unfit, "message {number} is a dead letter: {reason}");
+            // With both ends put back, even a later message may have gone down the dead link and be in doubt.
+            let is_in_doubt = self.stores_lost >= 2 && reason.starts_with("unknown");
+            assert!(is_unfit || is_in_doubt, "message {number} is a dead letter: {reason}");
             return self.tally.note("dead letters of channels");
         }
         assert_eq!(queue, fact.queue, "message {number} has gone astray");
