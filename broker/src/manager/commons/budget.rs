@@ -81,8 +81,11 @@ impl Fund {
     /// have half of what is still free, as in a switch's shared buffer. So those that are stuck level off, and always
     /// leave room for one that keeps up.
     pub(crate) fn is_fair(&self, held: u64, bytes: u64) -> bool {
-        let free = (self.capacity / 8 * 7).saturating_sub(self.used());
-        bytes <= free / 2 || (held == 0 && self.used() <= self.capacity)
+        bytes <= self.fair_share() || (held == 0 && self.used() <= self.capacity)
+    }
+
+    pub(crate) fn fair_share(&self) -> u64 {
+        (self.capacity / 8 * 7).saturating_sub(self.used()) / 2
     }
 
     /// Whether a queue may grow to this many bytes.

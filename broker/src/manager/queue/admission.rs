@@ -48,6 +48,12 @@ impl Need {
             .fold(Self::default(), |need, bytes| need.and(bytes, bytes, true))
     }
 
+    /// What a queue's messages would need in another. The bytes are doubled, since the room there changes meanwhile.
+    pub(crate) fn of_all(tally: &Tally) -> Self {
+        let bytes = 2 * (tally.memory_bytes() + tally.log_bytes);
+        Self { messages: tally.depth, bytes, payload_bytes: tally.payload_bytes, ..Self::default() }
+    }
+
     pub(crate) fn and(self, bytes: usize, payload_bytes: usize, persistent: bool) -> Self {
         Self {
             messages: self.messages + 1,

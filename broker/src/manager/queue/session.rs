@@ -28,6 +28,15 @@ impl Queue {
         self.has_consumers() && self.can_spare_ram(1, Need::of_row(row).memory_bytes(), commons)
     }
 
+    /// Whether it would drop nothing for these.
+    pub(crate) fn could_take(&self, need: &Need, commons: &Commons) -> bool {
+        let (tally, place) =
+            (self.contents.tally(), if self.is_temporary() { Place::Ram } else { Place::Log });
+        self.shortage(tally, need, place, commons).is_none()
+            && (place == Place::Log
+                || tally.memory_bytes() + need.memory_bytes() <= commons.budget.memory.fair_share())
+    }
+
     /// Takes a message from a topic, and says whether it was kept. A session that is full drops a message, so
     /// the only obstacle is a page that must be read first. The body may be missing if the session has it in the log.
     pub(crate) fn take_post(

@@ -12,6 +12,7 @@ use mq_routing::Filter;
 use crate::format::{Retained, is_temporary, session_key};
 use crate::manager::Manager;
 use crate::manager::io::{CatchUp, DiskFault, ReadJob, RetainedPage, Stride};
+use crate::manager::queue::{Need, Queue};
 
 /// The most copies for one request, whatever is unsaved.
 const MAX_COPIES: usize = 512;
@@ -25,21 +26,34 @@ impl Manager {
             self.commons.effects.stride = Some(Stride::Done);
             return;
         }
-        if self.could_overflow(&request.session) {
+        if self.is_behind(&request.session) {
             self.commons.effects.stride = Some(Stride::Wait(request.after));
             return;
         }
         self.commons.read(ReadJob::Retained { request, saved: self.checkpoints.saved() });
     }
 
-    fn could_overflow(&self, session: &str) -> bool {
-        let Some(queue) = self.names.get(&*session_key(session)).map(|&slot| &self.queues[slot]) else {
-            return false;
-        };
-        let is_limited =
-            queue.is_temporary() || queue.settings.limit_messages.or(queue.settings.limit_bytes).is_some();
+    /// The session's queue, if that drops what it has no room for.
+    fn limited(&self, session: &str) -> Option<&Queue> {
+        let queue = &self.queues[*self.names.get(&*session_key(session))?];
+        let limit = queue.settings.limit_messages.or(queue.settings.limit_bytes);
+        (queue.is_temporary() || limit.is_some()).then_some(queue)
+    }
+
+    fn is_behind(&self, session: &str) -> bool {
         let on_their_way = self.queues[self.topics.slot].contents.tally().depth;
-        is_limited && (queue.contents.waiting() >= MAX_WAITING || on_their_way >= MAX_COPIES as u64)
+        self.limited(session)
+            .is_some_and(|queue| queue.contents.waiting() >= MAX_WAITING || on_their_way >= MAX_COPIES as u64)
+    }
+
+    /// Whether the session could take a copy even if all that is on its way were for it. An empty session can take
+    /// the first of a page, or others' traffic would starve it.
+    fn has_room(&self, session: &str, bytes: usize, is_first: bool) -> bool {
+        let on_their_way = self.queues[self.topics.slot].contents.tally();
+        self.limited(session).is_none_or(|queue| {
+            (is_first && queue.contents.tally().depth == 0)
+                || queue.could_take(&Need::of_all(on_their_way).and(bytes, bytes, false), &self.commons)
+        })
     }
 
     pub(in crate::manager) fn retained_read(
@@ -69,12 +83,14 @@ impl Manager {
         let latest = self.latest(&filter, after.as_deref(), page);
         let is_cut_short = latest.len() > MAX_COPIES;
         self.agenda.activate(slot);
+        let mut is_first = true;
         for (topic, retained) in latest.into_iter().take(MAX_COPIES) {
             let live = retained.filter(|own| now < own.expires);
             let copy =
                 live.and_then(|own| mq_protocol::address(&own.message, &key, now.since(own.accepted)).ok());
             if let Some(copy) = copy
-                && self.queues[slot].take_in(copy, !is_temporary(&key), &mut self.commons).is_err()
+                && (!self.has_room(&session, copy.len(), std::mem::take(&mut is_first))
+                    || self.queues[slot].take_in(copy, !is_temporary(&key), &mut self.commons).is_err())
             {
                 return Stride::Wait(after);
             }

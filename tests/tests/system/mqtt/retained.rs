@@ -70,6 +70,15 @@ async fn several_times_the_ram_budget_reaches_a_new_subscriber() {
 }
 
 #[tokio::test]
+async fn a_session_gets_them_all_though_its_limit_is_less_than_a_page() {
+    let site = start("managers.m.sessions.max_messages = 20").await;
+    let position = |number| numbered(number, 16).with_topic(format!("bus/{number:03}")).with_retain(true);
+    announce(&site.client().await, (0..300).map(position)).await;
+    let mut map = subscriber(&site, "map", "bus/+", AtLeastOnce).await;
+    crate::assert_numbers(&map.take_numbers(300).await, 0..300);
+}
+
+#[tokio::test]
 async fn an_expired_one_is_not_sent() {
     let site = start("managers.m.queues.clock.topics = ['gate']").await;
     let brief = Message::new("open")
