@@ -77,15 +77,12 @@ impl Fund {
         self.lent + self.shared_bytes()
     }
 
-    /// Whether one of many holders, any of which may never drain, may grow from `held` to this many bytes. Each may
+    /// Whether one of many holders, any of which may never drain, may grow to so many messages and bytes. Each may
     /// have half of what is still free, as in a switch's shared buffer. So those that are stuck level off, and always
     /// leave room for one that keeps up.
-    pub(crate) fn is_fair(&self, held: u64, bytes: u64) -> bool {
-        bytes <= self.fair_share() || (held == 0 && self.used() <= self.capacity)
-    }
-
-    pub(crate) fn fair_share(&self) -> u64 {
-        (self.capacity / 8 * 7).saturating_sub(self.used()) / 2
+    pub(crate) fn is_fair(&self, messages: u64, bytes: u64) -> bool {
+        let free = (self.capacity / 8 * 7).saturating_sub(self.used());
+        bytes <= free / 2 || (messages == 1 && self.used() <= self.capacity)
     }
 
     /// Whether a queue may grow to this many bytes.

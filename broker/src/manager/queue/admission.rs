@@ -23,7 +23,7 @@ const RECORD_OVERHEAD: u64 = 64;
 /// What a message, or an atomic batch, asks of a queue.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Need {
-    messages: u64,
+    pub(super) messages: u64,
     bytes: u64,
     payload_bytes: u64,
     largest_payload: usize,
@@ -46,12 +46,6 @@ impl Need {
             .into_iter()
             .map(|envelope| envelope.message.len())
             .fold(Self::default(), |need, bytes| need.and(bytes, bytes, true))
-    }
-
-    /// What a queue's messages would need in another. The bytes are doubled, since the room there changes meanwhile.
-    pub(crate) fn of_all(tally: &Tally) -> Self {
-        let bytes = 2 * (tally.memory_bytes() + tally.log_bytes);
-        Self { messages: tally.depth, bytes, payload_bytes: tally.payload_bytes, ..Self::default() }
     }
 
     pub(crate) fn and(self, bytes: usize, payload_bytes: usize, persistent: bool) -> Self {
@@ -263,10 +257,12 @@ impl Queue {
         {
             Some(ErrorCode::QueueFull)
         } else if place == Place::Ram {
-            let (held, bytes) = (tally.memory_bytes(), tally.memory_bytes() + need.memory_bytes());
+            let bytes = tally.memory_bytes() + need.memory_bytes();
             let fits = match self.role {
                 // A named session has the log for what does not fit.
-                Role::Session => !self.is_temporary() || budget.memory.is_fair(held, bytes),
+                Role::Session => {
+                    !self.is_temporary() || budget.memory.is_fair(tally.depth + need.messages, bytes)
+                }
                 Role::Queue | Role::Topics => allows(&budget.memory, &self.memory, bytes),
             };
             (!fits).then_some(ErrorCode::MemoryFull)

@@ -28,13 +28,10 @@ impl Queue {
         self.has_consumers() && self.can_spare_ram(1, Need::of_row(row).memory_bytes(), commons)
     }
 
-    /// Whether it would drop nothing for these.
+    /// Whether it would drop nothing for these, or could do no better by waiting.
     pub(crate) fn could_take(&self, need: &Need, commons: &Commons) -> bool {
-        let (tally, place) =
-            (self.contents.tally(), if self.is_temporary() { Place::Ram } else { Place::Log });
-        self.shortage(tally, need, place, commons).is_none()
-            && (place == Place::Log
-                || tally.memory_bytes() + need.memory_bytes() <= commons.budget.memory.fair_share())
+        let (tally, place) = (self.contents.tally(), self.place_for(need, commons));
+        tally.depth + need.messages == 1 || self.shortage(tally, need, place, commons).is_none()
     }
 
     /// Takes a message from a topic, and says whether it was kept. A session that is full drops a message, so

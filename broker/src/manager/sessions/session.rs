@@ -80,6 +80,8 @@ pub(crate) struct Session {
     pub(super) expiry: Option<Duration>,
     /// It has been offered every message below this sequence number that it wants.
     pub(super) position: u64,
+    /// The retained messages that were copied for it are all below this one.
+    pub(crate) copies_end: u64,
     pub(super) left: Option<Time>,
     /// When the store has it down for a review.
     pub(super) review: Time,
@@ -100,6 +102,7 @@ impl Session {
             life: Life::Absent,
             subscriptions: Vec::new(),
             subscription_bytes: 0,
+            copies_end: 0,
             terms: Terms::default(),
             birth: 0,
             owner: None,

@@ -12,7 +12,7 @@ use mq_routing::Filter;
 use crate::format::{Retained, is_temporary, session_key};
 use crate::manager::Manager;
 use crate::manager::io::{CatchUp, DiskFault, ReadJob, RetainedPage, Stride};
-use crate::manager::queue::{Need, Queue};
+use crate::manager::queue::Need;
 
 /// The most copies for one request, whatever is unsaved.
 const MAX_COPIES: usize = 512;
@@ -26,34 +26,37 @@ impl Manager {
             self.commons.effects.stride = Some(Stride::Done);
             return;
         }
-        if self.is_behind(&request.session) {
+        if self.limited(&request.session).is_some_and(|slot| self.is_behind(slot)) {
             self.commons.effects.stride = Some(Stride::Wait(request.after));
             return;
         }
         self.commons.read(ReadJob::Retained { request, saved: self.checkpoints.saved() });
     }
 
-    /// The session's queue, if that drops what it has no room for.
-    fn limited(&self, session: &str) -> Option<&Queue> {
-        let queue = &self.queues[*self.names.get(&*session_key(session))?];
-        let limit = queue.settings.limit_messages.or(queue.settings.limit_bytes);
-        (queue.is_temporary() || limit.is_some()).then_some(queue)
-    }
-
-    fn is_behind(&self, session: &str) -> bool {
-        let on_their_way = self.queues[self.topics.slot].contents.tally().depth;
-        self.limited(session)
-            .is_some_and(|queue| queue.contents.waiting() >= MAX_WAITING || on_their_way >= MAX_COPIES as u64)
-    }
-
-    /// Whether the session could take a copy even if all that is on its way were for it. An empty session can take
-    /// the first of a page, or others' traffic would starve it.
-    fn has_room(&self, session: &str, bytes: usize, is_first: bool) -> bool {
-        let on_their_way = self.queues[self.topics.slot].contents.tally();
-        self.limited(session).is_none_or(|queue| {
-            (is_first && queue.contents.tally().depth == 0)
-                || queue.could_take(&Need::of_all(on_their_way).and(bytes, bytes, false), &self.commons)
+    /// The slot of a session that drops what it has no room for.
+    fn limited(&self, session: &str) -> Option<usize> {
+        self.names.get(&*session_key(session)).copied().filter(|&slot| {
+            let queue = &self.queues[slot];
+            queue.is_temporary() || queue.settings.limit_messages.or(queue.settings.limit_bytes).is_some()
         })
+    }
+
+    /// Its room is known only once its last page has reached it.
+    fn is_behind(&self, slot: usize) -> bool {
+        let oldest = self.queues[self.topics.slot].contents.oldest();
+        oldest.is_some_and(|id| id.sequence() < self.sessions.residents[&slot].copies_end)
+            || self.queues[slot].contents.waiting() >= MAX_WAITING
+    }
+
+    /// Adds a copy to a page's need, and says whether the session has room for that.
+    fn claim_room(&mut self, slot: usize, page: &mut Need, bytes: usize) -> bool {
+        // While it is handed over, a copy takes RAM in both queues.
+        *page = page.and(2 * bytes, bytes, true);
+        let fits = self.queues[slot].could_take(page, &self.commons);
+        if let Some(session) = self.sessions.residents.get_mut(&slot).filter(|_| fits) {
+            session.copies_end = self.commons.next_sequence + 1;
+        }
+        fits
     }
 
     pub(in crate::manager) fn retained_read(
@@ -83,13 +86,13 @@ impl Manager {
         let latest = self.latest(&filter, after.as_deref(), page);
         let is_cut_short = latest.len() > MAX_COPIES;
         self.agenda.activate(slot);
-        let mut is_first = true;
+        let (limited, mut need) = (self.limited(&session), Need::default());
         for (topic, retained) in latest.into_iter().take(MAX_COPIES) {
             let live = retained.filter(|own| now < own.expires);
             let copy =
                 live.and_then(|own| mq_protocol::address(&own.message, &key, now.since(own.accepted)).ok());
             if let Some(copy) = copy
-                && (!self.has_room(&session, copy.len(), std::mem::take(&mut is_first))
+                && (limited.is_some_and(|own| !self.claim_room(own, &mut need, copy.len()))
                     || self.queues[slot].take_in(copy, !is_temporary(&key), &mut self.commons).is_err())
             {
                 return Stride::Wait(after);
