@@ -25,8 +25,11 @@ static PROGRAMS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
     programs.filter_map(|message| message["executable"].as_str().map(PathBuf::from)).collect()
 });
 
-/// The path of one of the workspace's programs.
+/// The path of one of the workspace's programs. `MQ_PROGRAMS` names a folder with another build of them.
 pub fn program(name: &str) -> PathBuf {
+    if let Some(folder) = std::env::var_os("MQ_PROGRAMS") {
+        return std::path::absolute(folder).expect("MQ_PROGRAMS names a folder").join(name);
+    }
     PROGRAMS
         .iter()
         .find(|path| path.ends_with(name))
