@@ -34,18 +34,19 @@ impl<K: Copy + Ord + Into<u64>, V> FifoMap<K, V> {
     /// The key's slot in the run, or the first with a greater key.
     #[inline]
     fn place(&self, key: K) -> Result<usize, usize> {
-        let (Some(&(first, _)), Some(&(last, _))) = (self.run.front(), self.run.back()) else {
-            return Err(0);
-        };
-        if last <= key {
-            return if last == key { Ok(self.run.len() - 1) } else { Err(self.run.len()) };
-        }
         // Keys are often consecutive.
+        let first = self.run.front().ok_or(0usize)?.0;
         let guess = key.into().checked_sub(first.into()).ok_or(0usize)? as usize;
         match self.run.get(guess) {
             Some(&(found, _)) if found == key => Ok(guess),
+            _ if self.is_last(key) => Err(self.run.len()),
             _ => self.run.binary_search_by_key(&key, |&(own, _)| own),
         }
+    }
+
+    #[inline]
+    fn is_last(&self, key: K) -> bool {
+        self.run.back().is_none_or(|&(last, _)| last < key)
     }
 
     #[inline]
@@ -63,29 +64,45 @@ impl<K: Copy + Ord + Into<u64>, V> FifoMap<K, V> {
     #[inline]
     pub(crate) fn insert(&mut self, key: K, value: V) {
         debug_assert!(self.get(key).is_none(), "a key comes twice");
+        match self.is_last(key) {
+            true => self.run.push_back((key, Some(value))),
+            false => self.insert_late(key, value),
+        }
+    }
+
+    #[cold]
+    fn insert_late(&mut self, key: K, value: V) {
         match self.place(key) {
-            Err(place) if place == self.run.len() => self.run.push_back((key, Some(value))),
             Err(0) => self.run.push_front((key, Some(value))),
             Err(_) => drop(self.strays.insert(key, value)),
             Ok(hole) => (self.run[hole].1, self.holes) = (Some(value), self.holes - 1),
         }
     }
 
-    #[inline]
     pub(crate) fn remove(&mut self, key: K) -> Option<V> {
-        let value = match self.place(key) {
-            Ok(0) => self.run.pop_front()?.1,
-            Ok(place) if self.run[place].1.is_some() => {
-                self.holes += 1;
-                self.run[place].1.take()
-            }
-            _ if self.strays.is_empty() => return None,
-            _ => return self.strays.remove(&key),
+        self.vacate(key, Option::take)
+    }
+
+    /// Drops an entry where it lies, after a last look. That is faster than moving a large value out.
+    #[inline]
+    pub(crate) fn discard<T>(&mut self, key: K, look: impl FnOnce(&V) -> T) -> Option<T> {
+        self.vacate(key, |slot| slot.as_ref().map(look).inspect(|_| *slot = None))
+    }
+
+    #[inline]
+    fn vacate<T>(&mut self, key: K, empty: impl FnOnce(&mut Option<V>) -> Option<T>) -> Option<T> {
+        let Some(place) = self.place(key).ok().filter(|&place| self.run[place].1.is_some()) else {
+            return empty(&mut self.strays.remove(&key));
         };
+        let result = empty(&mut self.run[place].1);
+        match place {
+            0 => drop(self.run.pop_front()),
+            _ => self.holes += 1,
+        }
         if self.holes > 0 || self.is_roomy() {
             self.tidy();
         }
-        value
+        result
     }
 
     fn is_roomy(&self) -> bool {
@@ -154,6 +171,8 @@ mod tests {
                 if comes && map.get(key).is_none() {
                     map.insert(key, step);
                     tree.insert(key, step);
+                } else if rng.bool() {
+                    assert_eq!(map.discard(key, |value| *value), tree.remove(&key), "seed {seed}");
                 } else {
                     assert_eq!(map.remove(key), tree.remove(&key), "seed {seed}");
                 }

@@ -6,7 +6,8 @@ use std::ops::Range;
 use bytes::Bytes;
 use mq_log::Position;
 
-use crate::format::EntryId;
+use crate::format::{EntryId, Row};
+use crate::manager::io::delivery_cost;
 use crate::manager::commons::Commons;
 use crate::manager::fifo_map::FifoMap;
 use crate::manager::shedding::Pace;
@@ -71,6 +72,15 @@ impl Consumer {
         }
     }
 
+    /// Sets a message aside for it, whose body may be in RAM.
+    #[inline]
+    pub(super) fn stage(&mut self, row: &Row, has_body: bool, now: Time) {
+        let source = if has_body || !row.is_logged() { Source::Queue } else { Source::Log(row.position) };
+        let cost = delivery_cost(row.bytes as usize);
+        self.staged.push_back(Staged { id: row.id, cost, gate: row.position, source, since: now });
+        self.credit -= 1;
+    }
+
     /// A cleared message of this cost is not sent after all.
     pub(super) fn withdraw(&mut self, cost: u64, commons: &mut Commons) {
         (self.credit, self.under_way) = (self.credit + 1, self.under_way - cost);
@@ -105,9 +115,10 @@ impl Consumer {
     }
 
     /// Takes out the first unsettled delivery in a range of tags, and moves the range past it.
+    #[inline]
     pub(super) fn settle_one(&mut self, tags: &mut Range<u64>) -> Option<Unsettled> {
         let (tag, _) = self.unsettled.first_from(tags.start).filter(|(tag, _)| *tag < tags.end)?;
         tags.start = tag + 1;
-        self.unsettled.remove(tag)
+        self.unsettled.discard(tag, |unsettled| *unsettled)
     }
 }

@@ -249,24 +249,48 @@ impl Contents {
     }
 
     /// Takes a message through a step, and gives its row unless it is not here. Its page must be loaded.
+    #[inline]
     pub(crate) fn apply(&mut self, id: EntryId, change: &Change) -> Option<Row> {
-        if let Change::Reweighed(weight) = *change {
-            let entry = self.holding.entry_mut(id).or_else(|| self.backlog.get_mut(id))?;
-            (entry.row.weight, self.changed) = (weight, true);
-            return Some(entry.row);
-        }
+        let row = match *change {
+            Change::Settled(fate) => return self.remove(id, fate),
+            Change::Reweighed(weight) => {
+                let entry = self.holding.entry_mut(id).or_else(|| self.backlog.get_mut(id))?;
+                entry.row.weight = weight;
+                entry.row
+            }
+            _ => self.hold(id, change)?,
+        };
+        self.changed = true;
+        Some(row)
+    }
+
+    #[inline]
+    fn remove(&mut self, id: EntryId, fate: Fate) -> Option<Row> {
+        let mut leave = |entry: &Entry| {
+            self.tally.remove(entry);
+            entry.row
+        };
+        let row = self.holding.discard(id, &mut leave).or_else(|| self.backlog.remove(id).as_ref().map(leave))?;
+        self.settle(1, fate, row.band);
+        Some(row)
+    }
+
+    fn hold(&mut self, id: EntryId, change: &Change) -> Option<Row> {
         let mut held = self.holding.remove(id).or_else(|| self.backlog.remove(id).map(Held::new))?;
         let row = held.entry.row;
-        self.changed = true;
-        if let Change::Settled(fate) = change {
-            self.tally.remove(&held.entry);
-            self.settle(1, *fate, row.band);
-        } else {
-            held.undergo(change);
-            self.holding.insert(held);
-            self.expect_expiry(row.expires);
-        }
+        held.undergo(change);
+        self.holding.insert(held);
+        self.expect_expiry(row.expires);
         Some(row)
+    }
+
+    /// Applies [`Change::Taken`] to the [first run](Backlog::take_run) of the backlog, and shows the caller each.
+    pub(crate) fn take_run(&mut self, most: usize, now: Time, mut taken: impl FnMut(&Entry)) {
+        self.backlog.take_run(most, now, |entry| {
+            taken(&entry);
+            self.holding.insert(Held { state: State::Out, attempts: 1, ..Held::new(entry) });
+            self.changed = true;
+        });
     }
 
     fn settle(&mut self, count: u64, fate: Fate, band: u8) {

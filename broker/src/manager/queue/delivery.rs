@@ -9,10 +9,10 @@ use mq_protocol::{Descriptor, MAX_BATCH};
 use super::consumer::{Consumer, Source, Staged, Unsettled, WINDOW_BYTES};
 use super::holding::{HELD_BYTES, Held};
 use super::turns::Turns;
-use super::{Queue, Role};
+use super::{Entry, Queue, Role};
 use crate::format::{Change, EntryId, Fate, Row};
 use crate::manager::commons::Commons;
-use crate::manager::io::{Body, DiskFault, Peer, ReadJob, delivery_cost};
+use crate::manager::io::{Body, DiskFault, Peer, ReadJob};
 use crate::security::User;
 
 /// The most messages that a consumer gets before the next has its turn.
@@ -53,16 +53,14 @@ impl Queue {
     /// Sets up to so many messages aside for a consumer, and says whether there were any.
     fn stage(&mut self, consumer: &mut Consumer, chunk: usize, commons: &mut Commons) -> bool {
         let before = consumer.staged.len();
-        let mut last_logged = None;
-        while consumer.staged.len() < before + chunk && consumer.wants_more() {
-            let Some(staged) = self.take(consumer, commons) else { break };
-            if staged.gate != Position::ZERO {
-                last_logged = Some(staged.id);
-            }
-            consumer.credit -= 1;
-            consumer.staged.push_back(staged);
+        while let room @ 1.. = before + chunk - consumer.staged.len()
+            && consumer.wants_more()
+            && self.take(consumer, commons)
+        {
+            self.take_followers(consumer, room - 1, commons);
         }
-        if let Some(id) = last_logged {
+        let last_logged = consumer.staged.range(before..).rfind(|staged| staged.gate != Position::ZERO);
+        if let Some(&Staged { id, .. }) = last_logged {
             // An attempt is durable before it is made, so that a message that kills the broker is counted too.
             let gate = commons.journal.gate();
             consumer.staged.range_mut(before..).for_each(|staged| staged.gate = gate);
@@ -73,23 +71,42 @@ impl Queue {
         consumer.staged.len() > before
     }
 
-    /// Takes the next message that this consumer may have.
-    fn take(&mut self, consumer: &mut Consumer, commons: &mut Commons) -> Option<Staged> {
-        let (row, turns) = self.next_in_line(commons)?;
+    /// Stages the next message that this consumer may have, and says whether there was one.
+    fn take(&mut self, consumer: &mut Consumer, commons: &mut Commons) -> bool {
+        let Some((row, turns)) = self.next_in_line(commons) else { return false };
         let (id, holding) = (row.id, self.contents.holding());
         let present = consumer.suspect.filter(|&(id, _)| self.contents.is_out(id));
         let new = holding.get(id).and_then(|held| self.company(held)).map(|limit| (id, limit));
         let suspect = [new, present].into_iter().flatten().min_by_key(|&(_, limit)| limit);
         if suspect.is_some_and(|(_, limit)| consumer.holds() >= limit) {
-            return None;
+            return false;
         }
         (consumer.suspect, self.turns) = (suspect, turns);
-        let in_ram = !row.is_logged() || self.contents.entry(id).is_some_and(|entry| entry.body.is_some());
+        consumer.stage(&row, self.contents.entry(id).is_some_and(|entry| entry.body.is_some()), commons.now);
         self.change(id, &Change::Taken, commons);
         self.meter.iter_mut().for_each(|meter| meter.taken(row.accepted, commons.now));
-        let source = if in_ram { Source::Queue } else { Source::Log(row.position) };
-        let cost = delivery_cost(row.bytes as usize);
-        Some(Staged { id, cost, gate: row.position, source, since: commons.now })
+        true
+    }
+
+    /// Stages up to so many more at once, where nothing could come between them: they are all new and of one priority.
+    fn take_followers(&mut self, consumer: &mut Consumer, room: usize, commons: &mut Commons) {
+        let (backlog, holding, now) = (self.contents.backlog(), self.contents.holding(), commons.now);
+        let most = consumer.credit.min(room as u64).min(self.settings.in_flight.saturating_sub(holding.len()));
+        let is_plain = most > 0
+            && consumer.suspect.is_none()
+            && holding.ready() == 0
+            && backlog.first_from(0).is_some_and(|first| backlog.first_from(first.rank() + 1).is_none())
+            && commons.budget.holding.allows(&self.holding, holding.bytes() + most * HELD_BYTES);
+        if !is_plain {
+            return;
+        }
+        self.contents.take_run(most as usize, now, |Entry { row, body }| {
+            consumer.stage(row, body.is_some(), now);
+            if row.is_logged() {
+                commons.journal.note(&self.name, &Change::Taken, row.id);
+            }
+            self.meter.iter_mut().for_each(|meter| meter.taken(row.accepted, now));
+        });
     }
 
     /// As [`Self::choose`], but past what has expired, and only if the message's page is in RAM.

@@ -59,6 +59,7 @@ impl Blank for Lines {
 }
 
 impl Lines {
+    #[inline]
     fn join(&mut self, Held { entry, state, .. }: &Held) {
         let id = entry.row.id;
         self.ranks[usize::from(id.rank())] += u32::from(*state != State::Out);
@@ -73,6 +74,7 @@ impl Lines {
         };
     }
 
+    #[inline]
     fn leave(&mut self, Held { entry, state, .. }: &Held) {
         let id = entry.row.id;
         self.ranks[usize::from(id.rank())] -= u32::from(*state != State::Out);
@@ -168,12 +170,21 @@ impl Holding {
         self.all.insert(held.entry.row.id, held);
     }
 
-    #[inline]
     pub(crate) fn remove(&mut self, id: EntryId) -> Option<Held> {
         let held = self.all.remove(id)?;
         self.lines.leave(&held);
         self.in_lines -= u64::from(held.state != State::Out);
         Some(held)
+    }
+
+    /// Lets a message go for good, after a last look at it.
+    #[inline]
+    pub(crate) fn discard<T>(&mut self, id: EntryId, look: impl FnOnce(&Entry) -> T) -> Option<T> {
+        self.all.discard(id, |held| {
+            self.lines.leave(held);
+            self.in_lines -= u64::from(held.state != State::Out);
+            look(&held.entry)
+        })
     }
 
     /// Makes the messages whose delay is over ready.

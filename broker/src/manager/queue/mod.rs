@@ -219,6 +219,7 @@ impl Queue {
     }
 
     /// Takes a message through a step, and tells the log if the message is in it.
+    #[inline]
     pub(crate) fn change(&mut self, id: EntryId, change: &Change, commons: &mut Commons) -> Option<Row> {
         let row = self.contents.apply(id, change)?;
         if row.is_logged() {

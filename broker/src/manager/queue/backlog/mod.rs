@@ -260,11 +260,33 @@ impl Backlog {
         page.bands[entry.row.band] -= 1;
         self.bands[entry.row.band] -= 1;
         if entries.is_empty() {
-            self.slots -= entries.capacity();
-            self.emptied.extend(page.in_store.then_some(key));
-            self.pages.remove(&key);
+            self.drop_page(key);
         }
         Some(entry)
+    }
+
+    /// Removes the first entries of the first page, if it is loaded: so many at most, and none from an expired one on.
+    #[inline]
+    pub(crate) fn take_run(&mut self, most: usize, now: Time, mut taken: impl FnMut(Entry)) {
+        let Some((&key, page)) = self.pages.iter_mut().next() else { return };
+        let Rows::Loaded(entries) = &mut page.rows else { return };
+        let count = entries.iter().take(most).take_while(|entry| now < entry.row.expires).count();
+        for entry in entries.drain(..count) {
+            page.changed |= entry.row.is_logged();
+            page.bands[entry.row.band] -= 1;
+            self.bands[entry.row.band] -= 1;
+            taken(entry);
+        }
+        if entries.is_empty() {
+            self.drop_page(key);
+        }
+    }
+
+    fn drop_page(&mut self, key: EntryId) {
+        if let Some(Page { rows: Rows::Loaded(entries), in_store, .. }) = self.pages.remove(&key) {
+            self.slots -= entries.capacity();
+            self.emptied.extend(in_store.then_some(key));
+        }
     }
 
     pub(crate) fn shrink(&mut self) {
