@@ -62,13 +62,14 @@ impl Hub {
         // Room to spare, so that a message somewhat too large is refused alone and its connection lives.
         let max_frame_bytes =
             (2 * (config.max_message_bytes + MAX_DESCRIPTOR_BYTES)).min(MAX_FRAME_BYTES as usize);
+        let memory = config.managers.iter().map(|manager| manager.memory).fold(0, u64::saturating_add);
         Self {
             managers,
             heartbeat: config.heartbeat,
             max_frame_bytes: max_frame_bytes as u32,
             gate,
             board: Board::new(&config.managers),
-            buffers: Buffers::new(config, max_frame_bytes),
+            buffers: Buffers::new(memory, max_frame_bytes),
             desk,
             max_connections: config.max_connections,
             seats: AtomicU64::new(0),

@@ -1,5 +1,6 @@
 //! Reads frames from a socket, in bounded RAM.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{BufMut, Bytes, BytesMut};
@@ -8,9 +9,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::{unconstrained, yield_now};
 use tokio::time::{Instant, timeout};
 
-use super::buffers::{Buffers, LARGE_BYTES, LARGE_CHECK};
-
-const FULL_BYTES: usize = LARGE_BYTES;
+use super::buffers::{Buffers, FULL_BYTES, LARGE_BYTES, LARGE_CHECK};
 
 /// Why no more frames come.
 #[derive(Clone, Copy, Debug)]
@@ -25,12 +24,26 @@ pub(super) enum Halt {
 /// A whole frame, and its share of the RAM for large frames if it needed one.
 pub(super) type Arrival = (Bytes, Option<OwnedSemaphorePermit>);
 
+/// A frame that keeps its buffer's loan open for as long as any part of it lives.
+struct Lent {
+    frame: Bytes,
+    _loan: Arc<OwnedSemaphorePermit>,
+}
+
+impl AsRef<[u8]> for Lent {
+    fn as_ref(&self) -> &[u8] {
+        &self.frame
+    }
+}
+
 pub(super) struct Inbound<'a, R> {
     socket: R,
     buffer: BytesMut,
     buffers: &'a Buffers,
     /// Held while the buffer is a full one.
     turn: Option<OwnedSemaphorePermit>,
+    /// That buffer's, once a frame of it is lent.
+    loan: Option<Arc<OwnedSemaphorePermit>>,
     /// Whether the last read took all that it could, so that more is likely there.
     more: bool,
     /// How long the client may be silent.
@@ -41,7 +54,16 @@ pub(super) struct Inbound<'a, R> {
 
 impl<'a, R: AsyncRead + Unpin> Inbound<'a, R> {
     pub(super) fn new(socket: R, buffers: &'a Buffers, patience: Duration, small_bytes: usize) -> Self {
-        Self { socket, buffer: BytesMut::new(), buffers, turn: None, more: false, patience, small_bytes }
+        Self {
+            socket,
+            buffer: BytesMut::new(),
+            buffers,
+            turn: None,
+            loan: None,
+            more: false,
+            patience,
+            small_bytes,
+        }
     }
 
     /// `measure` gives the length of the frame that begins a buffer, once that can be told.
@@ -55,7 +77,7 @@ impl<'a, R: AsyncRead + Unpin> Inbound<'a, R> {
             if (1..=self.buffer.len()).contains(&length) {
                 return Ok((self.cut(length), permit));
             }
-            if length > FULL_BYTES {
+            if length > LARGE_BYTES {
                 self.rest();
                 permit = self.buffers.large_frame(length).await;
                 Box::pin(self.read_large(length)).await?;
@@ -78,6 +100,13 @@ impl<'a, R: AsyncRead + Unpin> Inbound<'a, R> {
         Some(length.transpose()?.map(|length| (self.cut(length), None)))
     }
 
+    /// Lets parts of the latest frame be kept as they are, if its buffer is a full one and a loan is to be had.
+    pub(super) fn lend(&mut self, frame: &Bytes) -> Option<Bytes> {
+        self.turn.as_ref()?;
+        self.loan = self.loan.take().or_else(|| self.buffers.loan().map(Arc::new));
+        Some(Bytes::from_owner(Lent { _loan: self.loan.clone()?, frame: frame.clone() }))
+    }
+
     fn cut(&mut self, length: usize) -> Bytes {
         let frame = self.buffer.split_to(length).freeze();
         if self.buffer.is_empty() && length > self.small_bytes {
@@ -95,14 +124,21 @@ impl<'a, R: AsyncRead + Unpin> Inbound<'a, R> {
     /// Gives up the full buffer, before a wait that may be long.
     pub(super) fn rest(&mut self) {
         if self.turn.take().is_some() {
-            self.buffer = BytesMut::from(&self.buffer[..]);
+            self.move_to(self.buffer.len());
         }
+    }
+
+    /// Goes on in a new buffer of this length.
+    fn move_to(&mut self, bytes: usize) {
+        let unread = std::mem::replace(&mut self.buffer, BytesMut::with_capacity(bytes));
+        self.buffer.extend_from_slice(&unread);
+        self.loan = None;
     }
 
     /// Reads what is there now, if anything is. A turn ends with the frame that its first read cut short.
     async fn read_at_once(&mut self, length: usize) -> Result<bool, Halt> {
-        let bytes = match self.turn.is_some() && length > 0 {
-            true => length - self.buffer.len(),
+        let goal = match self.turn.is_some() && length > 0 {
+            true => length,
             false => {
                 if self.turn.is_some() {
                     self.rest();
@@ -110,9 +146,13 @@ impl<'a, R: AsyncRead + Unpin> Inbound<'a, R> {
                     yield_now().await;
                 }
                 self.turn = self.buffers.turn().await;
-                FULL_BYTES
+                LARGE_BYTES
             }
         };
+        if self.buffer.capacity() < goal {
+            self.move_to(FULL_BYTES);
+        }
+        let bytes = goal - self.buffer.len();
         tokio::select! {
             biased;
             read = unconstrained(self.read(bytes)) => read.map(|()| true),

@@ -40,6 +40,7 @@ fn lengths(buffer: &[u8]) -> Decoded<Option<(usize, usize)>> {
 }
 
 /// Checks the fixed header of exactly one packet, and gives its first byte and its body.
+#[inline]
 pub(crate) fn open(version: Version, mut packet: Bytes) -> Decoded<(u8, Reader)> {
     let Some((header, _)) = lengths(&packet)?.filter(|(header, body)| header + body == packet.len()) else {
         return Err(Error::malformed("remaining length", "it is not the length of the bytes that follow"));

@@ -72,23 +72,27 @@ pub enum ServerPacket {
 
 /// Decodes a client's packet other than its first. It must be whole and alone.
 pub fn decode(version: Version, packet: Bytes) -> Result<ClientPacket, Error> {
-    decode_with(version, packet, ClientPacket::read).map_err(|e| e.under(version))
+    decode_with(version, packet, ClientPacket::read)
 }
 
 /// Decodes a server's packet, which must be whole and alone.
 pub fn decode_server(version: Version, packet: Bytes) -> Result<ServerPacket, Error> {
-    decode_with(version, packet, ServerPacket::read).map_err(|e| e.under(version))
+    decode_with(version, packet, ServerPacket::read)
 }
 
+/// The result is never moved, since a packet is large.
+#[inline]
 fn decode_with<T>(
     version: Version,
     packet: Bytes,
     read: impl Fn(u8, &mut Reader) -> Decoded<T>,
 ) -> Decoded<T> {
-    let (first, mut r) = header::open(version, packet)?;
-    let packet = read(first, &mut r)?;
-    r.finish()?;
-    Ok(packet)
+    let (first, mut r) = header::open(version, packet).map_err(|e| e.under(version))?;
+    let mut result = read(first, &mut r);
+    if let Err(error) = result.as_ref().map_err(Error::clone).and_then(|_| r.finish()) {
+        result = Err(error.under(version));
+    }
+    result
 }
 
 impl ClientPacket {

@@ -86,6 +86,7 @@ impl Publish {
         });
     }
 
+    #[inline]
     pub(crate) fn read(first: u8, sender: Sender, r: &mut Reader) -> Decoded<Self> {
         let qos = Qos::from_byte(first >> QOS_SHIFT & 3).ok_or(Error::malformed("QoS", "it cannot be 3"))?;
         let dup = first & DUP != 0;

@@ -5,7 +5,7 @@ use std::iter;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use mq_mqtt::{ConnAck, Connect, Reason, ServerPacket, Version, decode, decode_connect, frame_length};
+use mq_mqtt::{ConnAck, Connect, Reason, ServerPacket, Version, decode_connect, frame_length};
 use mq_protocol::frame::{BrokerFrame, ClientFrame, Credentials};
 use mq_protocol::{ErrorCode, Fault};
 use mq_tls::Certified;
@@ -244,7 +244,6 @@ impl<'a> Exchange<'a> {
     }
 
     async fn read(&self, inbound: &mut Inbound<'_, impl AsyncRead + Unpin>) -> Result<Infallible, Ending> {
-        let version = self.talk.lock().version();
         loop {
             if !self.talk.lock().may_read() {
                 inbound.rest();
@@ -253,9 +252,7 @@ impl<'a> Exchange<'a> {
             let measure = |buffer: &[u8]| measure(buffer, self.door.max_packet_bytes);
             let first = inbound.next(measure).await;
             let arrivals = iter::once(first).chain(iter::from_fn(|| inbound.next_at_hand(measure)));
-            let packets = arrivals
-                .map(|arrival| arrival.and_then(|(bytes, permit)| Ok((decode(version, bytes)?, permit))));
-            self.tell(|talk| talk.take(packets, Instant::now()))?;
+            self.tell(|talk| talk.take(arrivals, Instant::now()))?;
         }
     }
 

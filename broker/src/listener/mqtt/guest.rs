@@ -163,5 +163,5 @@ fn testament(
 ) -> Result<(Bytes, u32), Ending> {
     check_topic(&topic).map_err(|error| Ending::because(Reason::TOPIC_NAME_INVALID, error.to_string()))?;
     let publish = Publish { topic, payload, qos, retain, properties, ..Publish::default() };
-    Ok((translation::Inward::default().message(publish, client_id)?, delay))
+    Ok((translation::Inward::default().message(&publish, client_id)?, delay))
 }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
+use bytes::BytesMut;
 use mq_mqtt::{ClientPacket, Connect, ServerPacket, decode_server, frame_length};
 use mq_protocol::frame::{BrokerFrame, ClientFrame};
 
@@ -28,7 +29,9 @@ impl<'a> StandIn<'a> {
         if self.talk.may_read()
             && let Some(packet) = self.from_client.pop_front()
         {
-            self.talk.take([Ok((packet, None))], now).unwrap();
+            let mut bytes = BytesMut::new();
+            packet.encode(self.talk.version(), &mut bytes);
+            self.talk.take([Ok((bytes.freeze(), None))], now).unwrap();
         }
     }
 

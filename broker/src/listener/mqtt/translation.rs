@@ -25,7 +25,7 @@ pub(super) struct Inward {
 
 impl Inward {
     /// The encoded message, in a buffer of its own. The packet's alias must have been resolved.
-    pub(super) fn message(&mut self, publish: Publish, client_id: &str) -> Result<Bytes, Ending> {
+    pub(super) fn message(&mut self, publish: &Publish, client_id: &str) -> Result<Bytes, Ending> {
         let is_alike = |last: &Publish| {
             (last.qos, last.retain, &last.topic, &last.properties)
                 == (publish.qos, publish.retain, &publish.topic, &publish.properties)
@@ -33,9 +33,9 @@ impl Inward {
         if let Some((_, descriptor)) = self.last.as_ref().filter(|(last, _)| is_alike(last)) {
             return Ok([&descriptor[..], &publish.payload].concat().into());
         }
-        let message = encode(&publish, client_id)?;
+        let message = encode(publish, client_id)?;
         let descriptor = message.slice(..message.len() - publish.payload.len());
-        self.last = Some((publish, descriptor));
+        self.last = Some((publish.clone(), descriptor));
         Ok(message)
     }
 }

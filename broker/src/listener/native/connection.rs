@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mq_protocol::frame::{BrokerFrame, ClientFrame, Frame, Welcome};
+use mq_protocol::frame::{Backing, BrokerFrame, ClientFrame, Frame, Welcome};
 use mq_protocol::{Codec, CodecError, ErrorCode, Fault, VERSION};
 use mq_tls::Certified;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -23,6 +23,8 @@ use crate::security::{Pass, may_log_refusal};
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 const WAITING_BYTES: usize = 2 << 10;
 const LENGTH_BYTES: usize = 4;
+/// A shorter frame is not worth a loan.
+const LENT_BYTES: usize = 4 << 10;
 /// How long a client gets to read its Goodbye.
 const PARTING_TIME: Duration = Duration::from_secs(1);
 
@@ -101,7 +103,13 @@ async fn next(
     codec: &Codec<ClientFrame>,
 ) -> Result<Received, End> {
     let (bytes, permit) = inbound.next(|buffer| codec.next_frame_bytes(buffer).map_err(End::from)).await?;
-    Ok((ClientFrame::decode(bytes.slice(LENGTH_BYTES..)).map_err(CodecError::from)?, bytes.len(), permit))
+    let lent = (bytes.len() >= LENT_BYTES).then(|| inbound.lend(&bytes)).flatten();
+    let body = lent.as_ref().unwrap_or(&bytes).slice(LENGTH_BYTES..);
+    let mut frame = ClientFrame::decode(body).map_err(CodecError::from)?;
+    if let (ClientFrame::Publish(publish), Some(_)) = (&mut frame, lent) {
+        publish.messages.iter_mut().for_each(|envelope| envelope.backing = Backing::Lent);
+    }
+    Ok((frame, bytes.len(), permit))
 }
 
 async fn listen(

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use mq_log::Position;
-use mq_protocol::frame::{Envelope, OpenStream, OutcomeRun, Publish, Receipts, StreamOpened};
+use mq_protocol::frame::{Backing, Envelope, OpenStream, OutcomeRun, Publish, Receipts, StreamOpened};
 use mq_protocol::{ErrorCode, MAX_BATCH, Outcome, Receipt};
 
 use super::window::Window;
@@ -214,7 +214,7 @@ impl Stream {
             let stubs = self.waiting.iter().rev().take_while(|waiting| waiting.charged == 0).count();
             if stubs == 0 && bytes <= self.window.room(self.waiting_bytes, budget) {
                 for envelope in messages {
-                    (envelope.message, envelope.stands_alone) = (envelope.keepable(), true);
+                    (envelope.message, envelope.backing) = (envelope.keepable(false), Backing::Own);
                 }
                 waiting.charged = bytes;
                 self.waiting_bytes += bytes;

@@ -7,9 +7,9 @@ use bytes::Bytes;
 use mq_log::Position;
 
 use crate::format::{EntryId, Row};
-use crate::manager::io::delivery_cost;
 use crate::manager::commons::Commons;
 use crate::manager::fifo_map::FifoMap;
+use crate::manager::io::delivery_cost;
 use crate::manager::shedding::Pace;
 use crate::time::Time;
 

@@ -270,7 +270,8 @@ impl Contents {
             self.tally.remove(entry);
             entry.row
         };
-        let row = self.holding.discard(id, &mut leave).or_else(|| self.backlog.remove(id).as_ref().map(leave))?;
+        let row =
+            self.holding.discard(id, &mut leave).or_else(|| self.backlog.remove(id).as_ref().map(leave))?;
         self.settle(1, fate, row.band);
         Some(row)
     }

@@ -91,7 +91,8 @@ impl Queue {
     /// Stages up to so many more at once, where nothing could come between them: they are all new and of one priority.
     fn take_followers(&mut self, consumer: &mut Consumer, room: usize, commons: &mut Commons) {
         let (backlog, holding, now) = (self.contents.backlog(), self.contents.holding(), commons.now);
-        let most = consumer.credit.min(room as u64).min(self.settings.in_flight.saturating_sub(holding.len()));
+        let most =
+            consumer.credit.min(room as u64).min(self.settings.in_flight.saturating_sub(holding.len()));
         let is_plain = most > 0
             && consumer.suspect.is_none()
             && holding.ready() == 0

@@ -15,9 +15,16 @@ use crate::manager::shedding::Lot;
 use crate::security::User;
 use crate::time::Time;
 
+const FLOWING_DEPTH: u64 = 8192;
+
 type Summaries = smallvec::IntoIter<[Summary; 1]>;
 
 impl Queue {
+    /// Whether a new message will likely be gone soon.
+    pub(crate) fn is_flowing(&self) -> bool {
+        self.has_consumers() && self.contents.tally().depth < FLOWING_DEPTH
+    }
+
     pub(crate) fn stall(&self, obstacle: Obstacle) -> Stall {
         let patience = (self.settings.when_full != WhenFull::Refuse).then_some(self.settings.wait_timeout);
         Stall { obstacle, patience, queue: None }
@@ -33,11 +40,14 @@ impl Queue {
         let (mut need, mut summaries) = (Need::default(), SmallVec::with_capacity(unit.len()));
         self.begin_unit(lot);
         for envelope in unit {
-            let descriptor =
-                Descriptor::of(&envelope.message).map_err(|error| self.malformed(&error, commons))?;
-            let summary = descriptor.summary();
+            let summary = match self.shedder {
+                None => Summary::of(&envelope.message),
+                Some(_) => Descriptor::of(&envelope.message)
+                    .inspect(|descriptor| self.appraise(descriptor, envelope))
+                    .map(|descriptor| descriptor.summary()),
+            };
+            let summary = summary.map_err(|error| self.malformed(&error, commons))?;
             need = need.and(envelope.message.len(), summary.payload_bytes, !summary.transient);
-            self.appraise(&descriptor, envelope);
             summaries.push(summary);
         }
         self.check_size(&need, commons).map(|()| (need, summaries.into_iter()))
@@ -66,7 +76,8 @@ impl Queue {
             let (position, overhead) = commons.journal.append(&Record::Message(self.header(&row)), message);
             (row.position, row.record_overhead) = (position, overhead as u16);
         }
-        self.enqueue(row, || Some(envelope.keepable()), commons);
+        let is_passing = self.is_flowing();
+        self.enqueue(row, || Some(envelope.keepable(is_passing)), commons);
         if row.is_logged() { Receipt::Stored } else { Receipt::Buffered }
     }
 

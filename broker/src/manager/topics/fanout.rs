@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use bytes::Bytes;
 use mq_protocol::frame::Envelope;
 use mq_protocol::{Descriptor, ErrorCode, QUEUE_TOPIC, Receipt, SHARED_FILTER, Summary, check_name};
 use mq_routing::{Key, check_topic};
@@ -40,14 +41,25 @@ impl Leg {
     }
 }
 
+/// A message of the unit.
+#[derive(Clone, Copy, Debug)]
+struct Routed {
+    summary: Summary,
+    /// Where its part of the ways ends.
+    end: usize,
+    is_lasting: bool,
+    is_retained: bool,
+}
+
 /// Where the unit last planned goes. It is kept between units to spare the allocator.
 #[derive(Debug, Default)]
 pub(super) struct Routing {
     legs: Vec<Leg>,
     /// Each message's legs, one message after the other.
     ways: Vec<usize>,
-    /// Each message, with the end of its part of `ways`, and whether it is to be retained.
-    messages: Vec<(Summary, usize, bool)>,
+    messages: Vec<Routed>,
+    /// The messages that need not join the topics' queue: it is empty, and no named session wants them.
+    pub(super) passing: Vec<(Row, Bytes)>,
     /// The queues that have logged messages which no `Accepted` record follows yet, and what those will take.
     unclosed: BTreeSet<usize>,
     closing_bytes: usize,
@@ -119,7 +131,8 @@ impl Fanout<'_> {
             }
             bytes += TARGET_BYTES + self.queues[slot].name.len();
         }
-        messages.push((summary, ways.len(), course.is_retained));
+        let Course { is_lasting, is_retained, .. } = *course;
+        messages.push(Routed { summary, end: ways.len(), is_lasting, is_retained });
         Ok(bytes)
     }
 
@@ -197,7 +210,7 @@ impl Fanout<'_> {
             return Err(Hitch::Never(ErrorCode::TooLarge, text.to_owned()));
         }
         // Clearing makes room, and so may use the reserve.
-        let clears = self.routing.messages.iter().all(|(summary, ..)| summary.payload_bytes == 0);
+        let clears = self.routing.messages.iter().all(|own| own.summary.payload_bytes == 0);
         commons
             .can_log(group_bytes, clears)
             .map_err(|obstacle| Hitch::NotNow(self.stall(self.own, obstacle)))?;
@@ -344,8 +357,8 @@ impl Destination for Fanout<'_> {
     fn admit(&mut self, envelope: &Envelope, admitted: &mut usize, commons: &mut Commons) -> Receipt {
         let (message, Routing { legs, ways, messages, shedding, .. }) =
             (&envelope.message[..], &mut *self.routing);
-        let start = admitted.checked_sub(1).map_or(0, |before| messages[before].1);
-        let (summary, end, retains) = messages[*admitted];
+        let start = admitted.checked_sub(1).map_or(0, |before| messages[before].end);
+        let Routed { summary, end, is_lasting, is_retained: retains } = messages[*admitted];
         *admitted += 1;
         let id = EntryId::new(summary.priority, commons.take_sequence());
         let mut rows: SmallVec<[_; 4]> = SmallVec::new();
@@ -376,10 +389,17 @@ impl Destination for Fanout<'_> {
         if receipt == Receipt::Stored {
             self.log(id, message, &mut rows, commons);
         }
+        let is_passing = rows.iter().all(|&(slot, ..)| slot == self.own || self.queues[slot].is_flowing());
         let mut body = None;
-        for (slot, _, row) in rows {
+        for &(slot, _, row) in &rows {
+            let mut body =
+                || body.get_or_insert_with(|| envelope.keepable(is_passing && !is_lasting)).clone();
             let queue = &mut self.queues[slot];
-            queue.enqueue(row, || Some(body.get_or_insert_with(|| envelope.keepable()).clone()), commons);
+            if slot == self.own && !is_lasting && !row.is_logged() && queue.contents.tally().depth == 0 {
+                self.routing.passing.push((row, body()));
+                continue;
+            }
+            queue.enqueue(row, || Some(body()), commons);
             // The next queue must see what this one has taken of the budgets.
             queue.charge(commons);
         }
@@ -397,7 +417,7 @@ impl Destination for Fanout<'_> {
 
     fn dead_end(&self, commons: &Commons) -> Option<String> {
         let Routing { legs, messages, .. } = &*self.routing;
-        (legs.is_empty() && messages.iter().any(|(summary, _, retains)| !summary.transient && !retains)).then(
+        (legs.is_empty() && messages.iter().any(|own| !own.summary.transient && !own.is_retained)).then(
             || {
                 format!(
                     "{}: no queue or session wants this topic; add a route",

@@ -68,6 +68,7 @@ impl Manager {
             let (routing, directory) = (&mut topics.routing, &sessions.directory);
             let mut fanout = Fanout { queues, names, may_create, own: slot, routing, directory, agenda };
             let mut needs = intake.decide(&mut fanout, commons);
+            self.pass_through();
             if let Some(name) = self.topics.routing.wanted_queue.take() {
                 self.host(&name);
                 continue;

@@ -1,7 +1,7 @@
 //! Gathers the waiting messages into a wave. Temporary sessions are in RAM, and have theirs on the way.
 
 use bytes::Bytes;
-use mq_protocol::Descriptor;
+use mq_protocol::{Descriptor, Summary};
 use mq_routing::Key;
 
 use crate::descriptor::LastDescriptor;
@@ -39,6 +39,22 @@ impl Manager {
         Ok(())
     }
 
+    /// Hands the temporary sessions the messages that have not joined the topics' queue, and books them there.
+    pub(super) fn pass_through(&mut self) {
+        let mut audience = Audience::default();
+        for (row, body) in std::mem::take(&mut self.topics.routing.passing) {
+            let summary = audience.descriptor.recognise(&body).or_else(|| {
+                Descriptor::of(&body)
+                    .ok()
+                    .map(|descriptor| self.find_audience(&body, &descriptor, &mut audience))
+            });
+            let is_wanted =
+                summary.is_some_and(|summary| self.offer_to_temporaries(row, summary, &body, &audience));
+            let fate = self.fate_of(is_wanted, || Descriptor::of(&body).ok());
+            self.queues[self.topics.slot].contents.accept_and_settle(1, fate);
+        }
+    }
+
     fn sort(&mut self, row: Row, body: &Bytes, audience: &mut Audience) {
         let summary = match audience.descriptor.recognise(body).ok_or_else(|| Descriptor::of(body)) {
             Ok(summary) => summary,
@@ -49,24 +65,21 @@ impl Manager {
                     wave.addressed.entry(key.into()).or_default().push(wave.letters.len());
                     return wave.push(row, body, &[], false);
                 }
-                self.find_audience(&descriptor, audience);
-                audience.descriptor.set(body, descriptor.summary());
-                descriptor.summary()
+                let summary = self.find_audience(body, &descriptor, audience);
+                self.sessions.directory.probe(&descriptor, &mut audience.probes);
+                summary
             }
         };
-        let own_row = Row { id: EntryId::new(summary.priority, row.id.sequence()), ..row };
-        let is_wanted = self.offer_to_temporaries(own_row, body, &audience.temporaries);
+        let is_wanted = self.offer_to_temporaries(row, summary, body, audience);
         match audience.probes.is_empty() || summary.is_addressed {
             true => self.conclude(row.id, self.fate_of(is_wanted, || Descriptor::of(body).ok())),
             false => self.topics.wave.push(row, body, &audience.probes, is_wanted),
         }
     }
 
-    fn find_audience(
-        &self,
-        descriptor: &Descriptor<'_>,
-        Audience { temporaries, probes, .. }: &mut Audience,
-    ) {
+    /// Finds the temporary sessions that want a message.
+    fn find_audience(&self, body: &[u8], descriptor: &Descriptor<'_>, audience: &mut Audience) -> Summary {
+        let Audience { descriptor: last, temporaries, probes } = audience;
         let directory = &self.sessions.directory;
         let wanting = |key: &str| {
             let slot = *self.names.get(key)?;
@@ -78,13 +91,21 @@ impl Manager {
             None => temporaries
                 .extend(directory.temporary_candidates(descriptor, probes).filter_map(|key| wanting(key))),
         }
-        directory.probe(descriptor, probes);
+        last.set(body, descriptor.summary());
+        descriptor.summary()
     }
 
     /// Says whether any wanted it.
-    fn offer_to_temporaries(&mut self, row: Row, body: &Bytes, temporaries: &[(usize, u64)]) -> bool {
+    fn offer_to_temporaries(
+        &mut self,
+        row: Row,
+        summary: Summary,
+        body: &Bytes,
+        audience: &Audience,
+    ) -> bool {
         let (sequence, mut shared) = (row.id.sequence(), None);
-        for &(slot, since) in temporaries {
+        let row = Row { id: EntryId::new(summary.priority, sequence), ..row };
+        for &(slot, since) in &audience.temporaries {
             if since <= sequence && !self.sessions.residents[&slot].was_offered(sequence) {
                 let body = shared.get_or_insert_with(|| self.commons.budget.memory.share(body.clone()));
                 // It has no pages on disk to wait for.

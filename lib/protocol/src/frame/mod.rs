@@ -15,7 +15,8 @@ pub use connection::{Answer, Close, Closed, Credentials, Heartbeat, Hello, Query
 pub use consume::{ConsumerOpened, Deliver, Delivery, OpenConsumer, Settle, SettleRun, Verdict};
 pub use forward::{ChannelTerms, Compressed, OpenChannel, Statement};
 pub use publish::{
-    Continuity, Envelope, OpenStream, OutcomeRun, Progress, Publish, Receipts, Resend, StreamOpened, Ticket,
+    Backing, Continuity, Envelope, OpenStream, OutcomeRun, Progress, Publish, Receipts, Resend, StreamOpened,
+    Ticket,
 };
 pub use session::{
     EndSession, Manner, OpenSession, Overflow, SessionOpened, Subscribe, Subscribed, Subscription, Terms,

@@ -24,15 +24,27 @@ pub struct Envelope {
     /// Nor does this. Once a stream has had one such message refused, all its later ones are refused too.
     #[doc(hidden)]
     pub is_chained: bool,
-    /// Nor this, which says that the message keeps no larger buffer alive.
+    /// Nor this, which says what the message's bytes keep alive.
     #[doc(hidden)]
-    pub stands_alone: bool,
+    pub backing: Backing,
+}
+
+/// The buffer that holds a message's bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
+pub enum Backing {
+    /// It may be much larger, and nobody counts it.
+    Unknown,
+    /// It is larger, and one of a limited number.
+    Lent,
+    /// It holds nothing else.
+    Own,
 }
 
 impl Envelope {
     /// Wraps an encoded message.
     pub fn new(message: Bytes) -> Self {
-        Self { message, weight: Weight::ONE, token: None, is_chained: false, stands_alone: false }
+        Self { message, weight: Weight::ONE, token: None, is_chained: false, backing: Backing::Unknown }
     }
 
     /// What a forwarder sends under the number of a message that it no longer has, or cannot send. Unless the
@@ -52,10 +64,15 @@ impl Envelope {
         Self { weight, ..self }
     }
 
-    /// The message, for keeping. One that points into a socket's buffer would keep all of that alive.
+    /// The message, for keeping. It is copied out of a larger buffer, unless that is lent and it is not kept for long.
     #[doc(hidden)]
-    pub fn keepable(&self) -> Bytes {
-        if self.stands_alone { self.message.clone() } else { Bytes::copy_from_slice(&self.message) }
+    #[inline]
+    pub fn keepable(&self, is_passing: bool) -> Bytes {
+        match self.backing {
+            Backing::Own => self.message.clone(),
+            Backing::Lent if is_passing => self.message.clone(),
+            _ => Bytes::copy_from_slice(&self.message),
+        }
     }
 
     /// What a message of this length counts for in a stream's window.

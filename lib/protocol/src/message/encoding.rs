@@ -72,6 +72,7 @@ pub struct Summary {
 
 impl Summary {
     /// Checks the whole descriptor. [`Message::decode`] accepts exactly what this accepts.
+    #[inline]
     pub fn of(encoded: &[u8]) -> Result<Self, DecodeError> {
         walk(encoded, |_| {})
     }
@@ -211,6 +212,7 @@ pub(super) enum Field<'a> {
     Unknown(u64, &'a [u8]),
 }
 
+#[inline]
 pub(super) fn walk<'a>(mut input: &'a [u8], mut visit: impl FnMut(Field<'a>)) -> Decoded<Summary> {
     let flags = take_byte(&mut input).map_err(|e| e.at("flags"))?;
     let priority = Priority::new(flags & PRIORITY_BITS)

@@ -9,12 +9,11 @@ mod subscriptions;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use mq_mqtt::{ClientPacket, ConnAck, Disconnect, Reason, ServerPacket, Version};
+use mq_mqtt::{ClientPacket, ConnAck, Disconnect, Reason, ServerPacket, decode};
 use mq_protocol::frame::{
     BrokerFrame, ClientFrame, Close, Closed, EndSession, Handle, Manner, OpenSession, SessionOpened, Terms,
 };
 use mq_protocol::{ErrorCode, Fault};
-use tokio::sync::OwnedSemaphorePermit;
 
 use self::flights::Deliveries;
 use self::publishing::Publishing;
@@ -24,6 +23,7 @@ use super::guest::Guest;
 use super::translation::Inward;
 use super::writer::{OUTPUT_BYTES, Output};
 use super::{Door, Ending, names, reason_for};
+use crate::listener::inbound::Arrival;
 use crate::manager::io::{CatchUp, Stride};
 
 const SESSION: Handle = 0;
@@ -83,7 +83,8 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    pub(super) fn version(&self) -> Version {
+    #[cfg(test)]
+    pub(super) fn version(&self) -> mq_mqtt::Version {
         self.guest.version
     }
 
@@ -98,22 +99,23 @@ impl<'a> Conversation<'a> {
     /// Takes packets for as long as it [may](Self::may_read). A large one has its share of the RAM for those.
     pub(super) fn take(
         &mut self,
-        packets: impl IntoIterator<Item = Result<(ClientPacket, Option<OwnedSemaphorePermit>), Ending>>,
+        packets: impl IntoIterator<Item = Result<Arrival, Ending>>,
         now: Instant,
     ) -> Result<(), Ending> {
         let mut inward = Inward::default();
         for packet in packets {
-            let (packet, permit) = packet?;
-            match packet {
+            let (bytes, permit) = packet?;
+            // A packet is large, so it stays where it was decoded.
+            match decode(self.guest.version, bytes).as_mut().map_err(|error| error.clone())? {
                 ClientPacket::Publish(publish) => self.publish(publish, permit, &mut inward)?,
                 ClientPacket::PubRel(release) => self.release(release.packet_id),
-                ClientPacket::PubAck(ack) => self.acknowledged(&ack),
-                ClientPacket::PubRec(ack) => self.received(&ack),
-                ClientPacket::PubComp(ack) => self.completed(&ack),
-                ClientPacket::Subscribe(subscribe) => self.subscribe(subscribe),
-                ClientPacket::Unsubscribe(unsubscribe) => self.unsubscribe(unsubscribe),
+                ClientPacket::PubAck(ack) => self.acknowledged(ack),
+                ClientPacket::PubRec(ack) => self.received(ack),
+                ClientPacket::PubComp(ack) => self.completed(ack),
+                ClientPacket::Subscribe(subscribe) => self.subscribe(std::mem::take(subscribe)),
+                ClientPacket::Unsubscribe(unsubscribe) => self.unsubscribe(std::mem::take(unsubscribe)),
                 ClientPacket::PingReq => self.say(ServerPacket::PingResp),
-                ClientPacket::Disconnect(disconnect) => return Err(self.disconnected(&disconnect)),
+                ClientPacket::Disconnect(disconnect) => return Err(self.disconnected(disconnect)),
             }
             if !self.may_read() {
                 break;

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use mq_mqtt::{Ack, ByteString, Publish, Qos, Reason, ServerPacket, Version};
-use mq_protocol::frame::{BrokerFrame, ClientFrame, Envelope};
+use mq_protocol::frame::{Backing, BrokerFrame, ClientFrame, Envelope};
 use mq_protocol::{Fault, MAX_FRAME_BYTES, Outbox, Receipt, TOPICS};
 use rustc_hash::FxHashSet;
 use tokio::sync::OwnedSemaphorePermit;
@@ -110,14 +110,14 @@ impl<'a> Conversation<'a> {
 
     pub(super) fn publish(
         &mut self,
-        mut publish: Publish,
+        publish: &mut Publish,
         permit: Option<OwnedSemaphorePermit>,
         inward: &mut Inward,
     ) -> Result<(), Ending> {
         let (id, counts) =
             (publish.packet_id, self.guest.version == Version::V5 && publish.qos != Qos::AtMostOnce);
         let publishing = self.publishing();
-        publishing.resolve_alias(&mut publish)?;
+        publishing.resolve_alias(publish)?;
         if counts && publishing.unfinished.insert(id) && publishing.unfinished.len() > RECEIVE_MAXIMUM.into()
         {
             let text = format!("more than {RECEIVE_MAXIMUM} messages are unfinished; wait for their answers");
@@ -129,7 +129,7 @@ impl<'a> Conversation<'a> {
             Qos::ExactlyOnce => (Answer::PubRec(id), Some(id)),
         };
         let mut envelope = Envelope::new(inward.message(publish, &self.guest.client_id)?);
-        (envelope.token, envelope.stands_alone) = (token, true);
+        (envelope.token, envelope.backing) = (token, Backing::Own);
         // Version 3.1.1 sends a refused message again, which must not find later ones ahead of it.
         envelope.is_chained = self.guest.version == Version::V311 && !matches!(answer, Answer::None);
         self.publishing().push(envelope, answer, permit);
