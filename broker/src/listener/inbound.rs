@@ -183,3 +183,39 @@ impl<'a, R: AsyncRead + Unpin> Inbound<'a, R> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Its first two bytes are a frame's length in hundreds.
+    fn measure(buffer: &[u8]) -> Result<Option<usize>, Halt> {
+        Ok(buffer.first_chunk().map(|&hundreds| 100 * usize::from(u16::from_le_bytes(hundreds))))
+    }
+
+    #[tokio::test]
+    async fn frames_come_whole_and_keep_no_more_buffers_than_are_lent() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut compose = |_| {
+            let hundreds = rng.u16(1..1500);
+            let mut frame = vec![rng.u8(..); 100 * usize::from(hundreds)];
+            frame[..2].copy_from_slice(&hundreds.to_le_bytes());
+            frame
+        };
+        let frames: Vec<_> = (0..200).map(&mut compose).collect();
+        let (bytes, buffers) = (frames.concat(), Buffers::new(32 * 3 * FULL_BYTES as u64, 1 << 20));
+        let mut inbound = Inbound::new(&bytes[..], &buffers, Duration::from_secs(60), 128);
+        for half in frames.chunks(100) {
+            let mut kept = Vec::new();
+            for expected in half {
+                let (frame, _) = inbound.next(measure).await.unwrap();
+                assert!(frame == expected);
+                kept.extend(inbound.lend(&frame));
+            }
+            assert!(kept.len() >= 3 && buffers.loan().is_none());
+            assert!(kept.iter().map(Bytes::len).sum::<usize>() <= 3 * FULL_BYTES);
+        }
+        inbound.rest();
+        assert_eq!(Vec::from_iter(std::iter::from_fn(|| buffers.loan())).len(), 3);
+    }
+}

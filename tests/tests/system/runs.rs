@@ -61,11 +61,15 @@ async fn each_packet_of_a_burst_keeps_its_own_topic_qos_and_properties() {
     let mut bytes = BytesMut::new();
     burst.iter().for_each(|publish| ClientPacket::Publish(publish.clone()).encode(Version::V5, &mut bytes));
 
-    for threads in ["1", "3"] {
+    // The first topic's messages go straight to the temporary session, unless some of the second's are ahead of them.
+    for (threads, is_temporary) in [("1", false), ("3", false), ("1", true), ("3", true)] {
         let site = start(threads).await;
         let mut subscribers = Vec::new();
         for (name, filter) in [("all", "lane/+"), ("second", "lane/2")] {
-            let mut device = Device::connect(&site, hello(name)).await;
+            let mut device = match is_temporary && name == "all" {
+                true => Device::passing(&site, Version::V5).await,
+                false => Device::connect(&site, hello(name)).await,
+            };
             device.subscribe(filter, AtLeastOnce).await;
             subscribers.push((device, filter));
         }

@@ -211,3 +211,45 @@ impl Journal {
         if self.writing { None } else { gathered.or(self.retry_at).or(self.due).or(self.rest_until) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use mq_log::{Log, Options, disk};
+
+    use super::*;
+
+    fn publish(journal: &mut Journal, bytes: usize) {
+        journal.appender.append(&[&vec![0; bytes]]);
+        journal.gate();
+    }
+
+    /// A journal whose last sync, of 64 KiB, ends now after so many microseconds. One more message has come meanwhile.
+    fn after_sync_of(micros: u64) -> (Journal, Time) {
+        let (folder, options) = (tempfile::tempdir().unwrap(), Options::new(1 << 20, 1));
+        let log = Log::open(disk::open(folder.path()).unwrap(), &options, Position::ZERO).unwrap();
+        let mut journal = Journal::new(log.appender, 1 << 20);
+        publish(&mut journal, 64 << 10);
+        let batch = journal.next_batch(Time(0), u32::MAX).unwrap();
+        publish(&mut journal, 100);
+        journal.written(batch, Time(micros));
+        (journal, Time(micros))
+    }
+
+    #[test]
+    fn only_a_slow_sync_holds_the_next_back_and_only_until_its_crowd_or_its_time_has_come() {
+        let (mut fast, now) = after_sync_of(1000);
+        assert!(fast.next_batch(now, u32::MAX).is_some());
+
+        let (mut rejoined, now) = after_sync_of(8000);
+        assert!(rejoined.next_batch(now, u32::MAX).is_none());
+        publish(&mut rejoined, 64 << 10);
+        assert!(rejoined.next_batch(now, u32::MAX).is_some());
+
+        for (sync, pause) in [(8000, 2000), (100_000, 5000)] {
+            let (mut deserted, _) = after_sync_of(sync);
+            assert!(deserted.next_batch(Time(sync + pause - 1), u32::MAX).is_none());
+            assert_eq!(deserted.wake_at(), Some(Time(sync + pause)));
+            assert!(deserted.next_batch(Time(sync + pause), u32::MAX).is_some());
+        }
+    }
+}

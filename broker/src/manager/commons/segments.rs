@@ -380,3 +380,25 @@ impl Segment {
         bytes * 8 < self.file_bytes * eighths && bytes + MIN_PACK_GAIN <= self.file_bytes
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_busy_log_pauses_between_removals_and_an_idle_one_does_not() {
+        let (mut segments, at) = (Segments::new(&[], 0, 1 << 20, None), |millis: u64| Time(1000 * millis));
+        segments.kept(Upkeep::Extend, 20, Ok(()), at(0));
+        segments.saved(&[], &[], 20, 0);
+
+        assert_eq!(segments.next_discard(true, at(0)), Some(1));
+        segments.discarded(1, at(2));
+        assert_eq!(segments.next_discard(true, at(401)), None);
+        assert_eq!(segments.next_discard(true, at(402)), Some(2));
+        segments.discarded(2, at(502));
+        assert_eq!(segments.next_discard(true, at(2501)), None);
+        assert_eq!(segments.next_discard(true, at(2502)), Some(3));
+        segments.discarded(3, at(2602));
+        assert_eq!(segments.next_discard(false, at(2602)), Some(4));
+    }
+}

@@ -8,6 +8,7 @@
 //! One record holds a message for all of them. The queues are in RAM and take it at once. Sessions may be on
 //! disk, and too many to name in one record, so for them it joins a queue of the manager's own. A publisher
 //! therefore never waits for a session, and a crash halfway through a large audience loses nobody's copy.
+//! While that queue is empty, a message that only temporary sessions want passes it by.
 //!
 //! That queue's books are the topics': `moved` went to queues alone, `acked` was offered to sessions, and `shed`
 //! had no route. One that expires here is never counted by a session.
