@@ -1,5 +1,6 @@
 //! The `mq-broker` program.
 
+mod allocator;
 mod flags;
 mod passwd;
 mod serve;
@@ -15,9 +16,6 @@ use mq_broker::{Config, ConfigError, Error};
 use serde_json::json;
 
 use crate::flags::{Command, Flags};
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[derive(Debug, thiserror::Error)]
 enum Failure {

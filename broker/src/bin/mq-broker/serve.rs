@@ -1,7 +1,6 @@
 //! Runs the broker, under signals and perhaps under systemd.
 
 use std::io::{self, IsTerminal};
-use std::time::Duration;
 
 use mq_broker::{Broker, Config};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -13,10 +12,7 @@ use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
 
 use crate::flags::{Flags, Sources};
-use crate::{Failure, print};
-
-/// Left alone, the allocator gives freed memory back only while it is busy, so a quiet broker would stay at its peak.
-const RETURN_MEMORY_EVERY: Duration = Duration::from_millis(500);
+use crate::{Failure, allocator, print};
 
 pub(crate) fn run(config: Config, flags: &Flags) -> Result<(), Failure> {
     log_to_stderr(flags.json || flags.log_json);
@@ -48,7 +44,7 @@ async fn serve(config: Config, flags: &Flags) -> Result<(), Failure> {
     }
     loop {
         tokio::select! {
-            () = tokio::time::sleep(RETURN_MEMORY_EVERY) => mimalloc::collect(true),
+            () = allocator::return_memory_when_quiet() => {}
             _ = hang_up.recv() => reload(&broker, flags.sources.clone()).await,
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,

@@ -289,7 +289,9 @@ impl Contents {
     pub(crate) fn take_run(&mut self, most: usize, now: Time, mut taken: impl FnMut(&Entry)) {
         self.backlog.take_run(most, now, |entry| {
             taken(&entry);
-            self.holding.insert(Held { state: State::Out, attempts: 1, ..Held::new(entry) });
+            let mut held = Held::new(entry);
+            held.undergo(&Change::Taken);
+            self.holding.insert(held);
             self.changed = true;
         });
     }

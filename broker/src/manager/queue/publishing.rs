@@ -15,6 +15,7 @@ use crate::manager::shedding::Lot;
 use crate::security::User;
 use crate::time::Time;
 
+/// From this depth on, the consumers are taken to be behind.
 const FLOWING_DEPTH: u64 = 8192;
 
 type Summaries = smallvec::IntoIter<[Summary; 1]>;
@@ -76,8 +77,8 @@ impl Queue {
             let (position, overhead) = commons.journal.append(&Record::Message(self.header(&row)), message);
             (row.position, row.record_overhead) = (position, overhead as u16);
         }
-        let is_passing = self.is_flowing();
-        self.enqueue(row, || Some(envelope.keepable(is_passing)), commons);
+        let is_brief = self.is_flowing();
+        self.enqueue(row, || Some(envelope.keepable(is_brief)), commons);
         if row.is_logged() { Receipt::Stored } else { Receipt::Buffered }
     }
 

@@ -389,11 +389,10 @@ impl Destination for Fanout<'_> {
         if receipt == Receipt::Stored {
             self.log(id, message, &mut rows, commons);
         }
-        let is_passing = rows.iter().all(|&(slot, ..)| slot == self.own || self.queues[slot].is_flowing());
+        let is_brief = rows.iter().all(|&(slot, ..)| slot == self.own || self.queues[slot].is_flowing());
         let mut body = None;
         for &(slot, _, row) in &rows {
-            let mut body =
-                || body.get_or_insert_with(|| envelope.keepable(is_passing && !is_lasting)).clone();
+            let mut body = || body.get_or_insert_with(|| envelope.keepable(is_brief && !is_lasting)).clone();
             let queue = &mut self.queues[slot];
             if slot == self.own && !is_lasting && !row.is_logged() && queue.contents.tally().depth == 0 {
                 self.routing.passing.push((row, body()));
