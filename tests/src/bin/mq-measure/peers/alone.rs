@@ -8,10 +8,11 @@ use std::time::{Duration, Instant};
 
 use mq_tests::anonymous_bytes;
 use rustix::fs::{Advice, fadvise};
+use tokio::time::timeout;
 
 use super::contests::PERSISTENT;
-use super::dialect::Protocol;
-use super::line::Endpoint;
+use super::dialect::{Protocol, Role};
+use super::line::{Endpoint, Line};
 use super::load::{self, Outcome, Work};
 use super::server::{Broker, Conditions, Server};
 use crate::gauges::MIB;
@@ -30,6 +31,22 @@ pub(super) struct Finding {
     pub(super) is_met: bool,
 }
 
+/// One run's rates, its restart in seconds, and the latencies before and during its drain.
+struct Backlog {
+    live: f64,
+    drain: f64,
+    restart: f64,
+    quiet: Probes,
+    during: Probes,
+}
+
+/// The p99 of two other queues and of a bare timer, in µs.
+struct Probes {
+    memory: u64,
+    persistent: u64,
+    machine: u64,
+}
+
 async fn start() -> Result<Server> {
     Server::start(&Broker::WeirMq, PERSISTENT, Work::PLAIN.window, Conditions::default()).await
 }
@@ -39,17 +56,21 @@ pub(super) async fn backlog(runs: u8, span: Duration) -> Result<Vec<Finding>> {
     for _ in 0..runs {
         all.push(backlog_once(span).await?);
     }
-    let [live, restart, drain, p99s @ ..]: [f64; 9] =
-        std::array::from_fn(|figure| median(all.iter().map(|run| run[figure]).collect()));
-    let neighbour = |what, quiet: f64, during: f64| Finding {
-        what,
-        measured: format!("{during:.0} µs, against {quiet:.0} µs before: {:.1}×", during / quiet),
-        target: "at most 2×".to_owned(),
-        is_met: during <= 2.0 * quiet,
+    let middle = |figure: &dyn Fn(&Backlog) -> f64| median(all.iter().map(figure).collect());
+    let (live, restart, drain) =
+        (middle(&|run| run.live), middle(&|run| run.restart), middle(&|run| run.drain));
+    let neighbour = |what, p99: fn(&Probes) -> u64| {
+        let (quiet, during) = (middle(&|run| p99(&run.quiet) as f64), middle(&|run| p99(&run.during) as f64));
+        Finding {
+            what,
+            measured: format!("{during:.0} µs, against {quiet:.0} µs before: {:.1}×", during / quiet),
+            target: "at most 2×".to_owned(),
+            is_met: during <= 2.0 * quiet,
+        }
     };
     Ok(vec![
         Finding {
-            what: "From a restart after SIGKILL, with 3,000,000 messages and a cold cache, to a receipt and a delivery",
+            what: "From a restart after SIGKILL, with 3,000,000 messages and a cold cache, to the first of them and a receipt",
             measured: format!("{restart:.2} s"),
             target: "1 s".to_owned(),
             is_met: restart <= 1.0,
@@ -60,18 +81,19 @@ pub(super) async fn backlog(runs: u8, span: Duration) -> Result<Vec<Finding>> {
             target: format!("the live rate, {}", super::report::rounded(live)),
             is_met: drain >= live,
         },
-        neighbour("Meanwhile, a memory queue's p99 at 1,000 a second", p99s[0], p99s[3]),
-        neighbour("A persistent queue's", p99s[1], p99s[4]),
+        neighbour("Meanwhile, a memory queue's p99 at 1,000 a second", |probes| probes.memory),
+        neighbour("A persistent queue's", |probes| probes.persistent),
         Finding {
             target: String::new(),
             is_met: true,
-            ..neighbour("The machine's own: how late a thread wakes that does nothing else", p99s[2], p99s[5])
+            ..neighbour("The machine's own: how late a thread wakes that does nothing else", |probes| {
+                probes.machine
+            })
         },
     ])
 }
 
-/// Gives the live rate, the restart, the drain's rate, and what [`probing`] finds before and during that.
-async fn backlog_once(span: Duration) -> Result<[f64; 9]> {
+async fn backlog_once(span: Duration) -> Result<Backlog> {
     let rate = |outcome: Outcome| outcome.messages as f64 / outcome.seconds;
     let live = load::run(&start().await?.endpoint, Work { span, ..Work::PLAIN }, &|| false).await?;
 
@@ -84,18 +106,17 @@ async fn backlog_once(span: Duration) -> Result<[f64; 9]> {
     let started = Instant::now();
     server.restart().await?;
     load::run(&server.endpoint, Work { count: 1, ..Work::PLAIN }, &|| false).await?;
+    timeout(LONG, Line::open(&backlog, Role::Subscriber(0, 1)).await?.glimpse()).await??;
     let restart = started.elapsed().as_secs_f64();
 
-    let ([memory, persistent, machine], ()) =
-        probing(&server.endpoint, async { tokio::time::sleep(span).await }).await?;
+    let (quiet, ()) = probing(&server.endpoint, async { tokio::time::sleep(span).await }).await?;
     let work = Work { publishers: 0, backlog: BACKLOG, span: LONG, ..Work::PLAIN };
     let (during, drain) = probing(&server.endpoint, load::run(&backlog, work, &|| false)).await?;
-    Ok([rate(live), restart, rate(drain?), memory, persistent, machine, during[0], during[1], during[2]])
+    Ok(Backlog { live: rate(live), drain: rate(drain?), restart, quiet, during })
 }
 
-/// The p99 of a memory queue, a persistent one and a bare timer, while something else happens. They have threads of
-/// their own, or they would measure the generator.
-async fn probing<T>(endpoint: &Endpoint, meanwhile: impl Future<Output = T>) -> Result<([f64; 3], T)> {
+/// The probes have threads of their own, or they would measure the generator.
+async fn probing<T>(endpoint: &Endpoint, meanwhile: impl Future<Output = T>) -> Result<(Probes, T)> {
     static IS_OVER: AtomicBool = AtomicBool::new(false);
     IS_OVER.store(false, Relaxed);
     let [memory, persistent] =
@@ -111,7 +132,7 @@ async fn probing<T>(endpoint: &Endpoint, meanwhile: impl Future<Output = T>) -> 
     IS_OVER.store(true, Relaxed);
     let (memory, persistent) = probes.join().map_err(|_| "the probes panicked")??;
     let machine = timer.join().map_err(|_| "the timer panicked")?;
-    Ok(([memory.p99_micros, persistent.p99_micros, machine].map(|micros| micros as f64), outcome))
+    Ok((Probes { memory: memory.p99_micros, persistent: persistent.p99_micros, machine }, outcome))
 }
 
 /// The p99 of how late a thread wakes, in µs. A host that rations its guests' time stops all of a machine at once.
@@ -142,10 +163,11 @@ pub(super) async fn idle() -> Result<Vec<Finding>> {
     let before = server.cpu_time();
     tokio::time::sleep(IDLE_TIME).await;
     let (after, before) = server.cpu_time().zip(before).ok_or("cannot read /proc")?;
-    let percent = 100.0 * after.saturating_sub(before).div_duration_f64(IDLE_TIME);
+    let percent =
+        100.0 * after.checked_sub(before).ok_or("one of its threads has ended")?.div_duration_f64(IDLE_TIME);
     let bytes = server.pid().and_then(anonymous_bytes).ok_or("cannot read /proc")?;
     Ok(vec![Finding {
-        what: "An idle broker's anonymous RAM, and its share of a core",
+        what: "An idle broker's anonymous RAM, and its share of a core over 10 s",
         measured: format!("{:.1} MiB, {percent:.3}%", bytes as f64 / MIB as f64),
         target: "10 MiB, 0.1%".to_owned(),
         is_met: bytes < 10 * MIB && percent < 0.1,

@@ -65,7 +65,7 @@ pub(super) fn all(others: &[Broker]) -> Vec<Contest> {
     let redis = |target| side(Broker::Redis, Protocol::Redis, target);
     let mosquitto = |protocol, target| side(Broker::Mosquitto, protocol, target);
     let others = |protocol, target: Option<f64>| -> Vec<Side> {
-        let target = |broker: &Broker| target.filter(|_| broker.name().eq_ignore_ascii_case("flashmq"));
+        let target = |broker: &Broker| target.filter(|_| broker.is_flashmq());
         others.iter().flat_map(|broker| side(broker.clone(), protocol, target(broker))).collect()
     };
     let mqtt =

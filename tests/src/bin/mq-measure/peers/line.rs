@@ -46,6 +46,17 @@ impl Line {
         self.flush().await
     }
 
+    /// Leaves as soon as a message has come, so that it goes back to its queue.
+    pub(super) async fn glimpse(mut self) -> Result<()> {
+        let mut has_come = false;
+        while !has_come {
+            if !self.hear_one(&mut |heard| has_come = matches!(heard, Heard::Message(_)))? {
+                self.read().await?;
+            }
+        }
+        Ok(())
+    }
+
     /// Cancel-safe.
     pub(super) async fn read(&mut self) -> Result<()> {
         self.input.reserve(self.read_bytes);

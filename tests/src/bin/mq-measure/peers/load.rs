@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-use futures_util::future::try_join_all;
+use futures_util::future::{try_join, try_join_all};
 use rustix::time::{
     Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime,
 };
@@ -19,7 +19,7 @@ use crate::{PAYLOAD_BYTES, Result};
 
 const WRITE_BYTES: usize = 64 << 10;
 /// Publishers keep within so many of the subscribers' windows of them, so that no broker has cause to drop anything.
-const LEAD: u64 = 4;
+pub(super) const LEAD: u64 = 4;
 /// How long after the publishers' time is up a message counts as lost.
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -66,36 +66,38 @@ pub(super) async fn run(
     work: Work,
     is_over: &(dyn Fn() -> bool + Sync),
 ) -> Result<Outcome> {
-    let run = async {
-        let (mut subscribers, mut publishers) = (Vec::new(), Vec::new());
-        for number in 0..work.subscribers {
-            subscribers.push(Line::open(endpoint, Role::Subscriber(number, work.window)).await?);
-        }
-        for number in 0..work.publishers {
-            publishers.push(Line::open(endpoint, Role::Publisher(number)).await?);
-        }
-        let run = Run {
-            work,
-            has_receipts: endpoint.protocol.has_receipts(),
-            is_over,
-            start: Instant::now(),
-            sent: work.backlog.into(),
-            publishing: work.publishers.into(),
-            received: vec![Cell::new(0); work.subscribers],
-            delivered: Notify::new(),
-            published: Notify::new(),
-        };
-        let (_, checks) = tokio::try_join!(
-            try_join_all(publishers.iter_mut().enumerate().map(|(number, line)| run.publish(number, line))),
-            try_join_all(
-                subscribers.iter_mut().enumerate().map(|(number, line)| run.subscribe(number, line))
-            ),
-        )?;
-        let p99_micros =
-            checks.iter().map(|check| check.latencies.value_at_quantile(0.99)).max().unwrap_or(0);
-        Ok(Outcome { messages: run.sent.get(), seconds: run.start.elapsed().as_secs_f64(), p99_micros })
+    let (mut subscribers, mut publishers) = (Vec::new(), Vec::new());
+    let open =
+        async |role| timeout(PATIENCE, Line::open(endpoint, role)).await.map_err(|_| "it does not answer");
+    for number in 0..work.subscribers {
+        subscribers.push(open(Role::Subscriber(number, work.window)).await??);
+    }
+    for number in 0..work.publishers {
+        publishers.push(open(Role::Publisher(number)).await??);
+    }
+    let run = Run {
+        work,
+        has_receipts: endpoint.protocol.has_receipts(),
+        is_over,
+        start: Instant::now(),
+        sent: work.backlog.into(),
+        publishing: work.publishers.into(),
+        received: vec![Cell::new(0); work.subscribers],
+        delivered: Notify::new(),
+        published: Notify::new(),
     };
-    timeout(work.span + PATIENCE, run).await.map_err(|_| "some messages or receipts never came")?
+    let all = try_join(
+        try_join_all(publishers.iter_mut().enumerate().map(|(number, line)| run.publish(number, line))),
+        try_join_all(subscribers.iter_mut().enumerate().map(|(number, line)| run.subscribe(number, line))),
+    );
+    let (_, checks) = timeout(work.span + PATIENCE, all).await.map_err(|_| {
+        let (sent, received) = (run.sent.get(), run.fewest_received().unwrap_or(0));
+        format!(
+            "some messages or receipts never came: {sent} were sent, and {received} reached all subscribers"
+        )
+    })??;
+    let p99_micros = checks.iter().map(|check| check.latencies.value_at_quantile(0.99)).max().unwrap_or(0);
+    Ok(Outcome { messages: run.sent.get(), seconds: run.start.elapsed().as_secs_f64(), p99_micros })
 }
 
 struct Run<'a> {
@@ -148,9 +150,12 @@ impl Run<'_> {
         Ok(())
     }
 
+    fn fewest_received(&self) -> Option<u64> {
+        self.received.iter().map(Cell::get).min()
+    }
+
     fn lead_left(&self) -> u64 {
-        let slowest = self.received.iter().map(Cell::get).min();
-        slowest
+        self.fewest_received()
             .map_or(u64::MAX, |slowest| (slowest + LEAD * self.work.window).saturating_sub(self.sent.get()))
     }
 

@@ -38,7 +38,7 @@ pub(crate) struct Flags {
     /// For how long each run publishes
     #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u64).range(1..=30))]
     seconds: u64,
-    /// Put the tables into this page, and the plots beside it, unless only some parts are run
+    /// Put the tables into this page, and the plots beside it, if all parts are run and FlashMQ is given
     #[arg(long, value_name = "FILE")]
     page: Option<PathBuf>,
 }
@@ -57,6 +57,7 @@ fn running(text: &str) -> std::result::Result<Broker, &'static str> {
 
 pub(crate) async fn run(flags: &Flags) -> Result<bool> {
     allow_open_files()?;
+    require_a_disk()?;
     let flashmq = flags.flashmq.as_ref().map(std::path::absolute).transpose()?.map(Broker::FlashMq);
     let mut contests = contests::all(&[Vec::from_iter(flashmq), flags.mqtt.clone()].concat());
     let parts: Vec<_> = contests.iter().map(|contest| contest.key).chain(["backlog", "idle"]).collect();
@@ -65,7 +66,8 @@ pub(crate) async fn run(flags: &Flags) -> Result<bool> {
     }
     let is_wanted = |part: &str| flags.only.is_empty() || flags.only.iter().any(|wanted| wanted == part);
     contests.retain(|contest| is_wanted(contest.key));
-    let page = flags.page.as_deref().filter(|_| flags.only.is_empty());
+    let has_flashmq = contests.iter().flat_map(|contest| &contest.sides).any(|side| side.broker.is_flashmq());
+    let page = flags.page.as_deref().filter(|_| flags.only.is_empty() && has_flashmq);
     page.map(report::frame).transpose()?;
 
     let (mut text, span) = (String::new(), Duration::from_secs(flags.seconds));
@@ -102,8 +104,20 @@ pub(crate) async fn run(flags: &Flags) -> Result<bool> {
     if let Some(page) = page {
         publish(page, &text, &standings)?;
     }
+    if flags.only.is_empty() && !has_flashmq {
+        println!("\nWithout --flashmq, the targets against FlashMQ are not checked, and no page is written.");
+    }
     let has_miss = |standing: &Standing| (0..standing.figures.len()).any(|side| standing.misses(side));
     Ok(!standings.iter().any(has_miss) && findings.iter().all(|finding| finding.is_met))
+}
+
+fn require_a_disk() -> Result<()> {
+    const TMPFS: rustix::fs::FsWord = 0x0102_1994;
+    let folder = std::env::temp_dir();
+    if rustix::fs::statfs(&folder)?.f_type == TMPFS {
+        return Err(format!("{} is in RAM, where a sync does nothing; set TMPDIR", folder.display()).into());
+    }
+    Ok(())
 }
 
 fn publish(page: &Path, tables: &str, standings: &[Standing]) -> Result<()> {

@@ -64,9 +64,11 @@ impl Check {
         let (publisher, number, due) = (payload.get_u32(), payload.get_u32(), payload.get_u64());
         match self.next.get_mut(publisher as usize) {
             Some(next) if *next == number => *next += 1,
-            next => {
-                _ = self.fault.get_or_insert_with(|| format!("message {number} came when {next:?} was due"))
+            Some(next) => {
+                let fault = || format!("message {number} of publisher {publisher} came when {next} was due");
+                self.fault.get_or_insert_with(fault);
             }
+            None => _ = self.fault.get_or_insert_with(|| format!("there is no publisher {publisher}")),
         }
         self.latencies.saturating_record((now.as_nanos() as u64).saturating_sub(due) / 1000);
         self.received += 1;

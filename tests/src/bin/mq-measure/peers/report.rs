@@ -7,6 +7,7 @@ use std::path::Path;
 use mq_sizing::units::format_count;
 
 use super::alone::Finding;
+use super::load::LEAD;
 use super::trial::Standing;
 use crate::Result;
 
@@ -35,7 +36,7 @@ pub(super) fn standing(standing: &Standing) -> String {
             if place == 0 { contest.title.to_owned() } else { String::new() },
             format!("{}, {}", side.broker.name(), side.way()),
             side.receipt().to_owned(),
-            format_count(contest.work.window),
+            format_count(contest.work.window * if side.protocol.has_receipts() { 1 } else { LEAD }),
             rounded(figures.rate),
             rounded(figures.p99_micros),
             figures.cpu_micros.map_or(String::new(), |micros| format!("{micros:.2}")),

@@ -47,6 +47,10 @@ impl Broker {
         }
     }
 
+    pub(super) fn is_flashmq(&self) -> bool {
+        self.name().eq_ignore_ascii_case("flashmq")
+    }
+
     /// Its program, the flag that makes that print its version, and those before its configuration file.
     fn program(&self) -> Option<(PathBuf, &'static str, &'static [&'static str])> {
         Some(match self {
@@ -178,7 +182,13 @@ impl Server {
         let nanos = |figures: String| figures.split(' ').next()?.parse::<u64>().ok();
         let times =
             threads.filter_map(|thread| nanos(fs::read_to_string(thread.path().join("schedstat")).ok()?));
-        Some(Duration::from_nanos(times.sum()))
+        Some(Duration::from_nanos(times.sum())).filter(|time| !time.is_zero())
+    }
+
+    pub(super) fn end_of_log(&self) -> String {
+        let log = self.site.log();
+        let lines: Vec<_> = log.lines().collect();
+        lines[lines.len().saturating_sub(10)..].join("\n")
     }
 }
 

@@ -9,7 +9,7 @@ use super::contests::{Contest, Side};
 use super::dialect::Protocol;
 use super::line::Endpoint;
 use super::load::{self, Outcome, Work};
-use super::server::Server;
+use super::server::{Broker, Server};
 use crate::{Result, median};
 
 /// `mq bench` takes a count, and no time.
@@ -31,9 +31,13 @@ pub(super) struct Standing {
 }
 
 impl Standing {
-    /// How many times better the first side did than this one: in latency if the rate is fixed, and else in rate.
+    /// How many times better WeirMQ did than this side: in latency if the rate is fixed, and else in rate. That is its
+    /// first side, unless there is no target and another speaks the same protocol.
     pub(super) fn lead_over(&self, side: usize) -> f64 {
-        let (ours, theirs) = (&self.figures[0], &self.figures[side]);
+        let (sides, peer) = (&self.contest.sides, &self.contest.sides[side]);
+        let is_like = |own: &Side| own.broker == Broker::WeirMq && own.protocol == peer.protocol;
+        let own = sides.iter().position(is_like).filter(|_| peer.target.is_none()).unwrap_or(0);
+        let (ours, theirs) = (&self.figures[own], &self.figures[side]);
         if self.contest.work.period.is_some() {
             theirs.p99_micros / ours.p99_micros
         } else {
@@ -67,10 +71,12 @@ pub(super) async fn hold(contest: Contest, runs: u8, span: Duration) -> Result<S
 async fn once(contest: &Contest, side: &Side, work: Work) -> Result<Figures> {
     let server = Server::start(&side.broker, side.protocol, work.window, contest.conditions).await?;
     let before = server.cpu_time();
-    let Outcome { messages, seconds, p99_micros } = match side.protocol {
-        Protocol::Native(queue) if side.by_library => bench(&server.endpoint, queue, work).await?,
-        _ => load::run(&server.endpoint, work, &|| false).await?,
+    let outcome = match side.protocol {
+        Protocol::Native(queue) if side.by_library => bench(&server.endpoint, queue, work).await,
+        _ => load::run(&server.endpoint, work, &|| false).await,
     };
+    let Outcome { messages, seconds, p99_micros } =
+        outcome.map_err(|error| format!("{error}\nIts log ends:\n{}", server.end_of_log()))?;
     let cpu = server.cpu_time().zip(before).map(|(after, before)| after.saturating_sub(before));
     let cpu_micros = cpu.map(|cpu| cpu.as_secs_f64() * 1e6 / messages as f64);
     Ok(Figures { rate: messages as f64 / seconds, p99_micros: p99_micros as f64, cpu_micros })
@@ -85,6 +91,6 @@ async fn bench(endpoint: &Endpoint, queue: &str, Work { bytes, window, span, .. 
     let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
     let figures = report["seconds"].as_f64().zip(report["latency_us"]["p99"].as_u64());
     let failure = || format!("mq bench failed: {}", String::from_utf8_lossy(&output.stderr));
-    let (seconds, p99_micros) = figures.ok_or_else(failure)?;
+    let (seconds, p99_micros) = figures.filter(|_| output.status.success()).ok_or_else(failure)?;
     Ok(Outcome { messages, seconds, p99_micros })
 }

@@ -81,7 +81,8 @@ impl Dialect for Native {
             self.deliver(body, sink).ok_or("a Deliver is malformed")?;
             return Ok(Some(length));
         }
-        let is_kept = |outcome| matches!(outcome, Outcome::Accepted(Receipt::Buffered | Receipt::Stored));
+        let promised = if self.queue == "memory" { Receipt::Buffered } else { Receipt::Stored };
+        let is_kept = |outcome| outcome == Outcome::Accepted(promised);
         match BrokerFrame::decode(Bytes::copy_from_slice(&input[4..length]))? {
             BrokerFrame::Welcome(_) | BrokerFrame::Heartbeat(_) => {}
             BrokerFrame::StreamOpened(_) | BrokerFrame::ConsumerOpened(_) => sink(Heard::Ready),

@@ -1,4 +1,4 @@
-//! NATS JetStream, with a durable push consumer that acknowledges each message.
+//! NATS JetStream, with a durable push consumer that acknowledges all that it has read at once.
 
 use std::fmt::Write;
 
@@ -12,11 +12,13 @@ pub(super) struct JetStream {
     role: Role,
     /// Whether it has yet to make the consumer.
     lacks_consumer: bool,
+    /// Where to acknowledge the latest message, unless that is done.
+    ack_subject: String,
 }
 
 impl JetStream {
     pub(super) fn new(storage: &'static str, role: Role) -> Self {
-        Self { storage, role, lacks_consumer: true }
+        Self { storage, role, lacks_consumer: true, ack_subject: String::new() }
     }
 
     fn answered(&mut self, out: &mut BytesMut, sink: Sink<'_>) {
@@ -24,7 +26,7 @@ impl JetStream {
             Role::Publisher(_) => sink(Heard::Receipts(1)),
             Role::Subscriber(_, window) if std::mem::take(&mut self.lacks_consumer) => {
                 let config = serde_json::json!({
-                    "durable_name": "c", "deliver_subject": "in", "ack_policy": "explicit", "max_ack_pending": window
+                    "durable_name": "c", "deliver_subject": "in", "ack_policy": "all", "max_ack_pending": window
                 });
                 let request = serde_json::json!({ "stream_name": "load", "config": config });
                 ask("CONSUMER.DURABLE.CREATE.load.c", &request, out);
@@ -73,9 +75,7 @@ impl Dialect for JetStream {
                 length += body.len();
                 // The subject and the subscription come before where to acknowledge.
                 if let Some(subject) = words.nth(2) {
-                    [b"PUB ", subject.as_bytes(), b" 0\r\n\r\n"]
-                        .into_iter()
-                        .for_each(|part| out.put_slice(part));
+                    subject.clone_into(&mut self.ack_subject);
                     sink(Heard::Message(&body[..bytes]));
                 } else if str::from_utf8(body)?.contains("\"error\"") {
                     return Err(format!("JetStream refused: {}", body.escape_ascii()).into());
@@ -89,5 +89,12 @@ impl Dialect for JetStream {
             _ => return Err(format!("the server sent {}", head.escape_ascii()).into()),
         }
         Ok(Some(length))
+    }
+
+    fn pause(&mut self, out: &mut BytesMut) {
+        if !self.ack_subject.is_empty() {
+            let _ = write!(out, "PUB {} 0\r\n\r\n", self.ack_subject);
+            self.ack_subject.clear();
+        }
     }
 }
