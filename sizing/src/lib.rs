@@ -26,6 +26,7 @@
 //! The library does no I/O. The default `cli` feature builds the `mq-size` program.
 
 mod buffer;
+pub mod cluster;
 pub mod limits;
 mod model;
 pub mod network;
@@ -40,4 +41,7 @@ pub mod window;
 pub use buffer::{
     Batches, BufferSize, Classic, MAX_BATCH, MAX_CV, MAX_SERVERS, Method, ServiceTimes, SizingError, Workload,
 };
-pub use plan::{DISK_OVERHEAD_BYTES, Plan, QueueShape, RAM_OVERHEAD_BYTES, Storage, UnknownStorage};
+pub use plan::{
+    CLUSTER_OVERHEAD_BYTES, DISK_OVERHEAD_BYTES, Plan, QueueShape, RAM_OVERHEAD_BYTES, Storage,
+    UnknownStorage,
+};

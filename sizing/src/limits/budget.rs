@@ -49,7 +49,7 @@ impl Budget {
     fn limits_backlog(&self, shape: &QueueShape) -> Result<(), LimitError> {
         match shape.storage {
             Storage::Memory if self.memory.is_none() => Err(LimitError::Unlimited("memory")),
-            Storage::Persistent | Storage::Hybrid if self.disk.is_none() => {
+            Storage::Persistent | Storage::Hybrid | Storage::Replicated if self.disk.is_none() => {
                 Err(LimitError::Unlimited("disk"))
             }
             _ => Ok(()),

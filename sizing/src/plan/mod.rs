@@ -9,6 +9,7 @@ pub use shape::QueueShape;
 pub use storage::{Storage, UnknownStorage};
 
 use crate::BufferSize;
+use crate::cluster::SLACK_BYTES;
 use crate::rounding::round_up;
 use crate::units::{format_bytes, format_count, format_duration, format_number};
 
@@ -16,6 +17,8 @@ use crate::units::{format_bytes, format_count, format_duration, format_number};
 pub const RAM_OVERHEAD_BYTES: u64 = 208;
 /// What a message costs on disk beyond its payload, when it comes alone and has a sync to itself.
 pub const DISK_OVERHEAD_BYTES: u64 = 320;
+/// The same on each of a cluster's servers, when it has a record to itself.
+pub const CLUSTER_OVERHEAD_BYTES: u64 = 448;
 
 /// Space comes and goes in whole segments, so the oldest and the newest are each partly unused.
 const SPARE_SEGMENTS: u64 = 2;
@@ -67,6 +70,7 @@ impl Plan {
                 payload_bytes.saturating_add(DISK_OVERHEAD_BYTES),
                 shape.segment_bytes.saturating_mul(SPARE_SEGMENTS),
             ),
+            Storage::Replicated => (0, payload_bytes.saturating_add(CLUSTER_OVERHEAD_BYTES), SLACK_BYTES),
         };
         Self {
             burst_messages,
@@ -122,9 +126,20 @@ impl Plan {
                 let total = bytes(self.disk_bytes);
                 (&ram, format!("{limit} × ({payload} + {DISK_OVERHEAD_BYTES}) B + {segments} = {total}"))
             }
+            Storage::Replicated => {
+                let (slack, total) = (format_bytes(SLACK_BYTES), bytes(self.disk_bytes));
+                (
+                    &ram,
+                    format!(
+                        "{limit} × ({payload} + {CLUSTER_OVERHEAD_BYTES}) B + {slack} = {total} for each replica"
+                    ),
+                )
+            }
         };
-        let memory =
-            format!("{resident} × ({payload} + {RAM_OVERHEAD_BYTES}) B = {}", bytes(self.memory_bytes));
+        let memory = match self.shape.storage {
+            Storage::Replicated => "0 (a replicated queue)".to_owned(),
+            _ => format!("{resident} × ({payload} + {RAM_OVERHEAD_BYTES}) B = {}", bytes(self.memory_bytes)),
+        };
 
         [
             ("burst_messages", format!("{factor} × max(1, {percentile}) = {burst}")),

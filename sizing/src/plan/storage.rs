@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 /// Where a queue keeps its messages.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Storage {
     /// In RAM only.
     Memory,
@@ -14,6 +15,8 @@ pub enum Storage {
     /// Persistent messages in the log; transient ones in RAM, spilling to the log past the sized buffer.
     #[default]
     Hybrid,
+    /// In a cluster, with a copy on each of several servers.
+    Replicated,
 }
 
 impl Storage {
@@ -22,6 +25,7 @@ impl Storage {
             Self::Memory => "memory",
             Self::Persistent => "persistent",
             Self::Hybrid => "hybrid",
+            Self::Replicated => "replicated",
         }
     }
 }
@@ -36,7 +40,7 @@ impl FromStr for Storage {
     type Err = UnknownStorage;
 
     fn from_str(text: &str) -> Result<Self, UnknownStorage> {
-        [Self::Memory, Self::Persistent, Self::Hybrid]
+        [Self::Memory, Self::Persistent, Self::Hybrid, Self::Replicated]
             .into_iter()
             .find(|storage| storage.name() == text)
             .ok_or_else(|| UnknownStorage(text.into()))
@@ -45,5 +49,5 @@ impl FromStr for Storage {
 
 /// The text names no kind of [`Storage`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0:?} is not a kind of storage; use memory, persistent or hybrid")]
+#[error("{0:?} is not a kind of storage; use memory, persistent, hybrid or replicated")]
 pub struct UnknownStorage(String);

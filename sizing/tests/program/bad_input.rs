@@ -25,7 +25,7 @@ const MISTAKES: &[(&str, &str, &str, &str)] = &[
     ("--outage", "1,5h", "has a comma", "write a point"),
     ("--outage", "999999d", "out of range", "to 213503d"),
     ("--cv", "21", "not a usable cv", "to 20"),
-    ("--storage", "disk", "not a kind of storage", "memory, persistent or hybrid"),
+    ("--storage", "disk", "not a kind of storage", "memory, persistent, hybrid or replicated"),
     ("--in-flight", "0", "not a usable count", "1 or more"),
     ("--in-flight", "18446744073709551615", "exceeds 16 EiB", "a smaller value"),
 ];

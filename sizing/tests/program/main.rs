@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod buffer;
+mod cluster;
 mod completions;
 mod misreadings;
 mod models;

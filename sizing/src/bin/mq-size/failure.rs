@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use mq_sizing::SizingError;
+use mq_sizing::cluster::ClusterError;
 use mq_sizing::limits::LimitError;
 use mq_sizing::units::format_duration;
 use mq_sizing::window::Delays;
@@ -17,6 +18,8 @@ pub(crate) enum Failure {
     Sizing(#[from] SizingError),
     #[error("--{}: {}", .0.parameter().replace('_', "-"), .0)]
     Limit(#[from] LimitError),
+    #[error("--{}: {}", .0.parameter().replace('_', "-"), .0)]
+    Cluster(#[from] ClusterError),
     #[error("{flag}: {cause}")]
     Flag { flag: &'static str, cause: String },
     #[error("{flag}: the result exceeds 16 EiB, the most that can be counted; give a smaller value")]

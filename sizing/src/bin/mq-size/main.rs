@@ -2,6 +2,7 @@
 
 mod arguments;
 mod buffer;
+mod cluster;
 mod completions;
 mod failure;
 mod limits;
@@ -43,6 +44,8 @@ enum Command {
     Question(limits::Question),
     /// Size every hop of a network of managers, and find its bottleneck
     Network(network::Flags),
+    /// Plan the brokers, partitions and servers of a replicated queue
+    Cluster(cluster::Flags),
     /// Find how long idle objects must stay in RAM to meet a target delay
     Window(window::Flags),
     /// Plan what to drop, and where, when a network is overloaded
@@ -69,6 +72,7 @@ fn run(cli: &Cli) -> Result<(), Failure> {
         Command::Buffer(flags) => print(&buffer::Report::new(flags)?, cli.json),
         Command::Question(question) => print(&limits::Report::new(question)?, cli.json),
         Command::Network(flags) => print(&network::Report::new(flags)?, cli.json),
+        Command::Cluster(flags) => print(&cluster::Report::new(flags)?, cli.json),
         Command::Window(flags) => print(&window::Report::new(flags)?, cli.json),
         Command::Shed(flags) => print(&shed::Report::new(flags)?, cli.json),
         Command::Completions(flags) => print(&completions::Report::new(flags, Cli::command()), cli.json),

@@ -85,7 +85,7 @@ pub(crate) struct Flags {
     /// Most messages the queue holds, those in service included; it refuses the rest
     #[arg(long, value_name = "COUNT", value_parser = parse_count, conflicts_with = "trace")]
     capacity: Option<u64>,
-    /// Where the queue keeps messages: memory, persistent or hybrid
+    /// Where the queue keeps messages: memory, persistent, hybrid or replicated
     #[arg(long, value_name = "KIND", default_value_t)]
     storage: Storage,
     /// Cap on unacknowledged deliveries
@@ -167,15 +167,15 @@ impl Flags {
 }
 
 /// Ranges are left to the library, so that a flag and a configuration key are held to the same ones.
-pub(super) fn parse_number(text: &str) -> Result<f64, &'static str> {
+pub(crate) fn parse_number(text: &str) -> Result<f64, &'static str> {
     text.trim().parse().map_err(|_| "not a number; write one such as 3 or 2.5, with no unit and no comma")
 }
 
-pub(super) fn parse_count(text: &str) -> Result<u64, &'static str> {
+pub(crate) fn parse_count(text: &str) -> Result<u64, &'static str> {
     let count = text.trim().parse().ok().filter(|&count| count > 0);
     count.ok_or("not a usable count; write a whole number of 1 or more, such as 4096")
 }
 
-fn parse_small_count(text: &str) -> Result<u32, &'static str> {
+pub(crate) fn parse_small_count(text: &str) -> Result<u32, &'static str> {
     parse_count(text)?.try_into().map_err(|_| "too large a count; write a smaller one, such as 16")
 }

@@ -10,6 +10,6 @@ mod text;
 mod verify;
 mod warnings;
 
-pub(crate) use flags::Flags;
+pub(crate) use flags::{Flags, parse_count, parse_number, parse_small_count};
 pub(crate) use measured::read as read_service_times;
 pub(crate) use report::Report;
