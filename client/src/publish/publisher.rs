@@ -110,6 +110,12 @@ impl Publisher {
         failure.map_or(Ok(()), Err)
     }
 
+    /// Waits until the broker gives a new reason for which messages wait, such as a cluster without a quorum. They go on
+    /// by themselves once it has passed. The text is the broker's, and for people.
+    pub async fn held_up(&self) -> String {
+        self.stream().wait(Stream::take_hindrance).await
+    }
+
     fn stream(&self) -> &Slot<Stream> {
         &self.shared.stream.0
     }

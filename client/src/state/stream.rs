@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use mq_protocol::frame::{BrokerFrame, ClientFrame, Continuity, StreamOpened};
+use mq_protocol::frame::{BrokerFrame, ClientFrame, Continuity, Receipts, StreamOpened};
 use mq_protocol::{ErrorCode, Fault, Outbox, OutboxError, Receipt};
 
 use super::ledger::{Entry, Ledger};
@@ -23,6 +23,8 @@ pub(crate) struct Stream {
     has_position: bool,
     /// The latest failure, and the number just past its message.
     last_failure: Option<(u64, Error)>,
+    /// Why the broker holds its messages up, and whether the application has heard that.
+    hindrance: (String, bool),
 }
 
 /// The answers from one call to the outbox, gathered so that waiters are woken once for all of them.
@@ -55,6 +57,7 @@ impl Stream {
             closing: false,
             has_position: false,
             last_failure: None,
+            hindrance: Default::default(),
         }
     }
 
@@ -91,6 +94,20 @@ impl Stream {
     /// The latest failure, unless it lies among the first `skip` messages.
     pub(crate) fn failure_after(&self, skip: u64) -> Option<Error> {
         self.last_failure.as_ref().filter(|(end, _)| *end > skip).map(|(_, error)| error.clone())
+    }
+
+    /// Why the broker holds its messages up, once for each reason.
+    pub(crate) fn take_hindrance(&mut self) -> Option<String> {
+        let (why, is_told) = &mut self.hindrance;
+        (!why.is_empty() && !std::mem::replace(is_told, true)).then(|| why.clone())
+    }
+
+    fn note_hindrance(&mut self, receipts: &Receipts) {
+        let why = if receipts.runs.is_empty() { &*receipts.detail } else { "" };
+        if why != self.hindrance.0 {
+            self.hindrance = (why.to_owned(), false);
+            (!why.is_empty()).then(|| tracing::warn!(queue = self.queue, why, "messages wait"));
+        }
     }
 
     fn announce(&mut self, answers: Answers, to_error: impl Fn(Fault) -> Error) {
@@ -159,6 +176,7 @@ impl Machine for Stream {
                 self.handle_opened(&opened, link, &mut answers)
             }
             (Phase::Open, BrokerFrame::Receipts(receipts)) => {
+                self.note_hindrance(&receipts);
                 self.outbox.receipts(&receipts, answers.gather()).map_err(violation)?;
             }
             (Phase::Open, BrokerFrame::Resend(resend)) => self.outbox.resend(&resend).map_err(violation)?,

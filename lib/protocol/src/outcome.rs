@@ -141,6 +141,8 @@ error_codes! {
     Unauthenticated = 53, "unauthenticated";
     /// The broker cannot attend to this just now. Trying again shortly will do.
     Busy = 54, "busy";
+    /// The cluster that has the queue is out of reach, or has no quorum.
+    Unavailable = 55, "unavailable";
 }
 
 impl fmt::Display for ErrorCode {

@@ -116,6 +116,21 @@ impl Filter {
         asked.next().is_none()
     }
 
+    /// Whether some topic matches both.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let hides = |own: &Self, other: &Self| own.0.starts_with(['+', '#']) && other.0.starts_with('$');
+        let (mut own, mut theirs) = (self.0.split('/'), other.0.split('/'));
+        loop {
+            match (own.next(), theirs.next()) {
+                (Some("#"), _) | (_, Some("#")) | (None, None) => {
+                    return !hides(self, other) && !hides(other, self);
+                }
+                (Some(one), Some(two)) if one == two || one == "+" || two == "+" => {}
+                _ => return false,
+            }
+        }
+    }
+
     /// What every topic that it covers begins with.
     pub fn prefix(&self) -> &str {
         let literal = self.0.split(['+', '#']).next().unwrap_or_default();

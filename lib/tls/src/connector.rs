@@ -44,6 +44,11 @@ impl Connector {
         Ok(Self { config: config.map_err(|error| files::mismatch(certificate, key, error))?.into(), ..self })
     }
 
+    /// The same settings, for a library that dials by itself.
+    pub fn into_config(self) -> ClientConfig {
+        Arc::unwrap_or_clone(self.config)
+    }
+
     fn of(store: RootCertStore) -> Self {
         let authorities = Arc::new(store);
         Self { config: builder(&authorities).with_no_client_auth().into(), authorities }

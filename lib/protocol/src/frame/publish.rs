@@ -27,6 +27,9 @@ pub struct Envelope {
     /// Nor this, which says what the message's bytes keep alive.
     #[doc(hidden)]
     pub backing: Backing,
+    /// Nor this, which is what a replicated queue has made of it. It then needs no route, and a void is answered so.
+    #[doc(hidden)]
+    pub elsewhere: Option<Outcome>,
 }
 
 /// The buffer that holds a message's bytes.
@@ -44,7 +47,14 @@ pub enum Backing {
 impl Envelope {
     /// Wraps an encoded message.
     pub fn new(message: Bytes) -> Self {
-        Self { message, weight: Weight::ONE, token: None, is_chained: false, backing: Backing::Unknown }
+        Self {
+            message,
+            weight: Weight::ONE,
+            token: None,
+            is_chained: false,
+            backing: Backing::Unknown,
+            elsewhere: None,
+        }
     }
 
     /// What a forwarder sends under the number of a message that it no longer has, or cannot send. Unless the

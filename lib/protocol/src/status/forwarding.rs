@@ -44,7 +44,8 @@ pub struct ChannelStatus {
     pub from: String,
     /// The destination that it fills.
     pub to: String,
-    /// `down`, `idle`, `sending`, `blocked` (the destination is full), `refused` or `stalled`.
+    /// `down`, `idle`, `sending`, `blocked` (the destination is full), `refused`, `stalled`, or `standby` while
+    /// another broker has the channel of a replicated queue.
     pub state: String,
     /// Why it is down, blocked, refused or stalled.
     pub reason: Option<String>,

@@ -13,7 +13,7 @@ pub use forwarding::{
     Accounts, ChannelStatus, Gap, ORIGINS_QUERY, OriginKey, OriginPage, OriginStatus, OriginsQuery,
 };
 pub use load::{BandStatus, Measured, PoolStatus, SheddingStatus, Spread};
-pub use queue::{Books, PlanStatus, QueueStatus};
+pub use queue::{Books, PlanStatus, QueueStatus, ReplicationStatus};
 use serde::{Deserialize, Serialize};
 pub use session::{SESSIONS_QUERY, SessionPage, SessionStatus, SessionsQuery, SubscriptionStatus};
 pub use topics::{SessionsStatus, TopicsStatus, WindowStatus};
@@ -94,7 +94,7 @@ pub struct ManagerStatus {
 #[non_exhaustive]
 pub struct Alarm {
     /// Its kind, for programs: `disk-full`, `storage-failed`, `damage`, `dead-letter`, `session-target`,
-    /// `overload`, `plan`, `channel`, `gap` or `reload`.
+    /// `overload`, `plan`, `channel`, `gap`, `cluster` or `reload`.
     pub kind: String,
     /// What happened and what to do, for people.
     pub text: String,

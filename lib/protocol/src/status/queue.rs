@@ -16,7 +16,7 @@ pub struct QueueStatus {
     pub manager: String,
     /// Its name.
     pub name: String,
-    /// `memory`, `persistent` or `hybrid`.
+    /// `memory`, `persistent`, `hybrid` or `replicated`.
     pub storage: String,
     /// Whether an operator has stopped its deliveries.
     pub paused: bool,
@@ -59,6 +59,33 @@ pub struct QueueStatus {
     pub shedding: Option<SheddingStatus>,
     /// The books' `shed` by cause: `overload`, `delay`, `full`, `memory` or `disk`.
     pub shed_by_reason: BTreeMap<String, u64>,
+    /// Its place in the cluster, if it is replicated. Its books and consumers are then those of all brokers together.
+    pub replication: Option<ReplicationStatus>,
+}
+
+/// A replicated queue in its cluster.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ReplicationStatus {
+    /// Whether the cluster serves all of it to this broker. If not, the other figures are the last that were known.
+    pub available: bool,
+    /// Why it does not.
+    pub reason: Option<String>,
+    /// How many servers have a copy of each message.
+    pub replicas: u64,
+    /// How many logs its messages are spread over.
+    pub partitions: u64,
+    /// The brokers that serve it.
+    pub brokers: u64,
+    /// The messages on this broker's disk that have yet to go into the cluster: those from before it was replicated,
+    /// and those that were moved or replayed to it.
+    pub ramp_messages: u64,
+    /// What one copy of its logs takes, as of up to a second ago.
+    pub log_bytes: u64,
+    /// The names of their JetStream streams.
+    pub streams: Vec<String>,
 }
 
 /// The accounts of a queue or a session: `accepted` is the sum of all the others.

@@ -86,3 +86,25 @@ fn a_typical_route_is_small() {
     let long = format!("plate LIKE '{}'", "x".repeat(1000));
     assert!(Route::parse("#", &long).unwrap().heap_bytes() > 2000);
 }
+
+#[test]
+fn filters_overlap_just_when_some_topic_matches_both() {
+    let paths = |words: &[&str]| {
+        let mut all: Vec<String> = words.iter().map(|word| (*word).to_owned()).collect();
+        for _ in 0..2 {
+            all.extend(
+                all.clone().iter().flat_map(|path| words.iter().map(move |word| format!("{path}/{word}"))),
+            );
+        }
+        all
+    };
+    let topics = paths(&["a", "$b"]);
+    let filters: Vec<_> =
+        paths(&["a", "$b", "+", "#"]).iter().filter_map(|text| Filter::parse(text).ok()).collect();
+    for one in &filters {
+        for other in &filters {
+            let is_shared = topics.iter().any(|topic| one.matches(topic) && other.matches(topic));
+            assert_eq!(one.overlaps(other), is_shared, "{one:?} and {other:?}");
+        }
+    }
+}

@@ -6,13 +6,14 @@ mod lines;
 mod report;
 
 use std::collections::VecDeque;
+use std::convert::Infallible;
 
 use mq_client::{Error, MAX_BATCH, Message, Publisher, Receipt};
 use mq_protocol::MAX_FRAME_BYTES;
 use mq_sizing::units::{format_bytes, format_count};
 
 use crate::failure::Failure;
-use crate::output::{Format, note};
+use crate::output::{Format, note, printable};
 use crate::server::Server;
 use crate::spool::Spooling;
 pub(crate) use flags::{Job, PubFlags, PutFlags};
@@ -47,13 +48,25 @@ async fn put(job: &Job, server: &Server, report: &mut Report) -> Result<(), Fail
     let (window, command) = (job.flags.window as usize, if job.is_to_topics() { "pub" } else { "put" });
     let client = server.wait_for(server.builder(command).window(window)).await?;
     let (publisher, input) = (client.publisher(&job.address)?, Input::start(job)?);
-    let outcome = match job.flags.atomic {
-        true => put_together(&publisher, input, report).await,
-        false => put_each(async |message| publisher.send(message).await, input, window, report).await,
+    let putting = async {
+        match job.flags.atomic {
+            true => put_together(&publisher, input, report).await,
+            false => put_each(async |message| publisher.send(message).await, input, window, report).await,
+        }
+    };
+    let outcome = tokio::select! {
+        outcome = putting => outcome,
+        never = explain_waits(&publisher) => match never {},
     };
     // Every line has its answer by now, and a failure to close changes none of them.
     let _ = client.close().await;
     outcome
+}
+
+async fn explain_waits(publisher: &Publisher) -> Infallible {
+    loop {
+        note(format_args!("waiting: {}", printable(&publisher.held_up().await)));
+    }
 }
 
 async fn put_spooled(

@@ -98,7 +98,18 @@ fn heading(manager: &ManagerStatus) -> String {
 
 /// What a row of the table cannot say of a queue.
 pub(crate) fn queue_lines(queue: &QueueStatus) -> impl Iterator<Item = String> + use<> {
-    load::queue_lines(queue).into_iter().chain(plan::line(queue))
+    load::queue_lines(queue).into_iter().chain(plan::line(queue)).chain(replication_line(queue))
+}
+
+fn replication_line(queue: &QueueStatus) -> Option<String> {
+    let own = queue.replication.as_ref()?;
+    let counts = [(own.replicas, "replica"), (own.partitions, "partition"), (own.brokers, "broker")];
+    let counts = counts.map(|(count, what)| format!("{count} {what}{}", if count == 1 { "" } else { "s" }));
+    let ramp =
+        (own.ramp_messages > 0).then(|| format!("; {} more on this broker", format_count(own.ramp_messages)));
+    let state = if own.available { "" } else { "; unavailable, so its figures may be old" };
+    let (name, bytes) = (printable(&queue.name), format_bytes(own.log_bytes));
+    Some(format!("{name}: {}, {bytes} in the cluster{}{state}", counts.join(", "), ramp.unwrap_or_default()))
 }
 
 pub(crate) fn queue_table(queues: &[&QueueStatus], names_managers: bool) -> String {
