@@ -12,7 +12,7 @@ use crate::hub::Hub;
 use crate::listener::mqtt::{self, Door, Transport};
 use crate::listener::{Entrance, http, native};
 use crate::operations::{self, Desk};
-use crate::runtime::{self, Access, DataDir, Ending, ManagerHandle};
+use crate::runtime::{self, Access, DataDir, Ending, ManagerHandle, gateway};
 use crate::security::{Gate, Policy};
 use crate::{Config, ConfigError, Error, link};
 
@@ -49,8 +49,17 @@ impl Broker {
         for (_, entrance) in entrances.extract_if(.., |(protocol, _)| *protocol == Protocol::Http) {
             listening.spawn(http::serve(entrance, site.clone(), hang_up.clone()));
         }
-        let (handles, tasks) = recover(managers, &data_dir, &stopping).await?;
-        let hub = Arc::new(Hub::new(&config, handles, gate, Desk::new(config.clone(), definitions)));
+        let (handles, mut tasks) = recover(managers, &data_dir, &stopping).await?;
+        let gateway = |(settings, manager): (&ManagerSettings, &ManagerHandle)| {
+            let inlet = (manager.inlet.clone(), settings.shares().intake as usize);
+            let (handle, task) =
+                gateway::start(settings.cluster.clone()?, inlet, gate.clone(), stopping.clone());
+            tasks.push(task);
+            Some(handle)
+        };
+        let gateways = config.managers.iter().zip(&handles).map(gateway).collect();
+        let hub =
+            Arc::new(Hub::new(&config, (handles, gateways), gate, Desk::new(config.clone(), definitions)));
         let door = Arc::new(Door::new(&config, hang_up.clone()));
         for (protocol, entrance) in entrances {
             let (hub, stop) = (hub.clone(), stopping.clone());

@@ -12,7 +12,8 @@ use crate::link::Board;
 use crate::listener::Buffers;
 use crate::manager::io::ConnectionId;
 use crate::operations::Desk;
-use crate::runtime::ManagerHandle;
+use crate::runtime::gateway::GatewayHandle;
+use crate::runtime::{Inlet, ManagerHandle};
 use crate::security::Gate;
 
 /// So much of a client's text is repeated in an error.
@@ -22,6 +23,8 @@ const QUOTED_BYTES: usize = 160;
 pub(crate) struct Hub {
     /// The first is the default.
     pub(crate) managers: Vec<ManagerHandle>,
+    /// For each of them, if it has replicated queues.
+    pub(crate) gateways: Vec<Option<GatewayHandle>>,
     pub(crate) heartbeat: Duration,
     pub(crate) max_frame_bytes: u32,
     pub(crate) gate: Arc<Gate>,
@@ -34,6 +37,16 @@ pub(crate) struct Hub {
     present: AtomicU64,
     next_connection: AtomicU64,
     started: Instant,
+}
+
+/// A manager or its gateway, in few bytes, since each handle of each connection has one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Counter(u32);
+
+impl Counter {
+    pub(crate) fn new(manager: usize, is_gateway: bool) -> Self {
+        Self((manager as u32) << 1 | u32::from(is_gateway))
+    }
 }
 
 /// A connection's place under `max_connections`.
@@ -58,13 +71,19 @@ impl Drop for Presence<'_> {
 }
 
 impl Hub {
-    pub(crate) fn new(config: &Config, managers: Vec<ManagerHandle>, gate: Arc<Gate>, desk: Desk) -> Self {
+    pub(crate) fn new(
+        config: &Config,
+        (managers, gateways): (Vec<ManagerHandle>, Vec<Option<GatewayHandle>>),
+        gate: Arc<Gate>,
+        desk: Desk,
+    ) -> Self {
         // Room to spare, so that a message somewhat too large is refused alone and its connection lives.
         let max_frame_bytes =
             (2 * (config.max_message_bytes + MAX_DESCRIPTOR_BYTES)).min(MAX_FRAME_BYTES as usize);
         let memory = config.managers.iter().map(|manager| manager.memory).fold(0, u64::saturating_add);
         Self {
             managers,
+            gateways,
             heartbeat: config.heartbeat,
             max_frame_bytes: max_frame_bytes as u32,
             gate,
@@ -108,9 +127,25 @@ impl Hub {
         Ok((parsed.queue, self.place_of(parsed.manager, address)?))
     }
 
+    pub(crate) fn inlet(&self, Counter(counter): Counter) -> &Inlet {
+        let manager = counter as usize >> 1;
+        let gateway = self.gateways[manager].as_ref().filter(|_| counter & 1 == 1);
+        gateway.map_or(&self.managers[manager].inlet, |gateway| &gateway.inlet)
+    }
+
+    /// The gateway of a manager's queue, and the queue's place there, if it is replicated.
+    pub(crate) fn replicated(&self, queue: &str, manager: usize) -> Option<(&GatewayHandle, usize)> {
+        let gateway = self.gateways[manager].as_ref()?;
+        Some((gateway, gateway.settings.place_of(queue)?))
+    }
+
     /// The manager of this name, or the first.
     pub(crate) fn manager(&self, name: Option<&str>) -> Result<&ManagerHandle, Fault> {
-        Ok(&self.managers[self.place_of(name, &quoted(name.unwrap_or_default()))?])
+        Ok(&self.managers[self.place_named(name)?])
+    }
+
+    pub(crate) fn place_named(&self, name: Option<&str>) -> Result<usize, Fault> {
+        self.place_of(name, &quoted(name.unwrap_or_default()))
     }
 
     /// `found_in` is where the name was found.
@@ -129,8 +164,12 @@ impl Hub {
         status.uptime_seconds = self.started.elapsed().as_secs();
         status.connections = self.present.load(Ordering::Relaxed);
         status.sign_in_failures = self.gate.failures();
-        for manager in &self.managers {
-            if let Ok((mut manager, queues)) = manager.status().await {
+        for (manager, gateway) in self.managers.iter().zip(&self.gateways) {
+            let own = match (manager.status().await, gateway) {
+                (Ok(local), Some(gateway)) => gateway.call(|gateway| gateway.status(local)).await,
+                (local, _) => local,
+            };
+            if let Ok((mut manager, queues)) = own {
                 self.board.annotate(&mut manager);
                 status.managers.push(manager);
                 status.queues.extend(queues);

@@ -18,6 +18,7 @@
 
 mod archive;
 mod broker;
+mod cluster;
 mod compression;
 mod config;
 mod descriptor;

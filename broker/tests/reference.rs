@@ -60,7 +60,12 @@ fn the_manual_has_every_key_and_no_other() {
 
 #[test]
 fn the_examples_of_the_manual_are_valid() {
-    let pages = [MANUAL, include_str!("../../docs/security.md"), include_str!("../../README.md")];
+    let pages = [
+        MANUAL,
+        include_str!("../../docs/security.md"),
+        include_str!("../../docs/cluster.md"),
+        include_str!("../../README.md"),
+    ];
     let examples = pages
         .iter()
         .flat_map(|page| page.split("```toml\n").skip(1))

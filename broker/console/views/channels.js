@@ -13,7 +13,7 @@ function tone({ state, falling_behind }) {
   if (state === "blocked" || falling_behind) {
     return "warn";
   }
-  return ["idle", "sending"].includes(state) ? "good" : "bad";
+  return ["idle", "sending", "standby"].includes(state) ? "good" : "bad";
 }
 
 /** @returns {View} */

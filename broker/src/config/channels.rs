@@ -49,7 +49,7 @@ pub(crate) struct ChannelSettings {
 /// A queue in this broker or another.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct End {
-    /// The other broker's host and port.
+    /// The other broker's host and port, or with commas between them those of several that it may dial.
     pub(crate) server: Option<String>,
     pub(crate) address: String,
 }
@@ -64,7 +64,7 @@ impl ChannelSettings {
         Duration::from_millis(self.terms.stall_after_ms.into())
     }
 
-    /// The broker that this one dials for it.
+    /// The brokers that this one dials for it.
     pub(crate) fn server(&self) -> Option<&str> {
         self.from.server.as_deref().or(self.to.server.as_deref())
     }
@@ -85,7 +85,10 @@ impl End {
             Some(Some((server, _))) if server.contains('@') => {
                 return Err("credentials go in [peers], and not here".to_owned());
             }
-            Some(Some((server, address))) => (Some(host_and_port(server)?), address),
+            Some(Some((servers, address))) => (
+                Some(servers.split(',').map(broker_address).collect::<Result<Vec<_>, _>>()?.join(",")),
+                address,
+            ),
             Some(None) => return Err(format!("this names no queue; {form}")),
             None if text.contains("://") => return Err(format!("only {SCHEME} is known; {form}")),
             None => (None, text),
@@ -109,19 +112,21 @@ impl fmt::Display for End {
     }
 }
 
-/// The name is looked up at each dial, since the link may be down at the start.
-pub(super) fn host_and_port(text: &str) -> Result<String, String> {
+pub(super) fn broker_address(text: &str) -> Result<String, String> {
     let usual_port = DEFAULT_SERVER.rsplit(':').next().unwrap_or_default();
+    let fault = || format!("{text:?} is not a broker's address; write HOST:PORT, such as {DEFAULT_SERVER}");
+    host_and_port(text, usual_port).ok_or_else(fault)
+}
+
+/// The name is looked up at each dial, since the link may be down at the start.
+pub(super) fn host_and_port(text: &str, usual_port: &str) -> Option<String> {
     let (host, port) = text.rsplit_once(':').filter(|_| !text.ends_with(']')).unwrap_or((text, usual_port));
     let is_name = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
     let is_host = match host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
         Some(inner) => inner.parse::<std::net::Ipv6Addr>().is_ok(),
         None => !host.is_empty() && host.chars().all(is_name),
     };
-    match port.parse::<u16>() {
-        Ok(port @ 1..) if is_host => Ok(format!("{host}:{port}")),
-        _ => Err(format!("{text:?} is not a broker's address; write HOST:PORT, such as {DEFAULT_SERVER}")),
-    }
+    port.parse::<u16>().ok().filter(|&port| port > 0 && is_host).map(|port| format!("{host}:{port}"))
 }
 
 pub(super) fn resolve(
@@ -206,7 +211,7 @@ pub(super) fn check(managers: &[ManagerSettings]) -> Result<(), ConfigError> {
         if onward.take(all().count()).any(|later| std::ptr::eq(later, channel)) {
             return refuse("to", format!("messages would come back to {}; break the loop", channel.from));
         }
-        let source = manager.queues.get(channel.from.queue()).filter(|_| channel.from.server.is_none());
+        let source = manager.declared(channel.from.queue()).filter(|_| channel.from.server.is_none());
         if let Some((key, cause)) = source.and_then(|queue| shortfall(queue, channel.terms)) {
             return refuse(key, cause);
         }

@@ -81,6 +81,13 @@ impl Config {
             let own = within(within(&mut tables, "managers"), &manager.name);
             own.insert("auto_create".to_owned(), manager.auto_create.into());
             for (name, table) in definitions.0.get(&manager.name).into_iter().flatten() {
+                if table.get("storage").and_then(Value::as_str) == Some("replicated") {
+                    let cause = "all brokers must agree on a replicated queue; declare it in their configuration files";
+                    return Err(ConfigError::at(
+                        format!("managers.{}.queues.{name}.storage", manager.name),
+                        cause,
+                    ));
+                }
                 within(own, "queues").entry(name).or_insert_with(|| table.clone());
             }
         }

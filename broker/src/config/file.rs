@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::routes::Topic;
 use super::values::{Any, Limit, Positive, Size};
-use super::{ConfigError, WhenFull, channels, listeners, mqtt, pools, security, shed, sizing};
+use super::{ConfigError, WhenFull, channels, cluster, listeners, mqtt, pools, security, shed, sizing};
 use crate::format::Overflow;
 
 #[derive(Debug, Default, Deserialize)]
@@ -42,6 +42,7 @@ pub(super) struct Manager {
     pub(super) max_queues: Option<Limit<u64>>,
     pub(super) resends: Resends,
     pub(super) sessions: Sessions,
+    pub(super) cluster: Option<cluster::Table>,
     pub(super) queues: IndexMap<String, Queue>,
     pub(super) pools: IndexMap<String, pools::Table>,
     pub(super) channels: IndexMap<String, channels::Table>,
@@ -93,6 +94,8 @@ pub(super) struct Queue {
     pub(super) catch_up_rate: Option<Limit<u64>>,
     pub(super) max_delay: Option<Limit<Duration>>,
     pub(super) shed: Option<shed::Table>,
+    pub(super) partitions: Option<Positive<u64>>,
+    pub(super) partition_key: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -122,7 +125,8 @@ pub(super) fn interpret<T: DeserializeOwned>(tables: &toml::Table) -> Result<T, 
 fn explain(key: String, error: &toml::de::Error) -> ConfigError {
     let cause = error.message().trim().replace("unknown field", "unknown key");
     // Text in the wrong place there may well be a password.
-    let is_delicate = ["users", "peers"].iter().any(|table| key.starts_with(table));
+    let is_delicate =
+        ["users", "peers"].iter().any(|table| key.starts_with(table)) || key.ends_with(".cluster");
     let cause =
         match cause.strip_prefix("invalid type: string ").and_then(|rest| rest.rsplit_once(", expected ")) {
             Some((_, expected)) if is_delicate => format!("this is text; write {expected}"),

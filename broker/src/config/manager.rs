@@ -8,7 +8,7 @@ use mq_sizing::units::{format_bytes, format_count};
 use mq_sizing::{QueueShape, Storage};
 
 use super::settings::{ManagerSettings, MemoryShares, Resends, Reservation, SPARE_SEGMENTS};
-use super::{ConfigError, QueueSettings, channels, file, pools, queue, routes, sessions};
+use super::{ConfigError, QueueSettings, channels, cluster, file, pools, queue, routes, sessions};
 
 const DEFAULT_MEMORY: u64 = 256 << 20;
 const MIN_MEMORY: u64 = 4 << 20;
@@ -54,7 +54,14 @@ pub(super) fn resolve(
     }
     let mut queues = queues(table, segment_bytes)?;
     let channels = channels::resolve(&table.channels, name)?;
-    let settings = ManagerSettings {
+    let local_place = |name: &str| {
+        table
+            .queues
+            .get_full(name)
+            .filter(|(.., queue)| queue.storage != Storage::Replicated)
+            .map(|(place, ..)| place)
+    };
+    let mut settings = ManagerSettings {
         name: name.to_owned(),
         memory,
         disk,
@@ -70,11 +77,13 @@ pub(super) fn resolve(
         pools: pools::resolve(&table.pools, &mut queues, &channels)?,
         channels,
         queues,
-        routes: routes::resolve(table)?.into(),
+        routes: routes::resolve(table, local_place)?.into(),
         sessions: sessions::resolve(&table.sessions, memory).map_err(|error| error.within("sessions"))?,
+        cluster: None,
     };
+    settings.cluster = cluster::resolve(table, &settings)?.map(Into::into);
     for (name, (size, _)) in
-        settings.queues.iter().filter_map(|(name, queue)| Some((name, queue.sizing.as_deref()?)))
+        settings.queues.keys().filter_map(|name| Some((name, settings.declared(name)?.sizing.as_deref()?)))
     {
         if size.workload.message_size > settings.max_message_bytes as u64 {
             let largest = format_bytes(settings.max_message_bytes as u64);
@@ -110,7 +119,8 @@ fn queues(table: &file::Manager, segment_bytes: u32) -> Result<IndexMap<String, 
         let place = format!("queues.{name}");
         check_name(name).map_err(|error| ConfigError::at(&place, error))?;
         let settings = queue::resolve(queue, segment_bytes).map_err(|error| error.within(&place))?;
-        queues.insert(name.clone(), settings);
+        let ramp = || QueueSettings { max_attempts: None, ram_messages: 0, ..QueueSettings::default() };
+        queues.insert(name.clone(), if queue.storage == Storage::Replicated { ramp() } else { settings });
     }
     let refuse = |key: &str, cause: &str| Err(ConfigError::at(format!("queues.{DEAD_LETTER}.{key}"), cause));
     if table.queues.get(DEAD_LETTER).is_some_and(|queue| queue.max_attempts.is_some()) {
@@ -146,11 +156,12 @@ fn check_reservations(settings: &ManagerSettings) -> Result<(), ConfigError> {
     };
     let left = settings.shares().messages;
     if reserved.memory > left {
+        let gateway = settings.cluster.as_ref().map_or(0, |_| cluster::MEMORY.1);
         let most_working = u64::MAX - MemoryShares::of(u64::MAX).messages;
         let most_working =
-            most_working.saturating_add(settings.sessions.memory.max(sessions::DEFAULT_MEMORY));
+            most_working.saturating_add(settings.sessions.memory.max(sessions::DEFAULT_MEMORY) + gateway);
         let least_working =
-            (reserved.memory / 2).saturating_mul(3).saturating_add(2 * settings.sessions.memory);
+            (reserved.memory / 2).saturating_mul(3).saturating_add(2 * (settings.sessions.memory + gateway));
         let enough = reserved.memory.saturating_add(most_working.min(least_working));
         return overdrawn("memory", |own| own.memory, left, enough);
     }

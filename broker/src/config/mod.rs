@@ -1,6 +1,7 @@
 //! Reads a configuration, and refuses one that the broker could not honour.
 
 mod channels;
+mod cluster;
 mod definitions;
 mod error;
 mod file;
@@ -26,6 +27,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use channels::{ChannelSettings, End, crossing_allowance};
+pub(crate) use cluster::{ClusterSettings, ReplicatedQueue};
 pub(crate) use definitions::{DEFINITIONS_FILE, Definitions};
 pub use error::ConfigError;
 pub(crate) use listeners::{Listener, Listeners, Protocol};

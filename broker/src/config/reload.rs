@@ -2,7 +2,7 @@
 
 use toml::{Table, Value};
 
-use super::{Config, ConfigError};
+use super::{Config, ConfigError, ManagerSettings};
 
 /// These, and all that is within them. The listeners and the data directory are compared as flags have left them.
 const RELOADED: [&str; 8] =
@@ -22,10 +22,21 @@ impl Config {
             Some("managers".to_owned())
         } else {
             first_difference(&mut Vec::new(), &self.tables, &next.tables)
+                .or_else(|| self.managers.iter().zip(&next.managers).find_map(replicated_difference))
         };
         let cause = "only a restart can change this; restart the broker, or put it back";
         changed.map_or(Ok(()), |key| Err(next.blame(ConfigError::at(key, cause))))
     }
+}
+
+/// The key of a queue that is replicated under either, and differs.
+fn replicated_difference((old, new): (&ManagerSettings, &ManagerSettings)) -> Option<String> {
+    let replicated =
+        [old, new].into_iter().flat_map(|manager| &manager.cluster).flat_map(|cluster| &cluster.queues);
+    let stated =
+        |manager: &ManagerSettings, name: &str| manager.queues.get(name).map(|queue| queue.stated.clone());
+    let mut changed = replicated.filter(|queue| stated(old, &queue.name) != stated(new, &queue.name));
+    changed.next().map(|queue| format!("managers.{}.queues.{}", old.name, queue.name))
 }
 
 fn first_difference<'a>(path: &mut Vec<&'a str>, old: &'a Table, new: &'a Table) -> Option<String> {

@@ -8,7 +8,9 @@ use mq_sizing::Storage;
 use mq_sizing::units::{format_bytes, format_count, format_duration};
 use serde::Serialize;
 
-use super::{ChannelSettings, Config, ManagerSettings, PoolSettings, QueueSettings, ShedSettings};
+use super::{
+    ChannelSettings, Config, ManagerSettings, PoolSettings, QueueSettings, ReplicatedQueue, ShedSettings,
+};
 
 /// What a configuration reserves and enforces. Display it for people, or serialize it for programs.
 #[derive(Clone, Debug, Serialize)]
@@ -34,6 +36,7 @@ struct ManagerReport {
     auto_create: bool,
     pools: Vec<PoolReport>,
     channels: Vec<ChannelReport>,
+    cluster: Option<ClusterReport>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -70,14 +73,52 @@ struct QueueReport {
     auto: bool,
     /// Its shedding, in words.
     shed: Option<String>,
+    replication: Option<ReplicationReport>,
     #[serde(skip)]
     arithmetic: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct ReplicationReport {
+    partitions: u32,
+    partition_key: Option<String>,
+    partition_bytes: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct ClusterReport {
+    servers: Vec<String>,
+    replicas: u32,
+    memory_bytes: u64,
+}
+
+impl ReplicationReport {
+    fn of(queue: &ReplicatedQueue) -> Self {
+        Self {
+            partitions: queue.partitions,
+            partition_key: queue.key.as_ref().map(|key| key.as_stated()),
+            partition_bytes: queue.partition_bytes(),
+        }
+    }
+}
+
+impl fmt::Display for ReplicationReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} partition(s)", self.partitions)?;
+        self.partition_key.iter().try_for_each(|key| write!(f, " by {key}"))?;
+        self.partition_bytes
+            .iter()
+            .try_for_each(|&bytes| write!(f, ", each reserving {} on each replica", format_bytes(bytes)))
+    }
 }
 
 impl Report {
     pub(super) fn of(config: &Config, managers: &[ManagerSettings]) -> Self {
         let queues = managers.iter().flat_map(|manager| {
-            manager.queues.iter().map(|(name, queue)| QueueReport::of(&manager.name, name, queue))
+            manager
+                .queues
+                .keys()
+                .filter_map(|name| Some(QueueReport::of(manager, name, manager.declared(name)?)))
         });
         Self {
             data_dir: config.data_dir.display().to_string(),
@@ -107,6 +148,11 @@ impl ManagerReport {
             auto_create: manager.auto_create,
             pools: manager.pools.iter().filter_map(|pool| PoolReport::of(manager, pool)).collect(),
             channels: manager.channels.iter().map(ChannelReport::of).collect(),
+            cluster: manager.cluster.as_ref().map(|cluster| ClusterReport {
+                servers: cluster.servers.clone(),
+                replicas: cluster.replicas,
+                memory_bytes: cluster.memory,
+            }),
         }
     }
 }
@@ -165,9 +211,10 @@ fn shedding_in_words(shed: &ShedSettings) -> String {
 }
 
 impl QueueReport {
-    fn of(manager: &str, name: &str, queue: &QueueSettings) -> Self {
+    fn of(manager: &ManagerSettings, name: &str, queue: &QueueSettings) -> Self {
         Self {
-            manager: manager.to_owned(),
+            replication: manager.replicated(name).map(ReplicationReport::of),
+            manager: manager.name.clone(),
             name: name.to_owned(),
             storage: queue.storage,
             ram_messages: queue.ram_messages,
@@ -225,6 +272,10 @@ impl fmt::Display for ManagerReport {
             write!(f, "\n  pool {name}: {queues} share {usable:.0}% of {capacity}, for {objective}")?;
         }
         self.channels.iter().try_for_each(|channel| write!(f, "\n{channel}"))?;
+        if let Some(ClusterReport { servers, replicas, memory_bytes }) = &self.cluster {
+            let (servers, memory) = (servers.join(", "), format_bytes(*memory_bytes));
+            write!(f, "\n  cluster of {servers}: {replicas} replica(s); {memory} for messages on their way")?;
+        }
         if self.auto_create {
             write!(f, "\n  other queues are created on first use")?;
         }
@@ -238,6 +289,7 @@ impl fmt::Display for QueueReport {
         let bytes = self.limit_bytes.map(|limit| format!("{} of payload", format_bytes(limit)));
         let limit = match (messages, bytes) {
             (Some(messages), Some(bytes)) => format!("{messages} or {bytes}"),
+            (None, None) if self.replication.is_some() => "the servers' limits".to_owned(),
             (messages, bytes) => messages.or(bytes).unwrap_or_else(|| "the manager's budget".to_owned()),
         };
         write!(f, "  queue {}: {}, full at {limit}", self.name, self.storage)?;
@@ -247,6 +299,7 @@ impl fmt::Display for QueueReport {
         if self.routes > 0 {
             write!(f, ", fed by {} route(s)", format_count(self.routes))?;
         }
+        self.replication.iter().try_for_each(|replication| write!(f, "\n    {replication}"))?;
         self.arithmetic.iter().chain(&self.shed).try_for_each(|line| write!(f, "\n    {line}"))
     }
 }

@@ -20,6 +20,12 @@ struct Table {
     selector: Option<String>,
 }
 
+impl Topic {
+    pub(super) fn filter(&self) -> &str {
+        &self.0.filter
+    }
+}
+
 impl<'de> Deserialize<'de> for Topic {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         struct Either;
@@ -63,10 +69,14 @@ pub(super) fn list<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Topic>, D:
     input.deserialize_seq(List)
 }
 
-/// Each route leads to its queue's place among the manager's queues.
-pub(super) fn resolve(table: &file::Manager) -> Result<Index<usize>, ConfigError> {
+/// The routes of the queues that have a place, each leading there.
+pub(super) fn resolve(
+    table: &file::Manager,
+    place_of: impl Fn(&str) -> Option<usize>,
+) -> Result<Index<usize>, ConfigError> {
     let mut index = Index::default();
-    for (place, (name, queue)) in table.queues.iter().enumerate() {
+    for (name, queue) in &table.queues {
+        let Some(place) = place_of(name) else { continue };
         for (item, Topic(Table { filter, selector })) in queue.topics.iter().enumerate() {
             let key = |field| format!("queues.{name}.topics[{item}]{field}");
             if selector.as_ref().is_some_and(String::is_empty) {

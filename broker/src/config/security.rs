@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use super::channels::host_and_port;
+use super::channels::broker_address;
 use super::{ConfigError, ManagerSettings, file};
 use crate::security::{ANONYMOUS, Grants, Role, check_user_name};
 
@@ -67,6 +67,20 @@ pub(crate) struct SecuritySettings {
 impl PeerTable {
     pub(crate) fn has_tls(&self) -> bool {
         self.tls.unwrap_or(self.ca.is_some() || self.certificate.is_some())
+    }
+
+    pub(super) fn check(&self) -> Result<(), ConfigError> {
+        let refuse = |key: &str, cause: &str| Err(ConfigError::at(key, cause));
+        let passwords = usize::from(self.password_file.is_some()) + usize::from(self.password_env.is_some());
+        if self.tls == Some(false) && (self.ca.is_some() || self.certificate.is_some()) {
+            refuse("tls", "certificates are of use only with TLS; remove this, or them")
+        } else if self.certificate.is_some() != self.key.is_some() {
+            refuse("certificate", "a certificate and its key go together; give both")
+        } else if passwords != usize::from(self.user.is_some()) {
+            refuse("user", "a user goes with one of password_file and password_env")
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -151,7 +165,7 @@ fn check_http(http: &HttpTable) -> Result<(), ConfigError> {
         ));
     }
     let is_origin =
-        |origin: &str| origin.split_once("://").is_some_and(|(_, host)| host_and_port(host).is_ok());
+        |origin: &str| origin.split_once("://").is_some_and(|(_, host)| broker_address(host).is_ok());
     http.origins.iter().position(|origin| !is_origin(origin)).map_or(Ok(()), |index| {
         Err(ConfigError::at(
             format!("origins[{index}]"),
@@ -162,19 +176,13 @@ fn check_http(http: &HttpTable) -> Result<(), ConfigError> {
 
 /// Gives its address as the channels have it.
 fn check_peer(name: &str, table: &PeerTable, managers: &[ManagerSettings]) -> Result<String, ConfigError> {
-    let server = host_and_port(name).map_err(|cause| ConfigError::at("", cause))?;
-    let refuse = |key: &str, cause: &str| Err(ConfigError::at(key, cause));
-    let passwords = usize::from(table.password_file.is_some()) + usize::from(table.password_env.is_some());
-    if !managers.iter().flat_map(|manager| &manager.channels).any(|channel| channel.server() == Some(&server))
+    let server = broker_address(name).map_err(|cause| ConfigError::at("", cause))?;
+    if !managers
+        .iter()
+        .flat_map(|manager| &manager.channels)
+        .any(|channel| channel.server().is_some_and(|all| all.split(',').any(|own| own == server)))
     {
-        refuse("", "no channel dials this; write the HOST:PORT of its mq:// address")
-    } else if table.tls == Some(false) && (table.ca.is_some() || table.certificate.is_some()) {
-        refuse("tls", "certificates are of use only with TLS; remove this, or them")
-    } else if table.certificate.is_some() != table.key.is_some() {
-        refuse("certificate", "a certificate and its key go together; give both")
-    } else if passwords != usize::from(table.user.is_some()) {
-        refuse("user", "a user goes with one of password_file and password_env")
-    } else {
-        Ok(server)
+        return Err(ConfigError::at("", "no channel dials this; write the HOST:PORT of its mq:// address"));
     }
+    table.check().map(|()| server)
 }

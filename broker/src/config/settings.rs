@@ -9,9 +9,14 @@ use mq_routing::Index;
 use mq_sizing::{BufferSize, Plan, QueueShape, Storage};
 use serde::Deserialize;
 
-use super::{AutoSizing, ChannelSettings, PoolSettings, SessionSettings, ShedSettings};
+use super::{
+    AutoSizing, ChannelSettings, ClusterSettings, PoolSettings, ReplicatedQueue, SessionSettings,
+    ShedSettings,
+};
 
 const MIB: u64 = 1 << 20;
+/// A manager takes one stream, consumer or queue for so many bytes of its memory budget.
+const BUDGET_PER_HANDLE: u64 = 4096;
 
 /// The segments of a disk budget that hold no messages: the reserve, room to pack, and two part-used ends.
 pub(crate) const SPARE_SEGMENTS: u64 = 6;
@@ -28,19 +33,43 @@ pub(crate) struct ManagerSettings {
     pub(crate) resends: Resends,
     /// Whether damage stops the manager from starting.
     pub(crate) strict: bool,
-    /// The declared queues, the dead-letter queue among them.
+    /// The declared queues, the dead-letter queue among them. A replicated one is here as its *ramp*: a local queue
+    /// of its name, from which messages go on into the cluster.
     pub(crate) queues: IndexMap<String, QueueSettings>,
     /// Each leads to a queue's place among those.
     pub(crate) routes: Arc<Index<usize>>,
     pub(crate) pools: Vec<PoolSettings>,
     pub(crate) channels: Vec<ChannelSettings>,
     pub(crate) sessions: SessionSettings,
+    pub(crate) cluster: Option<Arc<ClusterSettings>>,
 }
 
 impl ManagerSettings {
     pub(crate) fn shares(&self) -> MemoryShares {
         let shares = MemoryShares::of(self.memory);
-        MemoryShares { messages: shares.messages.saturating_sub(self.sessions.memory), ..shares }
+        let others = self.sessions.memory + self.cluster.as_ref().map_or(0, |cluster| cluster.memory);
+        MemoryShares { messages: shares.messages.saturating_sub(others), ..shares }
+    }
+
+    /// The most streams, consumers and queues.
+    pub(crate) fn max_handles(&self) -> u64 {
+        self.memory / BUDGET_PER_HANDLE + self.queues.len() as u64
+    }
+
+    pub(crate) fn replicated(&self, queue: &str) -> Option<&ReplicatedQueue> {
+        self.cluster.as_ref()?.queues.iter().find(|own| own.name == queue)
+    }
+
+    /// A declared queue's settings, wherever its messages are.
+    pub(crate) fn declared(&self, queue: &str) -> Option<&QueueSettings> {
+        self.replicated(queue).map(|own| &own.settings).or(self.queues.get(queue))
+    }
+
+    /// The channels that forward its local queues.
+    pub(crate) fn own_channels(&self) -> impl Iterator<Item = &ChannelSettings> {
+        self.channels
+            .iter()
+            .filter(|own| own.from.server.is_none() && self.replicated(own.from.queue()).is_none())
     }
 
     /// What the declared queues have reserved.
@@ -153,7 +182,8 @@ impl QueueSettings {
 
     /// A sized queue reserves its plan, or less where a stated limit keeps it from using all of that.
     pub(crate) fn reservation(&self) -> Reservation {
-        let Some((size, plan)) = self.sizing.as_deref() else { return Reservation::default() };
+        let sizing = self.sizing.as_deref().filter(|_| self.storage != Storage::Replicated);
+        let Some((size, plan)) = sizing else { return Reservation::default() };
         let by_bytes = self.limit_bytes.map(|bytes| bytes.div_ceil(size.workload.message_size));
         let depth = [self.limit_messages, by_bytes].into_iter().flatten().fold(plan.limit_messages, u64::min);
         let resident = if self.storage == Storage::Memory { depth } else { depth.min(self.ram_messages) };

@@ -86,11 +86,19 @@ impl ShedSettings {
 
 impl Source {
     /// Reads `plate` as an attribute, and `$.vehicle.plate` as a field.
-    fn parse(key: &str, text: &str) -> Result<Self, ConfigError> {
+    pub(super) fn parse(key: &str, text: &str) -> Result<Self, ConfigError> {
         match text {
             "" => Err(ConfigError::at(key, "this is empty; name an attribute, such as \"speed\"")),
             _ if text.starts_with("$.") => Self::field(key, text),
             _ => Ok(Self::Attribute(text.to_owned())),
+        }
+    }
+
+    /// The text that it is read from.
+    pub(crate) fn as_stated(&self) -> String {
+        match self {
+            Self::Attribute(name) => name.clone(),
+            Self::Field(path) => format!("$.{}", path.join(".")),
         }
     }
 

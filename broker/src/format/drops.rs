@@ -41,7 +41,7 @@ impl Reason {
     }
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct DropCount {
     pub(crate) reason: Reason,
     pub(crate) band: u8,
@@ -49,7 +49,7 @@ pub(crate) struct DropCount {
 }
 
 /// Most queues have none, and the others few of the possible kinds.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Drops(Vec<DropCount>);
 
 impl Drops {

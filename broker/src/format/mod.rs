@@ -53,16 +53,16 @@ mod position {
 }
 
 /// Serializes a weight so that the usual one takes a single byte.
-mod weight {
+pub(crate) mod weight {
     use mq_protocol::Weight;
     use serde::de::Error;
     use serde::{Deserialize, Deserializer, Serializer};
 
-    pub(super) fn serialize<S: Serializer>(weight: &Weight, out: S) -> Result<S::Ok, S::Error> {
+    pub(crate) fn serialize<S: Serializer>(weight: &Weight, out: S) -> Result<S::Ok, S::Error> {
         out.serialize_u32(weight.to_bits() ^ Weight::ONE.to_bits())
     }
 
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Weight, D::Error> {
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Weight, D::Error> {
         let bits = u32::deserialize(input)? ^ Weight::ONE.to_bits();
         Weight::from_bits(bits).ok_or_else(|| D::Error::custom("this is no weight"))
     }

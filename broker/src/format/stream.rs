@@ -76,6 +76,20 @@ impl StreamPosition {
         self.remembered -= forgotten.map(|(run, _)| u64::from(run)).sum::<u64>();
     }
 
+    /// Goes on to this number. Those in between went elsewhere, and nobody will ask here what became of them.
+    pub(crate) fn pass_over(&mut self, next: u64, max_runs: usize) {
+        let count = u32::try_from(next.saturating_sub(self.next));
+        match (count, self.outcomes.back().and_then(|&(_, last)| Outcome::from_number(last))) {
+            (Ok(0), _) => {}
+            (Ok(count), Some(last)) => {
+                let ledger = self.ledger.take();
+                self.decide(count, last, max_runs);
+                self.ledger = ledger;
+            }
+            _ => self.restart(next),
+        }
+    }
+
     /// Forgets the outcomes below a number. The sender will never send those messages again.
     pub(crate) fn confirm(&mut self, confirmed: u64) {
         let keep = self.next.saturating_sub(confirmed);

@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
-use mq_protocol::ErrorCode;
 use mq_protocol::status::{Accounts, Alarm, ChannelStatus, ManagerStatus};
+use mq_protocol::{ErrorCode, Fault};
 use mq_sizing::units::format_count;
 use parking_lot::Mutex;
 
@@ -66,6 +66,10 @@ impl Board {
             }
             News::Confirmed => (sighting.confirmed_at, sighting.trouble) = (Some(Instant::now()), None),
             News::Blocked(why) => sighting.trouble = Some(("blocked", why)),
+            // Another broker has the channel of a replicated queue, and this one stands by.
+            News::Failed(Fault { code: ErrorCode::Busy, .. }) => {
+                (sighting.is_open, sighting.trouble) = (false, None)
+            }
             News::Failed(fault) => {
                 let state = if fault.code == ErrorCode::TimedOut { "stalled" } else { "refused" };
                 let trouble = Some((state, fault.to_string()));
@@ -93,7 +97,7 @@ impl Board {
                 continue;
             };
             match (&sighting.down, &sighting.trouble) {
-                (Some(why), _) if status.state != "stalled" => {
+                (Some(why), _) if !matches!(&*status.state, "stalled" | "standby") => {
                     (status.state, status.reason) = ("down".to_owned(), Some(why.clone()));
                 }
                 (None, Some((state @ "refused", why))) if status.state == "down" => {

@@ -20,11 +20,13 @@ use crate::time::Time;
 /// A connection that has lasted so long was no failed attempt, and neither was one that carried a confirmation.
 const SETTLED: Duration = Duration::from_secs(5);
 
-/// Carries these channels, to the broker at `server` or within this one.
-pub(super) async fn run(hub: &Arc<Hub>, server: Option<&str>, lines: &[Line]) {
+/// Carries these channels, to one of the brokers at `servers` or within this one. After any failure it tries the next.
+pub(super) async fn run(hub: &Arc<Hub>, servers: Option<&str>, lines: &[Line]) {
     let (mut backoff, mut random, mut last_cause) = (Backoff::default(), Rng::new(), String::new());
     let name = lines.first().map_or_else(String::new, |line| format!("channels of {}", line.manager));
+    let mut servers = servers.into_iter().flat_map(|servers| servers.split(',')).cycle();
     loop {
+        let server = servers.next();
         let dial = |server| {
             Dialled::connect(
                 (server, hub.gate.policy().peer(server)),

@@ -12,6 +12,7 @@ mod backoff;
 mod board;
 mod carrier;
 mod dial;
+mod ramp;
 mod switchboard;
 
 use std::collections::BTreeMap;
@@ -26,7 +27,8 @@ pub(crate) use self::board::Board;
 pub(crate) use self::switchboard::{Line, Side, Switchboard};
 use crate::hub::Hub;
 
-/// Starts one link for each broker that channels lead to or from, and one for those within this broker.
+/// Starts one link for each broker that channels lead to or from, one for those within this broker, and one for
+/// each ramp.
 pub(crate) fn start(hub: &Arc<Hub>, stop: &CancellationToken) -> JoinSet<()> {
     let mut by_server = BTreeMap::<_, Vec<_>>::new();
     for line in hub.board.lines() {
@@ -40,6 +42,20 @@ pub(crate) fn start(hub: &Arc<Hub>, stop: &CancellationToken) -> JoinSet<()> {
             stop.run_until_cancelled(carrier::run(&hub, server.as_deref(), &lines)).await;
         };
         links.spawn(life.instrument(span));
+    }
+    for cluster in hub.gateways.iter().flatten().map(|gateway| &gateway.settings) {
+        for address in (0..cluster.queues.len()).map(|queue| cluster.address(queue)) {
+            let (hub, stop) = (hub.clone(), stop.clone());
+            links.spawn(async move {
+                if let Some(Err(fault)) =
+                    stop.run_until_cancelled(ramp::run(&hub, &address)).await.filter(|_| !stop.is_cancelled())
+                {
+                    tracing::warn!(
+                        "what is moved to {address} stays on this broker until it starts again: {fault}"
+                    );
+                }
+            });
+        }
     }
     links
 }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use mq_protocol::frame::{
     Answer, ClientFrame, Closed, Compressed, Handle, Query, Receipts, Resend, StreamOpened,
 };
-use mq_protocol::{ErrorCode, Fault};
+use mq_protocol::{ErrorCode, Fault, TOPICS};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::buffers::LARGE_BYTES;
 use crate::compression::unpack;
-use crate::hub::Hub;
+use crate::hub::{Counter, Hub};
 use crate::manager::io::{ConnectionId, Input, Peer};
 use crate::operations::{Backup, Operator};
 use crate::runtime::Outlet;
@@ -30,11 +30,21 @@ pub(crate) type Received = (ClientFrame, usize, Option<OwnedSemaphorePermit>);
 /// Most connections have two handles and one manager, and a hash table would cost each some hundred bytes.
 #[derive(Default)]
 struct Routes {
-    /// Each with its manager's place, in order.
-    handles: SmallVec<[(Handle, u32); 2]>,
-    attached: SmallVec<[u32; 4]>,
+    /// In order.
+    handles: SmallVec<[(Handle, Counter); 2]>,
+    attached: SmallVec<[Counter; 4]>,
     /// The one whose pieces it is asking for.
     backup: Option<Backup>,
+    is_on_ramps: bool,
+}
+
+/// What a handle is opened as.
+#[derive(Clone, Copy)]
+enum Purpose {
+    Stream,
+    /// A queue's consumer or channel.
+    Taker,
+    Session,
 }
 
 impl Routes {
@@ -63,6 +73,12 @@ impl<'a> Router<'a> {
         Self { hub, connection, user, outlet, routes: Mutex::default() }
     }
 
+    /// Its consumers of replicated queues are to take from their ramps.
+    pub(crate) fn on_ramps(mut self) -> Self {
+        self.routes.get_mut().is_on_ramps = true;
+        self
+    }
+
     /// Fails if the connection must end.
     pub(crate) async fn route(&self, received: Received) -> Result<(), Fault> {
         let (frame, bytes, permit) = match received {
@@ -75,19 +91,19 @@ impl<'a> Router<'a> {
         };
         let (manager, items) = match &frame {
             ClientFrame::Heartbeat(_) => return Ok(()),
-            ClientFrame::OpenStream(open) => (self.open(open.handle, &open.destination)?, 0),
-            ClientFrame::OpenConsumer(open) => (self.open(open.handle, &open.queue)?, 0),
+            ClientFrame::OpenStream(open) => (self.open(open.handle, &open.destination, Purpose::Stream)?, 0),
+            ClientFrame::OpenConsumer(open) => (self.open(open.handle, &open.queue, Purpose::Taker)?, 0),
             ClientFrame::OpenSession(open) => {
-                (self.open(open.handle, &open.session)?, open.subscriptions.len())
+                (self.open(open.handle, &open.session, Purpose::Session)?, open.subscriptions.len())
             }
-            ClientFrame::EndSession(end) => (self.open(end.handle, &end.session)?, 0),
+            ClientFrame::EndSession(end) => (self.open(end.handle, &end.session, Purpose::Session)?, 0),
             ClientFrame::Subscribe(change) => {
                 (self.manager_of(change.handle), change.add.len() + change.remove.len())
             }
             ClientFrame::Publish(publish) => (self.manager_of(publish.handle), publish.messages.len()),
             ClientFrame::Settle(settle) => (self.manager_of(settle.handle), settle.runs.len()),
             ClientFrame::Statement(statement) => (self.manager_of(statement.handle), 0),
-            ClientFrame::OpenChannel(open) => (self.open(open.handle, &open.queue)?, 0),
+            ClientFrame::OpenChannel(open) => (self.open(open.handle, &open.queue, Purpose::Taker)?, 0),
             ClientFrame::StreamOpened(StreamOpened { handle, .. })
             | ClientFrame::Receipts(Receipts { handle, .. })
             | ClientFrame::Resend(Resend { handle, .. })
@@ -98,7 +114,7 @@ impl<'a> Router<'a> {
         };
         if let Some(manager) = manager {
             let bytes = bytes + FRAME_OVERHEAD + items * ITEM_OVERHEAD;
-            self.hub.managers[manager].frame(self.connection, frame, bytes, permit).await;
+            self.hub.inlet(manager).frame(self.connection, frame, bytes, permit).await;
         }
         Ok(())
     }
@@ -128,9 +144,9 @@ impl<'a> Router<'a> {
         &self.outlet
     }
 
-    fn manager_of(&self, handle: Handle) -> Option<usize> {
+    fn manager_of(&self, handle: Handle) -> Option<Counter> {
         let routes = self.routes.lock();
-        routes.find(handle).ok().map(|index| routes.handles[index].1 as usize)
+        routes.find(handle).ok().map(|index| routes.handles[index].1)
     }
 
     fn check_free(&self, handle: Handle) -> Result<(), Fault> {
@@ -140,7 +156,7 @@ impl<'a> Router<'a> {
     }
 
     /// Gives a handle to the manager at an address, or closes it with the reason.
-    fn open(&self, handle: Handle, address: &str) -> Result<Option<usize>, Fault> {
+    fn open(&self, handle: Handle, address: &str, purpose: Purpose) -> Result<Option<Counter>, Fault> {
         self.check_free(handle)?;
         let mut routes = self.routes.lock();
         let manager = match routes.handles.len() {
@@ -150,16 +166,26 @@ impl<'a> Router<'a> {
                 );
                 Err(Fault::new(ErrorCode::LimitReached, text))
             }
-            _ => self.hub.locate(address).map(|(_, manager)| manager),
+            _ => self.hub.locate(address).map(|(queue, manager)| {
+                let is_replicated = self.hub.replicated(queue, manager).is_some();
+                let is_gateways = match purpose {
+                    Purpose::Stream => {
+                        is_replicated || (queue == TOPICS && self.hub.gateways[manager].is_some())
+                    }
+                    Purpose::Taker => is_replicated && !routes.is_on_ramps,
+                    Purpose::Session => false,
+                };
+                Counter::new(manager, is_gateways)
+            }),
         };
         let Ok(manager) = manager.map_err(|fault| self.outlet.send(Closed::new(handle, Some(fault)))) else {
             return Ok(None);
         };
         let (Ok(index) | Err(index)) = routes.find(handle);
-        routes.handles.insert(index, (handle, manager as u32));
-        if !routes.attached.contains(&(manager as u32)) {
-            routes.attached.push(manager as u32);
-            self.hub.managers[manager].attach(self.connection, self.user.clone(), self.outlet.clone());
+        routes.handles.insert(index, (handle, manager));
+        if !routes.attached.contains(&manager) {
+            routes.attached.push(manager);
+            self.hub.inlet(manager).attach(self.connection, self.user.clone(), self.outlet.clone());
         }
         Ok(Some(manager))
     }
@@ -187,8 +213,7 @@ impl<'a> Router<'a> {
     /// Deliveries of this cost have been written.
     pub(crate) fn flushed(&self, handle: Handle, cost: u64) {
         if let Some(manager) = self.manager_of(handle) {
-            self.hub.managers[manager]
-                .tell(Input::Flushed(Peer { connection: self.connection, handle }, cost));
+            self.hub.inlet(manager).tell(Input::Flushed(Peer { connection: self.connection, handle }, cost));
         }
     }
 
@@ -204,7 +229,7 @@ impl<'a> Router<'a> {
 impl Drop for Router<'_> {
     fn drop(&mut self) {
         for &manager in &self.routes.get_mut().attached {
-            self.hub.managers[manager as usize].tell(Input::Disconnected(self.connection));
+            self.hub.inlet(manager).tell(Input::Disconnected(self.connection));
         }
     }
 }

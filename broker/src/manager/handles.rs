@@ -17,8 +17,36 @@ use crate::config::TEMPORARY_GRACE;
 use crate::format::StreamKey;
 
 const MIN_CHANNEL_FRAME_BYTES: u32 = 1024;
-/// A manager takes one stream, consumer or queue for so many bytes of its memory budget.
-const BUDGET_PER_HANDLE: u64 = 4096;
+
+/// Refuses a request that is wrong whatever its destination.
+pub(crate) fn check_stream(request: &OpenStream) -> Result<(), Fault> {
+    if !(1..=MAX_ORIGIN_BYTES).contains(&request.origin.len()) {
+        let text = format!("the origin is {} bytes long; use 1 to {MAX_ORIGIN_BYTES}", request.origin.len());
+        return Err(Fault::new(ErrorCode::BadName, text));
+    }
+    if request.forwarder.is_some() && request.epoch == 0 {
+        let text = "a forwarder's epoch is 0; draw one at random".to_owned();
+        return Err(Fault::new(ErrorCode::BadFrame, text));
+    }
+    Ok(())
+}
+
+/// The same for a channel.
+pub(crate) fn check_channel(request: &OpenChannel) -> Result<(), Fault> {
+    for (what, name) in [("name", &request.name), ("destination", &request.destination)] {
+        let bad_name = |error| Fault::new(ErrorCode::BadName, format!("a channel's {what}: {error}"));
+        Address::parse(name).map_err(bad_name)?;
+    }
+    if Address::parse(&request.queue).is_ok_and(|own| own.is_temporary() || own.queue == DEAD_LETTER) {
+        let text = "neither a temporary queue nor dead letters can be forwarded".to_owned();
+        return Err(Fault::new(ErrorCode::BadName, text));
+    }
+    if request.max_frame_bytes < MIN_CHANNEL_FRAME_BYTES {
+        let text = format!("the destination takes no frame of even {MIN_CHANNEL_FRAME_BYTES} bytes");
+        return Err(Fault::new(ErrorCode::BadFrame, text));
+    }
+    Ok(())
+}
 
 impl Manager {
     pub(crate) fn handle(&mut self, input: Input) {
@@ -112,15 +140,7 @@ impl Manager {
     }
 
     fn open_stream(&mut self, peer: Peer, mut request: OpenStream) -> Result<(), Fault> {
-        if !(1..=MAX_ORIGIN_BYTES).contains(&request.origin.len()) {
-            let text =
-                format!("the origin is {} bytes long; use 1 to {MAX_ORIGIN_BYTES}", request.origin.len());
-            return Err(Fault::new(ErrorCode::BadName, text));
-        }
-        if request.forwarder.is_some() && request.epoch == 0 {
-            let text = "a forwarder's epoch is 0; draw one at random".to_owned();
-            return Err(Fault::new(ErrorCode::BadFrame, text));
-        }
+        check_stream(&request)?;
         let slot = self.find_queue(&request.destination, false)?;
         let queue = self.queues[slot].name.clone();
         let user = self.commons.user(peer).cloned();
@@ -201,18 +221,7 @@ impl Manager {
     }
 
     fn open_channel(&mut self, peer: Peer, request: OpenChannel) -> Result<(), Fault> {
-        for (what, name) in [("name", &request.name), ("destination", &request.destination)] {
-            let bad_name = |error| Fault::new(ErrorCode::BadName, format!("a channel's {what}: {error}"));
-            Address::parse(name).map_err(bad_name)?;
-        }
-        if Address::parse(&request.queue).is_ok_and(|own| own.is_temporary() || own.queue == DEAD_LETTER) {
-            let text = "neither a temporary queue nor dead letters can be forwarded".to_owned();
-            return Err(Fault::new(ErrorCode::BadName, text));
-        }
-        if request.max_frame_bytes < MIN_CHANNEL_FRAME_BYTES {
-            let text = format!("the destination takes no frame of even {MIN_CHANNEL_FRAME_BYTES} bytes");
-            return Err(Fault::new(ErrorCode::BadFrame, text));
-        }
+        check_channel(&request)?;
         let slot = self.find_queue(&request.queue, true)?;
         self.queues[slot].admits_channel(peer, &request.name, &self.commons)?;
         if let Some(older) = self.queues[slot].link_peer() {
@@ -301,7 +310,7 @@ impl Manager {
     pub(super) fn lacks_handles(&self) -> Option<&'static str> {
         let settings = &self.commons.settings;
         let handles = self.peers.len() as u64 + self.sessions.handles() + self.named_queues();
-        (handles >= settings.memory / BUDGET_PER_HANDLE + settings.queues.len() as u64).then_some(
+        (handles >= settings.max_handles()).then_some(
             "the manager has all the streams, consumers and queues that its memory allows; close some, or raise it",
         )
     }

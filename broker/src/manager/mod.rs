@@ -19,7 +19,7 @@ mod pacing;
 mod queue;
 mod replay;
 mod sessions;
-mod shedding;
+pub(crate) mod shedding;
 mod sizing;
 mod snapshot;
 mod status;
@@ -30,9 +30,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub(crate) use access::{ASSIGNED_ID, GROUP_SESSION, MQTT_SESSION};
+pub(crate) use handles::{check_channel, check_stream};
+pub(crate) use intake::{Answers, MAX_ORIGIN_BYTES, resume};
 use mq_log::{Appender, SegmentFile};
 use mq_protocol::{DEAD_LETTER, TOPICS};
-pub(crate) use queue::{Sighting, tail};
+pub(crate) use origins::{ORIGINS_PAGE, describe_gap, origin_status};
+pub(crate) use queue::{Flow, Sighting, clipped, dead_letter_of, describe_break, rejection, tail};
 pub(crate) use replay::{Replay, Source};
 use slab::Slab;
 pub(crate) use status::ALL_SESSIONS;
@@ -123,7 +126,7 @@ impl Manager {
         manager.regroup(&[]);
         manager.dead_letter = manager.host(DEAD_LETTER);
         manager.topics.slot = manager.host(TOPICS);
-        for channel in settings.channels.iter().filter(|channel| channel.from.server.is_none()) {
+        for channel in settings.own_channels() {
             let slot = manager.host(channel.from.queue());
             manager.queues[slot].declare_channel(&channel.name, channel.to.to_string());
         }

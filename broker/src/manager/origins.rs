@@ -9,8 +9,9 @@ use mq_sizing::units::format_count;
 use super::Manager;
 use super::io::{DiskFault, ReadJob};
 use crate::format::{Gap, GapCause, Ledger, StreamPosition};
+use crate::time::Time;
 
-const PAGE: usize = 512;
+pub(crate) const ORIGINS_PAGE: usize = 512;
 
 /// A page that awaits the store's part.
 pub(super) type Gathered = BTreeMap<OriginKey, OriginStatus>;
@@ -29,12 +30,12 @@ impl Manager {
             {
                 gathered.insert(status.key.clone(), status);
             }
-            if gathered.len() > PAGE + 1 {
+            if gathered.len() > ORIGINS_PAGE + 1 {
                 gathered.pop_last();
             }
         }
         self.origins = gathered;
-        self.commons.read(ReadJob::Origins { after, limit: PAGE + 1 });
+        self.commons.read(ReadJob::Origins { after, limit: ORIGINS_PAGE + 1 });
     }
 
     pub(super) fn origins_read(&mut self, stored: Result<Vec<StreamPosition>, DiskFault>) {
@@ -44,8 +45,9 @@ impl Manager {
                 gathered.entry(status.key.clone()).or_insert(status);
             }
             let mut page = OriginPage::default();
-            page.next = gathered.keys().nth(PAGE - 1).filter(|_| gathered.len() > PAGE).cloned();
-            page.origins = gathered.into_values().take(PAGE).collect();
+            page.next =
+                gathered.keys().nth(ORIGINS_PAGE - 1).filter(|_| gathered.len() > ORIGINS_PAGE).cloned();
+            page.origins = gathered.into_values().take(ORIGINS_PAGE).collect();
             page
         });
         let failed = |fault: DiskFault| Fault::new(ErrorCode::StorageFailed, fault.to_string());
@@ -71,24 +73,34 @@ impl Manager {
     }
 
     fn origin_status(&self, position: &StreamPosition, connected: bool) -> Option<OriginStatus> {
-        let (ledger, mut status) = (position.ledger.as_ref()?, OriginStatus::default());
-        let age = |time| self.commons.now.since(time).as_secs_f64();
-        (status.manager, status.connected) = (self.commons.settings.name.clone(), connected);
-        (status.key.origin, status.key.queue) = (ledger.origin.clone(), ledger.queue.clone());
-        status.key.forwarder = format!("{:016x}", ledger.forwarder);
-        (status.first_heard_seconds, status.last_heard_seconds) = (age(ledger.since), age(position.touched));
-        status.accounts = ledger.statement().into();
-        (status.received, status.shed) = (ledger.received, ledger.shed);
-        (status.refused, status.missing) = (ledger.refused, ledger.missing);
-        let report = |gap: &Gap| {
-            let mut report = status::Gap::default();
-            (report.cause, report.text) = (name(gap.cause).to_owned(), describe(gap));
-            (report.first, report.count, report.age_seconds) = (gap.first, gap.count, age(gap.found));
-            report
-        };
-        status.gaps = ledger.gaps.iter().map(report).collect();
-        Some(status)
+        origin_status(position, &self.commons.settings.name, connected, self.commons.now)
     }
+}
+
+/// A forwarder's accounts, if this is the position of one.
+pub(crate) fn origin_status(
+    position: &StreamPosition,
+    manager: &str,
+    connected: bool,
+    now: Time,
+) -> Option<OriginStatus> {
+    let (ledger, mut status) = (position.ledger.as_ref()?, OriginStatus::default());
+    let age = |time| now.since(time).as_secs_f64();
+    (status.manager, status.connected) = (manager.to_owned(), connected);
+    (status.key.origin, status.key.queue) = (ledger.origin.clone(), ledger.queue.clone());
+    status.key.forwarder = format!("{:016x}", ledger.forwarder);
+    (status.first_heard_seconds, status.last_heard_seconds) = (age(ledger.since), age(position.touched));
+    status.accounts = ledger.statement().into();
+    (status.received, status.shed) = (ledger.received, ledger.shed);
+    (status.refused, status.missing) = (ledger.refused, ledger.missing);
+    let report = |gap: &Gap| {
+        let mut report = status::Gap::default();
+        (report.cause, report.text) = (name(gap.cause).to_owned(), describe_gap(gap));
+        (report.first, report.count, report.age_seconds) = (gap.first, gap.count, age(gap.found));
+        report
+    };
+    status.gaps = ledger.gaps.iter().map(report).collect();
+    Some(status)
 }
 
 fn name(cause: GapCause) -> &'static str {
@@ -101,7 +113,7 @@ fn name(cause: GapCause) -> &'static str {
     }
 }
 
-pub(super) fn describe(gap: &Gap) -> String {
+pub(crate) fn describe_gap(gap: &Gap) -> String {
     let [count, first] = [gap.count, gap.first].map(format_count);
     let range = format!("{count} message(s) from number {first} on");
     match gap.cause {

@@ -58,7 +58,9 @@ impl Declared {
             || channels.iter().any(|own| own.from.server.is_none() && own.from.queue() == queue);
         let (old, patch) = match (edit, self.table_of(manager, queue)) {
             (_, Some((Declarer::File, _))) => {
-                return conflict("the configuration file declares it; edit that, and reload");
+                return conflict(
+                    "the configuration file declares it; edit that, and reload, or for a replicated queue restart",
+                );
             }
             (Edit::Create(_), Some(_)) => return conflict("it has been created before; change it instead"),
             (Edit::Delete, _) if is_needed => {

@@ -17,13 +17,15 @@ use mq_protocol::{DEAD_LETTER, ErrorCode, Fault};
 use tokio::sync::{Mutex, RwLock, Semaphore};
 
 pub(crate) use self::backup::Backup;
+pub(crate) use self::browsing::Sight;
 pub(crate) use self::declaring::reload;
 use self::declaring::{Declared, Edit};
-use crate::Config;
 use crate::config::Definitions;
 use crate::hub::Hub;
+use crate::manager::ORIGINS_PAGE;
 use crate::manager::chores::Task;
 use crate::security::{Role, User};
+use crate::{Config, cluster};
 
 /// What outlasts one request.
 #[derive(Debug)]
@@ -87,18 +89,37 @@ impl Operator {
     }
 
     pub(crate) async fn origins(&self, query: OriginsQuery) -> Result<OriginPage, Fault> {
-        self.acting_as(Role::ReadOnly)?.manager(query.manager.as_deref())?.origins(query.after).await
+        let place = self.acting_as(Role::ReadOnly)?.place_named(query.manager.as_deref())?;
+        let mut page = self.hub.managers[place].origins(query.after.clone()).await?;
+        let Some(gateway) = &self.hub.gateways[place] else { return Ok(page) };
+        let (_turn, forwarders) =
+            (gateway.reading.acquire().await, gateway.call(|own| own.forwarders()).await?);
+        page.origins.extend(forwarders.list(&*gateway.engine, query.after.as_ref(), ORIGINS_PAGE + 1).await?);
+        page.origins.sort_by(|one, other| one.key.cmp(&other.key));
+        if page.origins.len() > ORIGINS_PAGE {
+            page.origins.truncate(ORIGINS_PAGE);
+            page.next = page.origins.last().map(|last| last.key.clone());
+        }
+        Ok(page)
     }
 
     async fn arrivals(&self, query: ArrivalsQuery) -> Result<Arrivals, Fault> {
-        let (_, manager) = self.acting_as(Role::ReadOnly)?.locate(&query.queue)?;
+        let (queue, manager) = self.acting_as(Role::ReadOnly)?.locate(&query.queue)?;
+        if self.hub.replicated(queue, manager).is_some() {
+            return Err(bad_request(format!(
+                "{queue}: it is replicated, and no one broker sees all its arrivals"
+            )));
+        }
         self.hub.managers[manager].arrivals(query).await
     }
 
     pub(crate) async fn queue(&self, address: &str) -> Result<QueueDetail, Fault> {
         let (queue, manager) = self.acting_as(Role::ReadOnly)?.locate(address)?;
         let name = queue.to_owned();
-        let mut detail = self.hub.managers[manager].call(move |manager| manager.detail(&name)).await??;
+        let mut detail = match self.hub.replicated(queue, manager) {
+            Some((gateway, place)) => gateway.call(move |gateway| gateway.detail(place)).await?,
+            None => self.hub.managers[manager].call(move |manager| manager.detail(&name)).await??,
+        };
         let declared = self.hub.desk.declared.lock().await;
         let (declarer, table) = declared.table_of(manager, queue).unzip();
         detail.declared_by = declarer.map_or("default", |declarer| declarer.name()).to_owned();
@@ -168,7 +189,20 @@ async fn carry_out(hub: Arc<Hub>, order: Order) -> Result<(&'static str, Effect)
         _ => return Err(bad_request("this broker does not know the order")),
     };
     let (queue, manager) = hub.locate(&address)?;
-    Ok((deed, hub.managers[manager].chore(queue, task).await?.effect))
+    let Some((gateway, place)) = hub.replicated(queue, manager) else {
+        return Ok((deed, hub.managers[manager].chore(queue, task).await?.effect));
+    };
+    let order = match task {
+        Task::Pause => cluster::Order::Pause,
+        Task::Resume => cluster::Order::Resume,
+        Task::Purge => cluster::Order::Purge,
+        _ => {
+            return Err(bad_request(format!(
+                "{queue}: it is replicated, so no one broker can move its messages; use `mq get` and `mq put`, or a channel"
+            )));
+        }
+    };
+    Ok((deed, gateway.order(place, order).await?))
 }
 
 pub(crate) fn bad_request(cause: impl ToString) -> Fault {

@@ -2,6 +2,8 @@
 
 mod clock;
 mod data_dir;
+pub(crate) mod gateway;
+mod inlet;
 mod outlet;
 mod task;
 mod threads;
@@ -10,7 +12,7 @@ use std::sync::Arc;
 
 pub(crate) use data_dir::{Access, DataDir, RESTORING};
 use futures_util::future::{MapErr, TryFutureExt};
-use mq_protocol::frame::ClientFrame;
+pub(crate) use inlet::Inlet;
 use mq_protocol::status::{
     Arrivals, ArrivalsQuery, ManagerStatus, OriginKey, OriginPage, QueueStatus, SessionPage, SessionsQuery,
 };
@@ -21,19 +23,10 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use crate::manager::Manager;
 use crate::manager::chores::{self, Finding};
-use crate::manager::io::{CatchUp, ConnectionId, Done, Input, Snapshot, Stride};
-use crate::security::User;
+use crate::manager::io::{CatchUp, Done, Snapshot, Stride};
 
 /// So many chores may be under way in a manager. Each holds a tray of messages.
 const MAX_CHORES: usize = 4;
-
-/// What connections tell a manager, in order. It waits while the manager is congested.
-#[derive(Debug)]
-enum Traffic {
-    Attach(ConnectionId, Outlet),
-    /// With the permits for the RAM that it takes.
-    Input(Input, [Option<OwnedSemaphorePermit>; 2]),
-}
 
 /// What a manager hears at once, however congested it is.
 enum Control {
@@ -54,40 +47,15 @@ enum Control {
 #[derive(Debug)]
 pub(crate) struct ManagerHandle {
     pub(crate) name: String,
-    traffic: mpsc::UnboundedSender<Traffic>,
+    /// What comes in here waits while the manager is congested.
+    pub(crate) inlet: Inlet,
     control: mpsc::UnboundedSender<Control>,
-    /// Bounds the bytes of the frames in `traffic`.
-    intake: Arc<Semaphore>,
-    intake_bytes: usize,
     /// Lists are read one at a time, so that they cannot crowd out other reads.
     listing: Arc<Semaphore>,
     chores: Arc<Semaphore>,
 }
 
 impl ManagerHandle {
-    /// Says whose a connection is, and where its frames go. It must come before that connection's input.
-    pub(crate) fn attach(&self, connection: ConnectionId, user: Option<Arc<User>>, outlet: Outlet) {
-        drop(self.traffic.send(Traffic::Attach(connection, outlet)));
-        user.into_iter().for_each(|user| self.tell(Input::SignedIn(connection, user)));
-    }
-
-    /// Passes on a frame that takes so much RAM, once the manager has room for it.
-    pub(crate) async fn frame(
-        &self,
-        connection: ConnectionId,
-        frame: ClientFrame,
-        bytes: usize,
-        held: Option<OwnedSemaphorePermit>,
-    ) {
-        let permit = self.intake.clone().acquire_many_owned(bytes.min(self.intake_bytes) as u32).await.ok();
-        drop(self.traffic.send(Traffic::Input(Input::Frame(connection, frame), [permit, held])));
-    }
-
-    /// Passes on news that only frees things, and so never waits.
-    pub(crate) fn tell(&self, input: Input) {
-        drop(self.traffic.send(Traffic::Input(input, [None, None])));
-    }
-
     /// Has the manager do something, whether or not anybody waits for the answer.
     pub(crate) fn call<T: Send + 'static>(
         &self,
@@ -134,8 +102,12 @@ impl ManagerHandle {
     fn ask<T>(&self, request: impl FnOnce(oneshot::Sender<T>) -> Control) -> Reply<T> {
         let (reply, answer) = oneshot::channel();
         drop(self.control.send(request(reply)));
-        answer.map_err(|_| Fault::new(ErrorCode::ShuttingDown, "the manager has stopped".to_owned()))
+        answer.map_err(has_stopped)
     }
+}
+
+fn has_stopped(_: oneshot::error::RecvError) -> Fault {
+    Fault::new(ErrorCode::ShuttingDown, "the manager has stopped".to_owned())
 }
 
 type Reply<T> = MapErr<oneshot::Receiver<T>, fn(oneshot::error::RecvError) -> Fault>;

@@ -15,13 +15,14 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::clock::Clock;
+use super::inlet::{Connections, Traffic, inlet};
 use super::threads::Threads;
-use super::{Control, DataDir, MAX_CHORES, ManagerHandle, Outlet, Traffic};
+use super::{Control, DataDir, MAX_CHORES, ManagerHandle};
 use crate::Error;
 use crate::config::ManagerSettings;
 use crate::manager::Manager;
 use crate::manager::chores::{ChoreId, Finding};
-use crate::manager::io::{ConnectionId, Input, Snapshot, Stride};
+use crate::manager::io::{Snapshot, Stride};
 use crate::offline::insist_on_sound;
 use crate::storage::recover;
 use crate::time::WallTime;
@@ -41,8 +42,8 @@ pub(crate) async fn start(
     let (name, intake_bytes) = (settings.name.clone(), settings.shares().intake as usize);
     let span = tracing::info_span!("manager", name);
     let (control, controls) = mpsc::unbounded_channel();
-    let (traffic, inputs) = mpsc::unbounded_channel();
-    let ((tell_opened, opened), (tell_ended, ended)) = (oneshot::channel(), oneshot::channel());
+    let (inlet, connections) = inlet(intake_bytes);
+    let ((tell_opened, opened), (tell_ended, ending)) = (oneshot::channel(), Ending::new(name.clone()));
 
     let (manager, reports) = (name.clone(), control.clone());
     let life = async move {
@@ -50,18 +51,17 @@ pub(crate) async fn start(
         let (logic, threads, folder) =
             opening.ok_or_else(|| storage_error(&manager, &"its recovery has panicked"))??;
         let _ = tell_opened.send(());
-        let outcome = Task::new(logic, threads, folder, controls, inputs).run(stop).await;
+        let outcome = Task::new(logic, threads, folder, controls, connections).run(stop).await;
         outcome.map_err(|cause| Error::Storage { manager, cause })
     };
     let life = life.instrument(span).map(|outcome| drop(tell_ended.send(outcome)));
     launch(life).map_err(|error| storage_error(&name, &error))?;
 
-    let ending = Ending { name: name.clone(), ended };
     if opened.await.is_err() {
         return Err(ending.wait().await.err().unwrap_or_else(|| storage_error(&name, &"it did not start")));
     }
-    let [intake, listing, chores] = [intake_bytes, 1, MAX_CHORES].map(Semaphore::new).map(Arc::new);
-    Ok((ManagerHandle { name, traffic, control, intake, intake_bytes, listing, chores }, ending))
+    let [listing, chores] = [1, MAX_CHORES].map(Semaphore::new).map(Arc::new);
+    Ok((ManagerHandle { name, inlet, control, listing, chores }, ending))
 }
 
 /// Where one thread serves all sockets, a manager shares it, and a message never waits for another core to wake.
@@ -89,6 +89,11 @@ pub(crate) struct Ending {
 }
 
 impl Ending {
+    pub(super) fn new(name: String) -> (oneshot::Sender<Result<(), Error>>, Self) {
+        let (tell, ended) = oneshot::channel();
+        (tell, Self { name, ended })
+    }
+
     pub(crate) async fn wait(self) -> Result<(), Error> {
         self.ended.await.unwrap_or_else(|_| Err(storage_error(&self.name, &"it has panicked")))
     }
@@ -136,10 +141,7 @@ struct Task {
     folder: PathBuf,
     clock: Clock,
     controls: mpsc::UnboundedReceiver<Control>,
-    inputs: mpsc::UnboundedReceiver<Traffic>,
-    outlets: HashMap<ConnectionId, Outlet>,
-    /// Held until the manager has acted on the frames that they stand for.
-    permits: Vec<OwnedSemaphorePermit>,
+    connections: Connections,
     listing: Asker<Result<SessionPage, Fault>>,
     origins: Asker<Result<OriginPage, Fault>>,
     catching_up: Asker<Stride>,
@@ -154,7 +156,7 @@ impl Task {
         threads: Threads,
         folder: PathBuf,
         controls: mpsc::UnboundedReceiver<Control>,
-        inputs: mpsc::UnboundedReceiver<Traffic>,
+        connections: Connections,
     ) -> Self {
         let clock = Clock::starting_at(manager.now());
         Self {
@@ -163,9 +165,7 @@ impl Task {
             folder,
             clock,
             controls,
-            inputs,
-            outlets: HashMap::new(),
-            permits: Vec::new(),
+            connections,
             listing: None,
             origins: None,
             catching_up: None,
@@ -202,7 +202,7 @@ impl Task {
             let (mut control, mut traffic) = (None, None);
             tokio::select! {
                 Some(first) = self.controls.recv() => control = Some(first),
-                Some(first) = self.inputs.recv(), if !self.manager.is_congested() => traffic = Some(first),
+                Some(first) = self.connections.traffic.recv(), if !self.manager.is_congested() => traffic = Some(first),
                 () = &mut stopped, if !stopping => stopping = true,
                 () = &mut alarm => {}
             }
@@ -252,18 +252,10 @@ impl Task {
             }
         }
         for _ in 0..MAX_INPUTS {
-            let more = || (!self.manager.is_congested()).then(|| self.inputs.try_recv().ok()).flatten();
-            match traffic.take().or_else(more) {
-                Some(Traffic::Attach(connection, outlet)) => drop(self.outlets.insert(connection, outlet)),
-                Some(Traffic::Input(input, permits)) => {
-                    if let Input::Disconnected(connection) = &input {
-                        self.outlets.remove(connection);
-                    }
-                    self.permits.extend(permits.into_iter().flatten());
-                    self.manager.handle(input);
-                }
-                None => break,
-            }
+            let more =
+                || (!self.manager.is_congested()).then(|| self.connections.traffic.try_recv().ok()).flatten();
+            let Some(traffic) = traffic.take().or_else(more) else { break };
+            self.connections.unwrap(traffic).into_iter().for_each(|input| self.manager.handle(input));
         }
         Ok(())
     }
@@ -271,11 +263,7 @@ impl Task {
     fn act(&mut self) {
         let effects = self.manager.advance();
         effects.jobs.into_iter().for_each(|job| self.threads.submit(job));
-        for (connection, frame) in effects.frames {
-            if let Some(outlet) = self.outlets.get(&connection) {
-                outlet.send(frame);
-            }
-        }
+        self.connections.answer(effects.frames);
         effects.listings.into_iter().for_each(|page| answer(&mut self.listing, Some(page)));
         answer(&mut self.origins, effects.origins);
         answer(&mut self.catching_up, effects.stride);
@@ -287,6 +275,5 @@ impl Task {
         {
             drop(reply.send(files));
         }
-        self.permits.clear();
     }
 }

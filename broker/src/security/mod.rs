@@ -15,7 +15,7 @@ mod rights;
 mod throttle;
 
 pub(crate) use gate::{Gate, Pass};
-pub(crate) use policy::{Peer, Policy};
+pub(crate) use policy::{ClusterAccess, Peer, Policy};
 pub(crate) use rights::{Grants, Role, User};
 pub(crate) use throttle::may_log_refusal;
 

@@ -1,6 +1,7 @@
 //! The security settings, with all the files that they name read and checked.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::{env, fmt};
 
@@ -10,7 +11,7 @@ use mq_tls::{Acceptor, ClientCheck, Connector};
 
 use super::rights::glob;
 use super::{ANONYMOUS, Grants, User, check_user_name, password_file};
-use crate::config::{HttpTable, PeerTable};
+use crate::config::{ClusterSettings, HttpTable, PeerTable, text};
 use crate::{Config, ConfigError};
 
 pub(crate) struct Policy {
@@ -20,6 +21,8 @@ pub(crate) struct Policy {
     pub(crate) tls: Option<Acceptor>,
     pub(crate) http: HttpTable,
     peers: HashMap<String, Peer>,
+    /// By manager.
+    clusters: HashMap<String, ClusterAccess>,
 }
 
 /// How to dial another broker.
@@ -27,6 +30,15 @@ pub(crate) struct Policy {
 pub(crate) struct Peer {
     pub(crate) tls: Option<Connector>,
     pub(crate) credentials: Option<Credentials>,
+}
+
+/// How to dial a cluster's servers.
+#[derive(Clone, Default)]
+#[cfg_attr(not(feature = "cluster"), expect(dead_code))]
+pub(crate) struct ClusterAccess {
+    pub(crate) peer: Peer,
+    /// The text of a NATS credentials file.
+    pub(crate) credentials: Option<String>,
 }
 
 impl Policy {
@@ -48,7 +60,14 @@ impl Policy {
                 .map_err(|cause| ConfigError::at(format!("peers.{server:?}"), cause))?;
             Ok((server.clone(), peer))
         };
+        let cluster = |cluster: &Arc<ClusterSettings>| {
+            let access = ClusterAccess::load(cluster, config)
+                .map_err(|cause| ConfigError::at(format!("managers.{}.cluster", cluster.manager), cause))?;
+            Ok((cluster.manager.clone(), access))
+        };
+        let clusters = config.managers.iter().flat_map(|manager| &manager.cluster);
         Ok(Self {
+            clusters: clusters.map(cluster).collect::<Result<_, ConfigError>>()?,
             users: settings.users.clone(),
             hashes: config
                 .password_file()
@@ -76,6 +95,24 @@ impl Policy {
 
     pub(crate) fn peer(&self, server: &str) -> Peer {
         self.peers.get(server).cloned().unwrap_or_default()
+    }
+
+    pub(crate) fn cluster(&self, manager: &str) -> ClusterAccess {
+        self.clusters.get(manager).cloned().unwrap_or_default()
+    }
+}
+
+impl ClusterAccess {
+    fn load(cluster: &ClusterSettings, config: &Config) -> Result<Self, Box<dyn std::error::Error>> {
+        let read =
+            |path: &PathBuf| match text::read(&config.locate(path)) {
+                Ok(text) if text.contains("NATS USER JWT") && text.contains("USER NKEY SEED") => Ok(text),
+                Ok(_) => Err("credentials_file: it has no JWT and seed; give the .creds file of a NATS user"
+                    .to_owned()),
+                Err(error) => Err(format!("credentials_file: {error}")),
+            };
+        let credentials = cluster.credentials_file.as_ref().map(read).transpose()?;
+        Ok(Self { peer: Peer::load(&cluster.access, config)?, credentials })
     }
 }
 

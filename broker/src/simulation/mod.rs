@@ -3,6 +3,8 @@
 //!
 //! `docs/testing.md` says how to run it.
 
+#[cfg(feature = "cluster")]
+mod cluster;
 mod consumer;
 mod forwarding;
 mod injury;
@@ -32,7 +34,7 @@ use self::forwarding::Chain;
 use self::mqtt::Fleet;
 use self::node::Sabotage;
 use self::office::Office;
-use self::tally::{EVENTS, Tally};
+use self::tally::{CLUSTER_EVENTS, EVENTS, Tally};
 use self::world::World;
 
 fn simulate(seed: u64, sabotage: Option<Sabotage>) -> Tally {
@@ -41,6 +43,8 @@ fn simulate(seed: u64, sabotage: Option<Sabotage>) -> Tally {
         Kind::Chain => Chain::new(seed, sabotage).run(),
         Kind::Fleet => Fleet::new(seed, sabotage).run(),
         Kind::Office => Office::new(seed, sabotage).run(),
+        #[cfg(feature = "cluster")]
+        Kind::Centre => cluster::Centre::new(seed, sabotage == Some(Sabotage::ForgottenTurns)).run(),
     };
     tally.note("seeds");
     tally
@@ -57,6 +61,9 @@ enum Kind {
     Fleet,
     /// One broker with an operator.
     Office,
+    /// Three gateways on one cluster.
+    #[cfg(feature = "cluster")]
+    Centre,
 }
 
 impl Kind {
@@ -65,6 +72,8 @@ impl Kind {
             3 | 7 | 11 | 15 => Self::Chain,
             5 | 13 => Self::Fleet,
             9 => Self::Office,
+            #[cfg(feature = "cluster")]
+            1 | 14 => Self::Centre,
             _ => Self::World,
         }
     }
@@ -113,7 +122,7 @@ fn run_many(first: u64, goes_on: impl Fn(u64, &Tally) -> bool + Sync) -> Tally {
 fn the_promises_hold_for_two_hundred_seeds() {
     let tally = run_many(0, |seed, _| seed < 200);
     // A simulator that no longer reaches something would pass without testing it.
-    for event in EVENTS {
+    for event in EVENTS.into_iter().chain(CLUSTER_EVENTS.into_iter().filter(|_| cfg!(feature = "cluster"))) {
         assert!(tally.count(event) > 0, "no run had {event}");
     }
 }
@@ -152,6 +161,15 @@ fn it_catches_an_unsynced_log_under_channels_mqtt_and_orders() {
     for kind in [Kind::Chain, Kind::Fleet, Kind::Office] {
         assert!(kind.seeds().any(|seed| run(seed, sabotage).is_err_and(|why| is_breach(&why))));
     }
+}
+
+#[test]
+#[cfg(feature = "cluster")]
+fn it_catches_a_cluster_that_gives_a_turn_twice() {
+    let is_doubled = |why: String| why.contains("is doubled in the cluster");
+    assert!(
+        Kind::Centre.seeds().any(|seed| run(seed, Some(Sabotage::ForgottenTurns)).is_err_and(is_doubled))
+    );
 }
 
 /// What `tests/simulate` runs.

@@ -21,6 +21,9 @@ pub(super) enum Sabotage {
     Disk(Lie),
     /// The manager hears that a checkpoint is saved before it is, and so retires segments too soon.
     EarlyCheckpoint,
+    /// The cluster takes any number of bundles for one turn.
+    #[cfg(feature = "cluster")]
+    ForgottenTurns,
 }
 
 pub(super) const WORKERS: usize = 3;

@@ -64,6 +64,19 @@ pub(super) const EVENTS: [&str; 57] = [
     "backups restored",
 ];
 
+/// The same for a build that has replicated queues.
+pub(super) const CLUSTER_EVENTS: [&str; 9] = [
+    "replicated",
+    "turned away by a replicated queue",
+    "dead letters of a replicated queue",
+    "forwarded from a replicated queue",
+    "gateways restarted",
+    "turns lost to an earlier bundle",
+    "requests carried out after their time",
+    "resends after the cluster's window",
+    "leaders deposed for their numbering",
+];
+
 /// How often each thing happened.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Tally(BTreeMap<&'static str, u64>);

@@ -88,7 +88,9 @@ fn allow_open_files() {
 
 fn log_to_stderr(json: bool) {
     let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).with_env_var("MQ_LOG");
-    let logs = tracing_subscriber::fmt().with_env_filter(filter.from_env_lossy()).with_writer(io::stderr);
+    // The cluster's client logs each redial as an error. The broker says what that comes to.
+    let filter = filter.from_env_lossy().add_directive("async_nats=off".parse().expect("it is a directive"));
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
     let logs = logs.with_target(false).with_ansi(io::stderr().is_terminal()).log_internal_errors(false);
     if json { logs.json().init() } else { logs.init() }
 }

@@ -45,7 +45,7 @@ impl IntoResponse for Failure {
             Conflict | TakenOver => StatusCode::CONFLICT,
             TooLarge | FrameTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             QueueFull | MemoryFull | LimitReached => StatusCode::TOO_MANY_REQUESTS,
-            Busy | ShuttingDown => StatusCode::SERVICE_UNAVAILABLE,
+            Busy | ShuttingDown | Unavailable => StatusCode::SERVICE_UNAVAILABLE,
             DiskFull => StatusCode::INSUFFICIENT_STORAGE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };

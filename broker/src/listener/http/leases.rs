@@ -130,8 +130,10 @@ async fn gather<T>(
     errand.next().await?;
     let (queue, manager) =
         errand.operator.hub.locate(&terms.queue).map(|(queue, manager)| (queue.to_owned(), manager))?;
-    let own_lease =
-        errand.operator.hub.managers[manager].call(move |manager| manager.lease_of(&queue)).await?;
+    let own_lease = match errand.operator.hub.replicated(&queue, manager) {
+        Some((gateway, place)) => gateway.settings.queues[place].settings.lease,
+        None => errand.operator.hub.managers[manager].call(move |manager| manager.lease_of(&queue)).await?,
+    };
     let mut first = None;
     let (mut deliveries, mut bytes, mut deadline) = (Vec::new(), 0, Instant::now() + terms.wait.max(LINGER));
     while deliveries.len() < terms.count as usize && bytes < FETCH_BYTES {

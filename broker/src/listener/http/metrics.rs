@@ -16,7 +16,7 @@ use super::failure::Failure;
 use crate::operations::interrupted;
 
 /// A kind that is not raised is 0, so that its series is there before it is needed.
-const ALARMS: [&str; 10] = [
+const ALARMS: [&str; 11] = [
     "disk-full",
     "storage-failed",
     "damage",
@@ -26,6 +26,7 @@ const ALARMS: [&str; 10] = [
     "plan",
     "channel",
     "gap",
+    "cluster",
     "reload",
 ];
 
@@ -86,7 +87,7 @@ const BOOKS: [Metric<Books>; 9] = [
 ];
 
 #[rustfmt::skip]
-const QUEUE: [Metric<QueueStatus>; 20] = [
+const QUEUE: [Metric<QueueStatus>; 23] = [
     ("refused", Counter, "Messages not accepted", |q| count(q.refused)),
     ("paused", Gauge, "Whether an operator has stopped deliveries", |q| truth(q.paused)),
     ("consumers", Gauge, "Attached consumers", |q| count(q.consumers)),
@@ -107,11 +108,14 @@ const QUEUE: [Metric<QueueStatus>; 20] = [
     ("service_mean_seconds", Gauge, "A consumer's recent work on a message", |q| Some(q.measured.as_ref()?.service_seconds?.mean)),
     ("wait_p99_seconds", Gauge, "The recent wait for a consumer", |q| Some(q.measured.as_ref()?.wait_seconds?.p99)),
     ("kept_ratio", Gauge, "The share of arrivals that shedding keeps", |q| Some(q.shedding.as_ref()?.kept_share)),
+    ("cluster_available", Gauge, "Whether the cluster serves a replicated queue", |q| truth(q.replication.as_ref()?.available)),
+    ("cluster_brokers", Gauge, "The brokers that serve it", |q| count(q.replication.as_ref()?.brokers)),
+    ("cluster_log_bytes", Gauge, "One copy of its logs", |q| count(q.replication.as_ref()?.log_bytes)),
 ];
 
 #[rustfmt::skip]
 const CHANNEL: [Metric<ChannelStatus>; 7] = [
-    ("up", Gauge, "Whether it is idle or sending", |c| truth(matches!(&*c.state, "idle" | "sending"))),
+    ("up", Gauge, "Whether it is idle, sending or on standby", |c| truth(matches!(&*c.state, "idle" | "sending" | "standby"))),
     ("backlog_messages", Gauge, "Messages not yet confirmed", |c| count(c.accounts.held)),
     ("forwarded", Counter, "Messages confirmed by the far end", |c| count(c.accounts.forwarded)),
     ("sent_bytes", Counter, "Bytes of messages sent", |c| count(c.sent_bytes)),

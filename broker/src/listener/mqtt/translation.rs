@@ -11,6 +11,7 @@ use mq_routing::check_topic;
 use parking_lot::Mutex;
 
 use super::Ending;
+use crate::descriptor::LastDescriptor;
 
 /// So many of the latest messages keep their translations, if their descriptors are no longer than this.
 const CACHED: usize = 512;
@@ -67,12 +68,14 @@ pub(super) struct Translation {
     /// With the QoS at which it was published.
     pub(super) publish: Publish,
     pub(super) source: Option<String>,
-    pub(super) summary: Summary,
+    /// Whether it is a copy for one session.
+    pub(super) is_addressed: bool,
+    descriptor: LastDescriptor,
 }
 
 impl Translation {
-    fn of(encoded: &Bytes) -> Option<Self> {
-        let (summary, message) = (Summary::of(encoded).ok()?, Message::decode(encoded.clone()).ok()?);
+    fn of(encoded: &Bytes, summary: Summary) -> Option<Self> {
+        let message = Message::decode(encoded.clone()).ok()?;
         let qos = match (message.transient, message.exactly_once) {
             (true, _) => Qos::AtMostOnce,
             (false, false) => Qos::AtLeastOnce,
@@ -95,7 +98,9 @@ impl Translation {
         let topic = message.topic.unwrap_or_default().into();
         let mut publish = Publish { qos, retain: message.retain, topic, properties, ..Publish::default() };
         publish.encode_properties();
-        Some(Self { publish, source: message.source, summary })
+        let mut descriptor = LastDescriptor::default();
+        descriptor.set(encoded, summary);
+        Some(Self { publish, source: message.source, is_addressed: summary.is_addressed, descriptor })
     }
 }
 
@@ -110,7 +115,7 @@ fn as_text(value: &Value) -> Option<String> {
     }
 }
 
-type Slot = Mutex<Option<(u64, Arc<Translation>)>>;
+type Slot = Mutex<Option<Arc<Translation>>>;
 
 /// Lets a message's subscribers share one translation.
 #[derive(Debug)]
@@ -124,15 +129,20 @@ impl Default for Translations {
 
 impl Translations {
     /// None for a message that is malformed, which only damage can cause.
-    pub(super) fn of(&self, Delivery { sequence, envelope, .. }: &Delivery) -> Option<Arc<Translation>> {
-        let mut slot = self.0[*sequence as usize % CACHED].lock();
-        if let Some((_, known)) = slot.as_ref().filter(|(known, _)| known == sequence) {
-            return Some(known.clone());
+    pub(super) fn of(&self, delivery: &Delivery) -> Option<(Arc<Translation>, Summary)> {
+        // The number only picks the slot, since managers and partitions each count by themselves.
+        let (mut slot, encoded) =
+            (self.0[delivery.sequence as usize % CACHED].lock(), &delivery.envelope.message);
+        if let Some(known) = &*slot
+            && let Some(summary) = known.descriptor.recognise(encoded)
+        {
+            return Some((known.clone(), summary));
         }
-        let translation = Arc::new(Translation::of(&envelope.message)?);
-        if envelope.message.len() - translation.summary.payload_bytes <= MAX_CACHED_BYTES {
-            *slot = Some((*sequence, translation.clone()));
+        let summary = Summary::of(encoded).ok()?;
+        let translation = Arc::new(Translation::of(encoded, summary)?);
+        if translation.descriptor.end() <= MAX_CACHED_BYTES {
+            *slot = Some(translation.clone());
         }
-        Some(translation)
+        Some((translation, summary))
     }
 }

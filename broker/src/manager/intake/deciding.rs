@@ -261,16 +261,12 @@ impl<D: Destination> Round<'_, D> {
             if self.decided >= self.allowed {
                 return Err(Stall::BUSY);
             }
-            if count == 1
-                && self.stream.is_forwarder()
-                && messages.pop_front_if(|first| first.is_void()).is_some()
+            let void = self.stream.is_forwarder().then_some(Outcome::Refused(ErrorCode::Void));
+            if let Some(outcome) =
+                messages[0].elsewhere.or(void).filter(|_| count == 1 && messages[0].is_void())
             {
-                self.stream.answer(
-                    1,
-                    Outcome::Refused(ErrorCode::Void),
-                    max_outcome_runs(self.commons),
-                    String::new,
-                );
+                messages.pop_front();
+                self.stream.answer(1, outcome, max_outcome_runs(self.commons), String::new);
                 continue;
             }
             if count == 1 && self.decide_by_token(&messages[0]) {

@@ -13,11 +13,12 @@ use mq_protocol::frame::{Continuity, Publish, Statement, StreamOpened, Ticket};
 
 pub(crate) use self::deciding::{Destination, Hitch, Stall, Unit, max_trailer_bytes};
 use self::resuming::Resumption;
+pub(crate) use self::resuming::resume;
 use self::stream::Breach;
-pub(crate) use self::stream::Stream;
+pub(crate) use self::stream::{Answers, Stream};
 use super::commons::Commons;
 use super::io::{Lookup, Peer};
-use super::origins::describe;
+use super::origins::describe_gap;
 use super::pacing::Pacer;
 use crate::format::{Gap, GapCause, Record, StreamPosition};
 
@@ -76,7 +77,7 @@ impl Intake {
         let Some(stream) = self.streams.get_mut(&peer) else { return };
         let Some(request) = stream.opening.take() else { return };
         let Resumption { position, continuity, start, gap, suspected, finding } =
-            resuming::resume(&request, found, queue, commons.store_id, commons.now);
+            resume(&request, found, queue, commons.store_id, commons.now);
         (stream.position, stream.suspected) = (position, suspected.map(Box::new));
         stream.start_at(start);
         let origin = &request.origin;
@@ -211,5 +212,5 @@ fn heard_from<'a>(
 
 fn report(origin: &str, queue: &str, gap: &Gap, commons: &mut Commons) {
     let manager = &commons.settings.name;
-    commons.report_gap(format!("{origin:?} to {queue}@{manager}: {}", describe(gap)));
+    commons.report_gap(format!("{origin:?} to {queue}@{manager}: {}", describe_gap(gap)));
 }

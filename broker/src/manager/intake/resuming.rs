@@ -7,20 +7,20 @@ use crate::manager::io::Lookup;
 use crate::time::Time;
 
 /// How a stream goes on.
-pub(super) struct Resumption {
-    pub(super) position: StreamPosition,
-    pub(super) continuity: Continuity,
+pub(crate) struct Resumption {
+    pub(crate) position: StreamPosition,
+    pub(crate) continuity: Continuity,
     /// The number of the next message to come.
-    pub(super) start: u64,
+    pub(crate) start: u64,
     /// One that was found now. The position's ledger has it too.
-    pub(super) gap: Option<Gap>,
+    pub(crate) gap: Option<Gap>,
     /// One that holds only if the sender goes on. A late request from a life that has ended looks the same.
-    pub(super) suspected: Option<Gap>,
+    pub(crate) suspected: Option<Gap>,
     /// What must be durable before the sender is answered, since it then forgets what has shown that.
-    pub(super) finding: Option<StreamPosition>,
+    pub(crate) finding: Option<StreamPosition>,
 }
 
-pub(super) fn resume(request: &OpenStream, found: Lookup, queue: &str, store: u64, now: Time) -> Resumption {
+pub(crate) fn resume(request: &OpenStream, found: Lookup, queue: &str, store: u64, now: Time) -> Resumption {
     if request.has_tokens {
         let mut position = found.position.unwrap_or_default();
         position.restart(0);

@@ -261,13 +261,22 @@ pub(super) fn window_bytes(messages: &VecDeque<Envelope>) -> u64 {
 
 /// Receipts in order, each held back until the log is synced far enough.
 #[derive(Debug, Default)]
-pub(super) struct Answers {
+pub(crate) struct Answers {
     /// A frame with no gate yet may still grow.
     frames: VecDeque<(Option<Position>, Receipts)>,
     next: u64,
 }
 
 impl Answers {
+    pub(crate) fn starting_at(next: u64) -> Self {
+        Self { frames: VecDeque::new(), next }
+    }
+
+    /// For receipts that wait for no sync.
+    pub(crate) fn take_all(&mut self) -> impl Iterator<Item = Receipts> + use<> {
+        std::mem::take(&mut self.frames).into_iter().map(|(_, frame)| frame)
+    }
+
     pub(super) fn is_full(&self) -> bool {
         self.frames.len() >= MAX_ANSWERS
     }
@@ -277,11 +286,11 @@ impl Answers {
     }
 
     /// A frame that answers nothing, unless others wait to go.
-    pub(super) fn blank(&self, peer: Peer, detail: String, window: Option<u32>) -> Option<Receipts> {
+    pub(crate) fn blank(&self, peer: Peer, detail: String, window: Option<u32>) -> Option<Receipts> {
         self.is_empty().then(|| Receipts::new(peer.handle, self.next, Vec::new(), detail, window))
     }
 
-    pub(super) fn push(&mut self, peer: Peer, count: u32, outcome: Outcome, detail: impl FnOnce() -> String) {
+    pub(crate) fn push(&mut self, peer: Peer, count: u32, outcome: Outcome, detail: impl FnOnce() -> String) {
         let refused = |outcome| matches!(outcome, Outcome::Refused(_));
         // A frame has one detail, and so one kind of refusal.
         let takes = |frame: &Receipts| {

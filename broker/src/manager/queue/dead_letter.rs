@@ -79,23 +79,26 @@ impl Queue {
         }
     }
 
-    /// The message with where it came from and why. It loses its expiry, which was meant for its first queue.
     fn letter(&self, held: &Held, body: Bytes) -> Bytes {
-        let (State::Parked(reason), Ok(mut message)) = (&held.state, Message::decode(body.clone())) else {
-            return body;
-        };
-        message.expiry = None;
-        // A sender's own would steer a replay.
-        LETTER_NOTES.into_iter().for_each(|name| message.attributes.remove(name));
-        let plain = message.clone();
-        let [queue, session, why, attempts] = LETTER_NOTES;
-        match session_name(&self.name) {
-            Some(name) => message.attributes.set(session, name),
-            None => message.attributes.set(queue, &*self.name),
-        }
-        message.attributes.set(why, &**reason);
-        message.attributes.set(attempts, held.attempts);
-        // A descriptor that is already at its limit has no room for them.
-        message.encode().or_else(|_| plain.encode()).unwrap_or(body)
+        let State::Parked(reason) = &held.state else { return body };
+        dead_letter_of(body, &self.name, reason, held.attempts)
     }
+}
+
+/// A message with where it came from and why. It loses its expiry, which was meant for its first queue.
+pub(crate) fn dead_letter_of(body: Bytes, source: &str, reason: &str, attempts: u32) -> Bytes {
+    let Ok(mut message) = Message::decode(body.clone()) else { return body };
+    message.expiry = None;
+    // A sender's own would steer a replay.
+    LETTER_NOTES.into_iter().for_each(|name| message.attributes.remove(name));
+    let plain = message.clone();
+    let [queue, session, why, tries] = LETTER_NOTES;
+    match session_name(source) {
+        Some(name) => message.attributes.set(session, name),
+        None => message.attributes.set(queue, source),
+    }
+    message.attributes.set(why, reason);
+    message.attributes.set(tries, attempts);
+    // A descriptor that is already at its limit has no room for them.
+    message.encode().or_else(|_| plain.encode()).unwrap_or(body)
 }

@@ -38,11 +38,13 @@ pub(crate) use contents::{Contents, INDEX_DISK_BYTES};
 use indexmap::IndexMap;
 use mq_protocol::TOPICS;
 
+pub(crate) use channel::{Flow, describe_break};
+pub(crate) use dead_letter::dead_letter_of;
 pub(crate) use moving::{LETTER_NOTES, Sighting, Walk};
 use mq_sizing::Storage;
 pub(crate) use report::tail;
 pub(crate) use session::{Dormant, EXTEND_ROWS, MIN_PAGE_ROWS};
-pub(crate) use verdicts::Failure;
+pub(crate) use verdicts::{Failure, clipped, rejection};
 
 use self::channel::Channel;
 use self::consumer::Consumer;

@@ -196,10 +196,10 @@ impl Queue {
     }
 }
 
-fn rejection(reason: &str) -> Arc<str> {
+pub(crate) fn rejection(reason: &str) -> Arc<str> {
     format!("rejected: {}", clipped(reason)).into()
 }
 
-pub(super) fn clipped(reason: &str) -> &str {
+pub(crate) fn clipped(reason: &str) -> &str {
     &reason[..reason.floor_char_boundary(MAX_REASON_BYTES)]
 }

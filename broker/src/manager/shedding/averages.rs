@@ -11,7 +11,7 @@ pub(crate) fn fading(age: Duration, memory: Duration) -> f64 {
 
 /// Events per second.
 #[derive(Debug)]
-pub(super) struct Rate {
+pub(crate) struct Rate {
     level: f64,
     as_of: Time,
     memory: Duration,
@@ -27,19 +27,19 @@ impl Rate {
     /// Longer would be steadier, but would go on shedding for longer after an overload.
     const LEAST_MEMORY: Duration = Duration::from_millis(300);
 
-    pub(super) fn add(&mut self, count: u64, now: Time) {
+    pub(crate) fn add(&mut self, count: u64, now: Time) {
         if self.as_of != now {
             (self.level, self.as_of) = (self.at(now), now);
         }
         self.level += count as f64 / self.memory.as_secs_f64();
     }
 
-    pub(super) fn at(&self, now: Time) -> f64 {
+    pub(crate) fn at(&self, now: Time) -> f64 {
         self.level * fading(now.since(self.as_of), self.memory)
     }
 
     /// Makes it remember for at least this long.
-    pub(super) fn span(&mut self, memory: Duration, now: Time) {
+    pub(crate) fn span(&mut self, memory: Duration, now: Time) {
         (self.level, self.as_of, self.memory) = (self.at(now), now, memory.max(Self::LEAST_MEMORY));
     }
 }

@@ -24,22 +24,22 @@ const ALARM_CLEARS: f64 = 0.9;
 
 /// A pool at one moment. Work is in seconds of one server.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Load {
-    pub(super) servers: f64,
+pub(crate) struct Load {
+    pub(crate) servers: f64,
     /// The work that is offered each second, and the part that may not be shed.
-    pub(super) offered: f64,
-    pub(super) lossless: f64,
+    pub(crate) offered: f64,
+    pub(crate) lossless: f64,
     /// The work that stands in lossless queues.
-    pub(super) lossless_backlog: f64,
+    pub(crate) lossless_backlog: f64,
     /// The work of a burst that must pass.
-    pub(super) burst: f64,
+    pub(crate) burst: f64,
     /// The greatest [fill](super::Demand::fill) of all the queues, and of those that shed.
-    pub(super) fill: f64,
-    pub(super) shedding_fill: f64,
+    pub(crate) fill: f64,
+    pub(crate) shedding_fill: f64,
 }
 
 #[derive(Debug)]
-pub(super) struct Controller {
+pub(crate) struct Controller {
     headroom: f64,
     /// The backlog that there would be if only the usable capacity were there.
     debt: f64,
@@ -50,26 +50,26 @@ pub(super) struct Controller {
 }
 
 impl Controller {
-    pub(super) fn new(headroom: f64) -> Self {
+    pub(crate) fn new(headroom: f64) -> Self {
         Self { headroom, debt: 0.0, was_pressed: false, last_excess: None, is_swamped: false }
     }
 
-    pub(super) fn is_engaged(&self) -> bool {
+    pub(crate) fn is_engaged(&self) -> bool {
         self.last_excess.is_some()
     }
 
     /// Whether it must be asked again even if nothing happens.
-    pub(super) fn is_alert(&self) -> bool {
+    pub(crate) fn is_alert(&self) -> bool {
         self.is_engaged() || self.was_pressed || self.debt > 0.0
     }
 
     /// Whether lossless traffic alone is more than the pool can do.
-    pub(super) fn is_swamped(&self) -> bool {
+    pub(crate) fn is_swamped(&self) -> bool {
         self.is_swamped
     }
 
     /// The work to let in each second, if it is engaged. `load` has lasted for `step`.
-    pub(super) fn budget(&mut self, load: &Load, step: Duration, now: Time) -> Option<f64> {
+    pub(crate) fn budget(&mut self, load: &Load, step: Duration, now: Time) -> Option<f64> {
         let usable = load.servers * self.headroom;
         let (has_reserve, burst) = (self.headroom < 1.0, load.burst.max(BURST_SECONDS * usable));
         if has_reserve {

@@ -21,11 +21,12 @@ mod value;
 
 use std::time::Duration;
 
-pub(crate) use self::averages::fading;
-use self::controller::{Controller, Load, TARGET_FILL};
+pub(crate) use self::averages::{Rate, fading};
+use self::controller::TARGET_FILL;
+pub(crate) use self::controller::{Controller, Load};
 pub(crate) use self::meter::{Attendance, Meter};
 pub(crate) use self::service::{Pace, Servers, Service};
-pub(crate) use self::shedder::{Lot, Shedder, Standing};
+pub(crate) use self::shedder::{Lot, Shedder, Standing, share_by_key};
 pub(crate) use self::spreads::Allowance;
 use super::Manager;
 use crate::config::{ManagerSettings, PoolSettings};

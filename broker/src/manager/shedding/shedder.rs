@@ -13,7 +13,7 @@ use siphasher::sip::SipHasher13;
 
 use super::averages::{Mean, fading};
 use super::value;
-use crate::config::ShedSettings;
+use crate::config::{ShedSettings, Source};
 use crate::format::{BANDS, Row};
 use crate::time::Time;
 
@@ -115,7 +115,7 @@ impl Shedder {
     }
 
     /// Takes up a plan, so long after the last one.
-    pub(super) fn keep(&mut self, share: f64, since_last: Duration) {
+    pub(crate) fn keep(&mut self, share: f64, since_last: Duration) {
         self.kept = share.max(MIN_KEPT);
         if let Some((values, (_, table))) = self.values.as_mut().zip(self.settings.semantic.as_ref()) {
             self.predicate = (self.kept < 1.0).then(|| values.predicate(table, 1.0 - self.kept));
@@ -139,8 +139,7 @@ impl Shedder {
         let (settings, unit) = (&*self.settings, &mut self.unit);
         let payload = &envelope.message[envelope.message.len() - descriptor.summary().payload_bytes..];
         if let Some(key) = settings.key.as_ref().filter(|_| unit.messages.is_empty()) {
-            unit.luck =
-                value::read(key, descriptor, payload, |key| luck_of(key, settings.seed)).unwrap_or(unit.luck);
+            unit.luck = share_by_key(key, descriptor, envelope, settings.seed).unwrap_or(unit.luck);
         }
         let (cell, band) = match &settings.semantic {
             Some((source, table)) => {
@@ -229,6 +228,17 @@ impl Shedder {
         let weight = weight.get();
         self.count = (self.count.0 + weight, self.count.1 + weight * (weight - 1.0));
     }
+}
+
+/// A number from 0 to just under 1 that is the same for all messages with one value of the key, if this has any.
+pub(crate) fn share_by_key(
+    key: &Source,
+    descriptor: &Descriptor<'_>,
+    envelope: &Envelope,
+    seed: u64,
+) -> Option<f64> {
+    let payload = &envelope.message[envelope.message.len() - descriptor.summary().payload_bytes..];
+    value::read(key, descriptor, payload, |key| luck_of(key, seed))
 }
 
 /// SplitMix64's step.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use mq_protocol::frame::Envelope;
-use mq_protocol::{Descriptor, ErrorCode, QUEUE_TOPIC, Receipt, SHARED_FILTER, Summary, check_name};
+use mq_protocol::{Descriptor, ErrorCode, Outcome, QUEUE_TOPIC, Receipt, SHARED_FILTER, Summary, check_name};
 use mq_routing::{Key, check_topic};
 use slab::Slab;
 use smallvec::SmallVec;
@@ -49,6 +49,8 @@ struct Routed {
     end: usize,
     is_lasting: bool,
     is_retained: bool,
+    /// Whether a replicated queue has had it.
+    is_elsewhere: bool,
 }
 
 /// Where the unit last planned goes. It is kept between units to spare the allocator.
@@ -132,7 +134,13 @@ impl Fanout<'_> {
             bytes += TARGET_BYTES + self.queues[slot].name.len();
         }
         let Course { is_lasting, is_retained, .. } = *course;
-        messages.push(Routed { summary, end: ways.len(), is_lasting, is_retained });
+        messages.push(Routed {
+            summary,
+            end: ways.len(),
+            is_lasting,
+            is_retained,
+            is_elsewhere: envelope.elsewhere.is_some(),
+        });
         Ok(bytes)
     }
 
@@ -358,7 +366,7 @@ impl Destination for Fanout<'_> {
         let (message, Routing { legs, ways, messages, shedding, .. }) =
             (&envelope.message[..], &mut *self.routing);
         let start = admitted.checked_sub(1).map_or(0, |before| messages[before].end);
-        let Routed { summary, end, is_lasting, is_retained: retains } = messages[*admitted];
+        let Routed { summary, end, is_lasting, is_retained: retains, is_elsewhere } = messages[*admitted];
         *admitted += 1;
         let id = EntryId::new(summary.priority, commons.take_sequence());
         let mut rows: SmallVec<[_; 4]> = SmallVec::new();
@@ -377,13 +385,20 @@ impl Destination for Fanout<'_> {
             }
         }
         if rows.last().is_none_or(|(slot, ..)| *slot != self.own) {
-            let fate = if start == end && !retains { Fate::Shed(Reason::Unrouted) } else { Fate::Moved };
+            let fate = if start == end && !retains && !is_elsewhere {
+                Fate::Shed(Reason::Unrouted)
+            } else {
+                Fate::Moved
+            };
             self.queues[self.own].contents.accept_and_settle(1, fate);
         }
         let any = |wanted| rows.iter().any(|(_, place, _)| *place == wanted);
         let receipt = match (any(Place::Log), any(Place::Ram)) {
             (true, _) => Receipt::Stored,
             (false, true) => Receipt::Buffered,
+            (false, false) if envelope.elsewhere == Some(Outcome::Accepted(Receipt::Replicated)) => {
+                Receipt::Replicated
+            }
             (false, false) => Receipt::Shed,
         };
         if receipt == Receipt::Stored {
@@ -416,14 +431,14 @@ impl Destination for Fanout<'_> {
 
     fn dead_end(&self, commons: &Commons) -> Option<String> {
         let Routing { legs, messages, .. } = &*self.routing;
-        (legs.is_empty() && messages.iter().any(|own| !own.summary.transient && !own.is_retained)).then(
-            || {
-                format!(
-                    "{}: no queue or session wants this topic; add a route",
-                    self.queues[self.own].address(commons)
-                )
-            },
-        )
+        (legs.is_empty()
+            && messages.iter().any(|own| !own.summary.transient && !own.is_retained && !own.is_elsewhere))
+        .then(|| {
+            format!(
+                "{}: no queue or session wants this topic; add a route",
+                self.queues[self.own].address(commons)
+            )
+        })
     }
 
     fn has_room_for(&self, need: &Need, queue: Option<usize>, commons: &Commons) -> Result<(), Stall> {

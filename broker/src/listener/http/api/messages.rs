@@ -78,7 +78,7 @@ pub(super) struct Descriptor {
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Accepted {
-    /// For each message: `stored`, `buffered` or `shed`.
+    /// For each message: `stored`, `replicated`, `buffered` or `shed`.
     receipts: Vec<&'static str>,
 }
 
@@ -186,12 +186,17 @@ pub(super) async fn fetch(
 ) -> Answer<Fetched> {
     let count = Some(asked.count.unwrap_or(1)).filter(|count| (1..=MAX_FETCH).contains(count));
     let terms = Terms {
-        queue,
+        queue: queue.clone(),
         count: count.ok_or_else(|| bad_request(format!("count: give 1 to {MAX_FETCH}")))?,
         wait: span("wait", asked.wait.as_deref().unwrap_or("1s"), MAX_WAIT)?,
         lease: span("lease", asked.lease.as_deref().unwrap_or("30s"), MAX_LEASE)?,
     };
     let (deliveries, lease) = site.leases.fetch(caller.0.clone(), pass, terms).await?;
+    let (name, manager) = caller.0.hub.locate(&queue)?;
+    // An outage must not look like an empty queue.
+    if let Some((gateway, queue)) = caller.0.hub.replicated(name, manager).filter(|_| deliveries.is_empty()) {
+        gateway.serves(queue).await?;
+    }
     let mut lease = (!deliveries.is_empty()).then_some(lease);
     if let Some(lease) = lease.take_if(|_| asked.ack) {
         site.leases.settle(&caller, lease, Verdict::Ack).await?;

@@ -90,7 +90,7 @@ impl Conversation<'_> {
         now: Instant,
         draft: &mut Draft,
     ) -> Result<(), Verdict> {
-        let message = self
+        let (message, summary) = self
             .door
             .translations
             .of(delivery)
@@ -98,7 +98,7 @@ impl Conversation<'_> {
         let is_again = delivery.attempt > 1;
         let unwanted = if ticket.handle == SESSION { Verdict::Ack } else { Verdict::Release };
         let grant = self.grant(ticket.handle, &message, is_again).ok_or(unwanted)?;
-        let left = message.summary.expiry.map(|expiry| expiry.saturating_sub(delivery.age + (now - *since)));
+        let left = summary.expiry.map(|expiry| expiry.saturating_sub(delivery.age + (now - *since)));
         if left == Some(Duration::ZERO) && !is_again {
             // Its queue counts it as expired.
             return Err(Verdict::Release);
@@ -109,7 +109,7 @@ impl Conversation<'_> {
             qos: grant.qos,
             retain: grant.retain,
             subscription_ids: grant.ids,
-            payload: encoded.slice(encoded.len() - message.summary.payload_bytes..),
+            payload: encoded.slice(encoded.len() - summary.payload_bytes..),
             ..message.publish.clone()
         };
         publish.properties.expiry = left.map(|left| left.as_secs_f64().ceil() as u32);
@@ -131,7 +131,7 @@ impl Conversation<'_> {
             return Err(if ticket.handle == SESSION { Verdict::Ack } else { too_large() });
         }
         (draft.publish, draft.handle) = (publish, ticket.handle);
-        draft.descriptor.set(encoded, message.summary);
+        draft.descriptor.set(encoded, summary);
         draft.max_bytes = match is_plain(delivery) && left.is_none() {
             true if is_limited => encoded.len(),
             true => usize::MAX,

@@ -55,7 +55,7 @@ impl Conversation<'_> {
         message: &Translation,
         may_have_it: bool,
     ) -> Option<Grant<'_>> {
-        let (publish, is_copy) = (&message.publish, message.summary.is_addressed);
+        let (publish, is_copy) = (&message.publish, message.is_addressed);
         let is_local =
             !is_copy && handle == SESSION && message.source.as_deref() == Some(&self.guest.client_id);
         let covers = |own: &&Own| match handle {

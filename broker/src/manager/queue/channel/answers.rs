@@ -48,15 +48,7 @@ impl Queue {
         let before = self.current_bookmark();
         link.outbox.opened(opened, link.max_frame_bytes, |(), _| {});
         let unknown = link.outbox.progress().confirmed - before.confirmed;
-        let what = match opened.continuity {
-            Continuity::Gap => {
-                Some("was restored from an older copy, and lacks messages that it had confirmed")
-            }
-            Continuity::OtherStore => Some("has another store than the one that confirmed earlier messages"),
-            _ => (unknown > 0)
-                .then_some("cannot tell whether it has the unconfirmed messages, which are now dead letters"),
-        };
-        if let Some(what) = what {
+        if let Some(what) = describe_break(opened.continuity, unknown) {
             commons.report_gap(format!(
                 "{:?}, to which {} goes, {what}",
                 link.destination,
@@ -175,6 +167,16 @@ impl Queue {
 
     pub(super) fn park(&mut self, id: EntryId, reason: &str, commons: &mut Commons) {
         self.change(id, &Change::Parked { reason: clipped(reason).into() }, commons);
+    }
+}
+
+/// What is amiss with a far end that has opened a stream, and has no answer for so many messages that were sent.
+pub(crate) fn describe_break(continuity: Continuity, unknown: u64) -> Option<&'static str> {
+    match continuity {
+        Continuity::Gap => Some("was restored from an older copy, and lacks messages that it had confirmed"),
+        Continuity::OtherStore => Some("has another store than the one that confirmed earlier messages"),
+        _ => (unknown > 0)
+            .then_some("cannot tell whether it has the unconfirmed messages, which are now dead letters"),
     }
 }
 

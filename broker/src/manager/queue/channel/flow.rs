@@ -29,17 +29,17 @@ struct Carried {
 
 /// The messages that one frame has answered.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Crossing {
-    pub(super) count: u64,
-    pub(super) cost: u64,
+pub(crate) struct Crossing {
+    pub(crate) count: u64,
+    pub(crate) cost: u64,
     /// When the first and the last were taken.
-    pub(super) taken: (Time, Time),
+    pub(crate) taken: (Time, Time),
 }
 
 #[derive(Debug)]
-pub(super) struct Flow {
-    pub(super) messages: Option<Pacer>,
-    pub(super) bytes: Option<Pacer>,
+pub(crate) struct Flow {
+    pub(crate) messages: Option<Pacer>,
+    pub(crate) bytes: Option<Pacer>,
     /// From the first unanswered one on.
     carried: VecDeque<Carried>,
     held_bytes: u64,
@@ -51,14 +51,14 @@ pub(super) struct Flow {
     /// The bytes on the wire for each byte of cost.
     density: f64,
     /// What it took to open the stream, and the least that a message has taken.
-    pub(super) greeting: Duration,
-    pub(super) round_trip: Option<Duration>,
+    pub(crate) greeting: Duration,
+    pub(crate) round_trip: Option<Duration>,
     /// Whether the latest answer took no more than a quarter longer than that.
     is_line_clear: bool,
 }
 
 impl Flow {
-    pub(super) fn new(terms: ChannelTerms) -> Self {
+    pub(crate) fn new(terms: ChannelTerms) -> Self {
         Self {
             messages: terms.max_rate.map(Pacer::new),
             bytes: terms.bandwidth.map(Pacer::new),
@@ -74,11 +74,11 @@ impl Flow {
         }
     }
 
-    pub(super) fn len(&self) -> u64 {
+    pub(crate) fn len(&self) -> u64 {
         self.carried.len() as u64
     }
 
-    pub(super) fn held_bytes(&self) -> u64 {
+    pub(crate) fn held_bytes(&self) -> u64 {
         self.held_bytes
     }
 
@@ -96,11 +96,11 @@ impl Flow {
         Some(((bytes as f64 / self.density) as u64).max(1))
     }
 
-    pub(super) fn frame_bytes(&self, shared: Option<Pacer>) -> usize {
+    pub(crate) fn frame_bytes(&self, shared: Option<Pacer>) -> usize {
         self.allowed_in(FRAME_TIME, shared).unwrap_or(u64::MAX).try_into().unwrap_or(usize::MAX)
     }
 
-    pub(super) fn wants_more(&self, shared: Option<Pacer>, now: Time) -> bool {
+    pub(crate) fn wants_more(&self, shared: Option<Pacer>, now: Time) -> bool {
         let (ahead, unsent) = (2 * FRAME_TIME, (self.carried.len() - self.sent) as u64);
         let has_enough_ready = self.allowed_in(ahead, shared).is_some_and(|ready| self.unsent_bytes >= ready)
             || self.messages.is_some_and(|pacer| unsent >= pacer.amount_in(ahead));
@@ -112,14 +112,14 @@ impl Flow {
         has_room && !has_enough_ready && self.held_bytes < WINDOW_BYTES.1
     }
 
-    pub(super) fn take(&mut self, cost: u64, now: Time) {
+    pub(crate) fn take(&mut self, cost: u64, now: Time) {
         self.carried.push_back(Carried { cost, taken: now, sent: None });
         self.held_bytes += cost;
         self.unsent_bytes += cost;
     }
 
     /// Those at these places have left, in a frame of so many bytes.
-    pub(super) fn send(&mut self, places: std::ops::Range<usize>, wire_bytes: u64, now: Time) {
+    pub(crate) fn send(&mut self, places: std::ops::Range<usize>, wire_bytes: u64, now: Time) {
         let mut cost = 0;
         self.sent = self.sent.max(places.end);
         for carried in self.carried.range_mut(places) {
@@ -131,17 +131,17 @@ impl Flow {
     }
 
     /// Whether so many have been sent, and can therefore be answered.
-    pub(super) fn has_sent(&self, count: u64) -> bool {
+    pub(crate) fn has_sent(&self, count: u64) -> bool {
         count <= self.sent as u64
     }
 
     /// When the first unanswered message was sent, and its cost.
-    pub(super) fn awaited(&self) -> Option<(Time, u64)> {
+    pub(crate) fn awaited(&self) -> Option<(Time, u64)> {
         self.carried.front().and_then(|first| Some((first.sent?, first.cost)))
     }
 
     /// The first so many, which were sent, have their answers.
-    pub(super) fn confirm(&mut self, count: usize, now: Time) -> Option<Crossing> {
+    pub(crate) fn confirm(&mut self, count: usize, now: Time) -> Option<Crossing> {
         let (first, last) = (*self.carried.front()?, *self.carried.get(count.checked_sub(1)?)?);
         let cost = self.carried.drain(..count).map(|carried| carried.cost).sum();
         (self.sent, self.held_bytes) = (self.sent - count, self.held_bytes - cost);
@@ -153,7 +153,7 @@ impl Flow {
     }
 
     /// For how long they took up the line, if its capacity is stated.
-    pub(super) fn time_for(&self, crossing: &Crossing, shared: Option<Pacer>) -> Option<Duration> {
+    pub(crate) fn time_for(&self, crossing: &Crossing, shared: Option<Pacer>) -> Option<Duration> {
         let wire_bytes = (crossing.cost as f64 * self.density) as u64;
         let by_bytes = [self.bytes, shared].into_iter().flatten().map(|pacer| pacer.time_for(wire_bytes));
         by_bytes.chain(self.messages.map(|pacer| pacer.time_for(crossing.count))).max()

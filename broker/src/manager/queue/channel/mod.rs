@@ -20,6 +20,8 @@ use std::collections::BTreeSet;
 use mq_protocol::frame::OpenChannel;
 use mq_protocol::{Address, ErrorCode, Fault};
 
+pub(crate) use self::answers::describe_break;
+pub(crate) use self::flow::Flow;
 use self::health::Health;
 use self::link::{Link, Phase};
 use super::Queue;
