@@ -2,6 +2,7 @@
 
 mod authority;
 mod browser;
+mod cluster;
 mod device;
 mod fleet;
 mod http;
@@ -17,12 +18,13 @@ mod wire;
 
 pub use authority::Authority;
 pub use browser::Browser;
+pub use cluster::Cluster;
 pub use device::{Device, MQTT, hello, packet};
 pub use fleet::{announce, enrol, orders, vehicle};
 pub use http::{Http, Reply};
 pub use memory::anonymous_bytes;
 pub use numbered::{drain, fill, number_of, numbered, take};
-pub use programs::program;
+pub use programs::{installed, program};
 pub use relay::Relay;
 pub use road::{Faults, Road};
 pub use site::{Site, password_of, soon};

@@ -36,3 +36,8 @@ pub fn program(name: &str) -> PathBuf {
         .unwrap_or_else(|| panic!("there is no program {name}"))
         .clone()
 }
+
+/// The path of one of the system's. Debian puts some servers where only root's path leads.
+pub fn installed(name: &str) -> PathBuf {
+    Some(PathBuf::from("/usr/sbin").join(name)).filter(|path| path.exists()).unwrap_or_else(|| name.into())
+}

@@ -38,6 +38,14 @@ pub struct Site {
     listen: SocketAddr,
 }
 
+impl Drop for Site {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.log().lines().take(40).for_each(|line| eprintln!("{line}"));
+        }
+    }
+}
+
 impl Site {
     /// Starts a broker with this configuration, on a free port.
     pub async fn start(config: &str) -> Self {

@@ -29,6 +29,8 @@ const PAYLOAD_BYTES: usize = 512;
 enum Command {
     /// Rates, latencies and CPU time beside other brokers (tests/compare installs them, and runs this)
     Peers(peers::Flags),
+    /// A replicated queue beside a direct client of the same three servers (needs nats-server)
+    Cluster(peers::cluster::Flags),
     /// RAM and disk while a backlog builds, is recovered and drains (needs Linux)
     Backlog(backlog::Flags),
     /// Disk use when a few messages are never consumed, among gigabytes that are
@@ -58,6 +60,7 @@ async fn main() -> ExitCode {
     let met = match Command::parse() {
         _ if cfg!(debug_assertions) => Err("this build is not optimised; add --release".into()),
         Command::Peers(flags) => peers::run(&flags).await,
+        Command::Cluster(flags) => peers::cluster::run(&flags).await,
         Command::Backlog(flags) => backlog::run(&flags).await,
         Command::Stragglers(flags) => stragglers::run(&flags).await,
         Command::Sessions(flags) => sessions::run(&flags).await,

@@ -1,6 +1,7 @@
 //! WeirMQ and its peers, back to back, under one load generator.
 
 mod alone;
+pub(crate) mod cluster;
 mod contests;
 mod dialect;
 mod line;

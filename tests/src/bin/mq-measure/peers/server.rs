@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
-use mq_tests::{Authority, Site, program};
+use mq_tests::{Authority, Site, installed, program};
 use tokio::net::TcpStream;
 
 use super::dialect::Protocol;
@@ -109,11 +109,6 @@ impl Broker {
     }
 }
 
-/// Debian puts some servers where only root's path leads.
-fn installed(name: &str) -> PathBuf {
-    Some(PathBuf::from("/usr/sbin").join(name)).filter(|path| path.exists()).unwrap_or_else(|| name.into())
-}
-
 /// It is killed when dropped.
 pub(super) struct Server {
     pub(super) endpoint: Endpoint,
@@ -176,13 +171,8 @@ impl Server {
         self.child.as_ref().map(Child::id)
     }
 
-    /// The time for which its threads have run, in the kernel too.
     pub(super) fn cpu_time(&self) -> Option<Duration> {
-        let threads = fs::read_dir(format!("/proc/{}/task", self.pid()?)).ok()?.flatten();
-        let nanos = |figures: String| figures.split(' ').next()?.parse::<u64>().ok();
-        let times =
-            threads.filter_map(|thread| nanos(fs::read_to_string(thread.path().join("schedstat")).ok()?));
-        Some(Duration::from_nanos(times.sum())).filter(|time| !time.is_zero())
+        cpu_time(self.pid()?)
     }
 
     pub(super) fn end_of_log(&self) -> String {
@@ -190,6 +180,14 @@ impl Server {
         let lines: Vec<_> = log.lines().collect();
         lines[lines.len().saturating_sub(10)..].join("\n")
     }
+}
+
+/// The time for which a process's threads have run, in the kernel too.
+pub(super) fn cpu_time(pid: u32) -> Option<Duration> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).ok()?.flatten();
+    let nanos = |figures: String| figures.split(' ').next()?.parse::<u64>().ok();
+    let times = threads.filter_map(|thread| nanos(fs::read_to_string(thread.path().join("schedstat")).ok()?));
+    Some(Duration::from_nanos(times.sum())).filter(|time| !time.is_zero())
 }
 
 impl Drop for Server {

@@ -20,7 +20,7 @@ pub(super) enum Protocol {
         /// Messages take turns among so many topics.
         topics: u8,
     },
-    /// To a stream of this storage.
+    /// To a stream of this storage, or with `replicated` on the files of three servers.
     JetStream(&'static str),
     Redis,
 }

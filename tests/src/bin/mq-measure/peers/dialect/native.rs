@@ -81,7 +81,11 @@ impl Dialect for Native {
             self.deliver(body, sink).ok_or("a Deliver is malformed")?;
             return Ok(Some(length));
         }
-        let promised = if self.queue == "memory" { Receipt::Buffered } else { Receipt::Stored };
+        let promised = match self.queue {
+            "memory" => Receipt::Buffered,
+            "replicated" => Receipt::Replicated,
+            _ => Receipt::Stored,
+        };
         let is_kept = |outcome| outcome == Outcome::Accepted(promised);
         match BrokerFrame::decode(Bytes::copy_from_slice(&input[4..length]))? {
             BrokerFrame::Welcome(_) | BrokerFrame::Heartbeat(_) => {}

@@ -48,8 +48,11 @@ impl Dialect for JetStream {
             Role::Publisher(number) => _ = write!(out, "SUB r{number} 1\r\nPING\r\n"),
             Role::Subscriber(..) => {
                 out.put_slice(b"SUB api 1\r\nSUB in 2\r\n");
-                let stream =
-                    serde_json::json!({ "name": "load", "subjects": ["load"], "storage": self.storage });
+                let (storage, replicas) =
+                    if self.storage == "replicated" { ("file", 3) } else { (self.storage, 1) };
+                let stream = serde_json::json!({
+                    "name": "load", "subjects": ["load"], "storage": storage, "num_replicas": replicas
+                });
                 ask("STREAM.CREATE.load", &stream, out);
             }
         }
