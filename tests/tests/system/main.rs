@@ -2,6 +2,7 @@
 
 mod audiences;
 mod clock;
+mod cluster;
 mod crash;
 mod damage;
 mod delivery;
