@@ -9,7 +9,7 @@ use serde::de::{self, MapAccess};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value as Json, json};
 
-use crate::{Attributes, Value};
+use crate::{Attributes, MAX_DESCRIPTOR_BYTES, Value};
 
 /// A string if it is UTF-8, and otherwise `{"base64": "..."}`.
 pub(super) struct Blob(pub(super) Bytes);
@@ -66,8 +66,14 @@ impl<'de> de::Visitor<'de> for Pairs {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        let mut bytes = 0usize;
         while let Some((name, json)) = map.next_entry::<String, Json>()? {
             let values = if let Json::Array(values) = json { values } else { vec![json] };
+            // Each value gets a copy of the name, so a short line could stand for any amount of RAM.
+            bytes = bytes.saturating_add((name.len() + 1).saturating_mul(values.len()));
+            if bytes > MAX_DESCRIPTOR_BYTES {
+                return Err(de::Error::custom("the attributes are over 64 KiB, with a name for each value"));
+            }
             for json in values {
                 let kinds = r#"a string, a boolean, a float, a signed 64-bit integer or {"base64": "..."}"#;
                 let bad = || de::Error::custom(format!("attribute {name:?} must be {kinds}"));

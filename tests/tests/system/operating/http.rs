@@ -102,11 +102,17 @@ async fn every_failure_has_a_status_a_code_and_a_cause() {
             .await;
     site.http().api("POST /queues/q/messages", "").await;
     let (large, huge) = ("x".repeat(1_500_000), "x".repeat(2_500_000));
+    let repeated =
+        format!(r#"{{"payload": "", "attributes": {{"{}": {:?}}}}}"#, &large[..1_000_000], [0; 200_000]);
+    let (long_topic, lines) =
+        (format!("POST /topics?jsonl=true&topic={}", &large[..50_000]), "{\"payload\": \"\"}\n".repeat(1000));
     for (request, body, status, code, cause) in [
         ("POST /queues/q/messages", "x", 429, "queue-full", "q@m"),
         ("POST /queues/q/messages", &large, 413, "too-large", "q@m"),
         ("POST /queues/q/messages", &huge, 413, "too-large", "the body is over"),
         ("POST /queues/q/messages?jsonl=true", "{\"payload\": \"\"}\n{", 400, "bad-request", "line 2"),
+        ("POST /queues/q/messages?jsonl=true", &repeated, 400, "bad-request", "attributes are over 64 KiB"),
+        (&long_topic, &lines, 413, "too-large", "bytes together"),
         ("POST /queues/q/messages?priority=10", "", 400, "bad-request", "priority"),
         ("POST /queues/q/messages?prio=1", "", 400, "bad-request", "unknown field `prio`"),
         ("POST /queues/none/messages", "", 404, "no-such-queue", "none"),

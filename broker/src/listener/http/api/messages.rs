@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
+use bytes::Bytes;
 use mq_protocol::admin::{BrowsePage, BrowseQuery};
 use mq_protocol::frame::{Delivery, Verdict};
 use mq_protocol::{ErrorCode, Fault, MAX_BATCH, Message, Priority, TOPICS, json};
@@ -95,11 +96,7 @@ pub(super) async fn put(
     Query(descriptor): Query<Descriptor>,
     body: Body,
 ) -> Answer<Accepted> {
-    let encode = |mut message: Message| {
-        message.created.get_or_insert_with(SystemTime::now);
-        message.encode().map_err(|error| Fault::new(ErrorCode::TooLarge, error.to_string()))
-    };
-    let messages = descriptor.messages(&body)?.into_iter().map(encode).collect::<Result<_, _>>()?;
+    let messages = descriptor.messages(&body, caller.0.hub.max_frame_bytes as usize)?;
     let receipts = Errand::new(&caller).publish(queue, messages).await?;
     Ok(Json(Accepted { receipts: receipts.into_iter().map(|receipt| receipt.name()).collect() }))
 }
@@ -120,7 +117,21 @@ pub(super) async fn publish(
 }
 
 impl Descriptor {
-    fn messages(self, body: &Body) -> Result<Vec<Message>, Fault> {
+    /// Encoded. Each has a copy of the query, so `max_bytes` bounds them together.
+    fn messages(self, body: &Body, max_bytes: usize) -> Result<Vec<Bytes>, Fault> {
+        let mut bytes = 0;
+        let mut encode = |mut message: Message| {
+            message.created.get_or_insert_with(SystemTime::now);
+            let too_large = |text| Fault::new(ErrorCode::TooLarge, text);
+            let encoded = message.encode().map_err(|error| too_large(error.to_string()))?;
+            bytes += encoded.len();
+            if bytes > max_bytes {
+                return Err(too_large(format!(
+                    "the messages are over {max_bytes} bytes together; send fewer"
+                )));
+            }
+            Ok(encoded)
+        };
         let mut template = Message::default().with_transient(self.transient).with_retain(self.retain);
         (template.topic, template.expiry) =
             (self.topic, self.expiry.map(|text| span("expiry", &text, Duration::MAX)).transpose()?);
@@ -130,13 +141,16 @@ impl Descriptor {
         }
         if !self.jsonl {
             template.payload = body.bytes.clone();
-            return Ok(vec![template]);
+            return Ok(vec![encode(template)?]);
         }
         let text = body.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body.bytes);
         let lines =
             (1..).zip(text.split(|&byte| byte == b'\n')).filter(|(_, line)| !line.trim_ascii().is_empty());
         let read = |(number, line): (u64, _)| {
-            json::read(line, &template).map_err(|error| bad_request(format!("line {number}: {error}")))
+            encode(
+                json::read(line, &template)
+                    .map_err(|error| bad_request(format!("line {number}: {error}")))?,
+            )
         };
         let messages: Vec<_> = lines.take(MAX_BATCH + 1).map(read).collect::<Result<_, _>>()?;
         if messages.is_empty() {
