@@ -115,6 +115,7 @@ async fn every_failure_has_a_status_a_code_and_a_cause() {
         (&long_topic, &lines, 413, "too-large", "bytes together"),
         ("POST /queues/q/messages?priority=10", "", 400, "bad-request", "priority"),
         ("POST /queues/q/messages?prio=1", "", 400, "bad-request", "unknown field `prio`"),
+        ("POST /queues/q/purge?count=5", "", 400, "bad-request", "unknown field `count`"),
         ("POST /queues/none/messages", "", 404, "no-such-queue", "none"),
         ("POST /queues/q@none/purge", "", 404, "no-such-manager", "use one of: m"),
         ("POST /queues/a%20b/purge", "", 400, "bad-name", "cannot hold"),

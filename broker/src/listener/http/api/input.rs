@@ -10,6 +10,7 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use mq_protocol::admin::Settings;
 use mq_protocol::{ErrorCode, Fault};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout};
@@ -50,6 +51,11 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
         Ok(Self(extract::Query::try_from_uri(&parts.uri).map_err(|error| explain(error.body_text()))?.0))
     }
 }
+
+/// For a route that changes something and has no parameters. One that was ignored could mean "only so many".
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Nothing {}
 
 /// A place among the requests that may wait for a queue.
 pub(super) struct Turn {

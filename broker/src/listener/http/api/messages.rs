@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::Answer;
-use super::input::{Body, Path, Query, Turn};
+use super::input::{Body, Nothing, Path, Query, Turn};
 use crate::hub::quoted;
 use crate::listener::http::Site;
 use crate::listener::http::caller::Caller;
@@ -234,6 +234,7 @@ pub(super) async fn settle(
     State(site): State<Arc<Site>>,
     caller: Caller,
     Path((lease, verdict)): Path<(String, String)>,
+    _: Query<Nothing>,
 ) -> Result<StatusCode, Failure> {
     let lease = u128::from_str_radix(&lease, 16)
         .map_err(|_| bad_request("this is no lease; pass the one that came with the messages"))?;

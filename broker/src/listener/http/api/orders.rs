@@ -13,7 +13,7 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::Answer;
-use super::input::{Body, Path, Query};
+use super::input::{Body, Nothing, Path, Query};
 use crate::listener::http::caller::Caller;
 use crate::listener::http::errand::{Errand, HANDLE};
 use crate::listener::http::failure::Failure;
@@ -29,6 +29,7 @@ use crate::security::Pass;
 )]
 pub(super) async fn create(
     caller: Caller,
+    _: Query<Nothing>,
     Path(queue): Path<String>,
     body: Body,
 ) -> Result<impl IntoResponse, Failure> {
@@ -41,7 +42,12 @@ pub(super) async fn create(
     request_body(content = Object, description = "The keys to set, and with null those to remove"),
     responses((status = OK, description = "It is done, and durable", body = Effect))
 )]
-pub(super) async fn change(caller: Caller, Path(queue): Path<String>, body: Body) -> Answer<Effect> {
+pub(super) async fn change(
+    caller: Caller,
+    _: Query<Nothing>,
+    Path(queue): Path<String>,
+    body: Body,
+) -> Answer<Effect> {
     Ok(Json(caller.order(Order::Change { queue, settings: body.settings()? }).await?))
 }
 
@@ -50,7 +56,7 @@ pub(super) async fn change(caller: Caller, Path(queue): Path<String>, body: Body
     delete, path = "/queues/{queue}", tag = "queues", params(("queue" = String, Path)),
     responses((status = OK, description = "It is done, and durable", body = Effect))
 )]
-pub(super) async fn delete(caller: Caller, Path(queue): Path<String>) -> Answer<Effect> {
+pub(super) async fn delete(caller: Caller, _: Query<Nothing>, Path(queue): Path<String>) -> Answer<Effect> {
     Ok(Json(caller.order(Order::Delete { queue }).await?))
 }
 
@@ -59,7 +65,7 @@ pub(super) async fn delete(caller: Caller, Path(queue): Path<String>) -> Answer<
     post, path = "/queues/{queue}/pause", tag = "queues", params(("queue" = String, Path)),
     responses((status = OK, description = "It is done, and durable", body = Effect))
 )]
-pub(super) async fn pause(caller: Caller, Path(queue): Path<String>) -> Answer<Effect> {
+pub(super) async fn pause(caller: Caller, _: Query<Nothing>, Path(queue): Path<String>) -> Answer<Effect> {
     Ok(Json(caller.order(Order::Pause { queue }).await?))
 }
 
@@ -68,7 +74,7 @@ pub(super) async fn pause(caller: Caller, Path(queue): Path<String>) -> Answer<E
     post, path = "/queues/{queue}/resume", tag = "queues", params(("queue" = String, Path)),
     responses((status = OK, description = "It is done, and durable", body = Effect))
 )]
-pub(super) async fn resume(caller: Caller, Path(queue): Path<String>) -> Answer<Effect> {
+pub(super) async fn resume(caller: Caller, _: Query<Nothing>, Path(queue): Path<String>) -> Answer<Effect> {
     Ok(Json(caller.order(Order::Resume { queue }).await?))
 }
 
@@ -77,7 +83,7 @@ pub(super) async fn resume(caller: Caller, Path(queue): Path<String>) -> Answer<
     post, path = "/queues/{queue}/purge", tag = "queues", params(("queue" = String, Path)),
     responses((status = OK, description = "It is done, and durable", body = Effect))
 )]
-pub(super) async fn purge(caller: Caller, Path(queue): Path<String>) -> Answer<Effect> {
+pub(super) async fn purge(caller: Caller, _: Query<Nothing>, Path(queue): Path<String>) -> Answer<Effect> {
     Ok(Json(caller.order(Order::Purge { queue }).await?))
 }
 
@@ -133,7 +139,11 @@ pub(super) async fn replay(
     delete, path = "/sessions/{session}", tag = "sessions", params(("session" = String, Path)),
     responses((status = NO_CONTENT, description = "It has ended"))
 )]
-pub(super) async fn end_session(caller: Caller, Path(session): Path<String>) -> Result<StatusCode, Failure> {
+pub(super) async fn end_session(
+    caller: Caller,
+    _: Query<Nothing>,
+    Path(session): Path<String>,
+) -> Result<StatusCode, Failure> {
     let errand = Errand::new(&caller);
     errand.send(EndSession::new(HANDLE, session)).await?;
     errand.conclude().await?;
@@ -147,6 +157,7 @@ pub(super) async fn end_session(caller: Caller, Path(session): Path<String>) -> 
 )]
 pub(super) async fn backup(
     caller: Caller,
+    _: Query<Nothing>,
     Extension(pass): Extension<Pass>,
     Extension(busy): Extension<Busy>,
 ) -> Result<impl IntoResponse, Failure> {
