@@ -44,6 +44,9 @@ pub(crate) struct Hub {
 pub(crate) struct Counter(u32);
 
 impl Counter {
+    /// For a handle that is refused, and only awaits the writing of its `Closed`.
+    pub(crate) const NONE: Self = Self(u32::MAX);
+
     pub(crate) fn new(manager: usize, is_gateway: bool) -> Self {
         Self((manager as u32) << 1 | u32::from(is_gateway))
     }

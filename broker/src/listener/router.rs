@@ -51,6 +51,11 @@ impl Routes {
     fn find(&self, handle: Handle) -> Result<usize, usize> {
         self.handles.binary_search_by_key(&handle, |&(own, _)| own)
     }
+
+    fn insert(&mut self, handle: Handle, manager: Counter) {
+        let (Ok(index) | Err(index)) = self.find(handle);
+        self.handles.insert(index, (handle, manager));
+    }
 }
 
 /// Tells the managers that the connection is gone when it is dropped.
@@ -146,11 +151,11 @@ impl<'a> Router<'a> {
 
     fn manager_of(&self, handle: Handle) -> Option<Counter> {
         let routes = self.routes.lock();
-        routes.find(handle).ok().map(|index| routes.handles[index].1)
+        routes.find(handle).ok().map(|index| routes.handles[index].1).filter(|&own| own != Counter::NONE)
     }
 
     fn check_free(&self, handle: Handle) -> Result<(), Fault> {
-        self.manager_of(handle).map_or(Ok(()), |_| {
+        self.routes.lock().find(handle).map_or(Ok(()), |_| {
             Err(breach(format!("handle {handle} is in use; wait for its Closed, or take another")))
         })
     }
@@ -178,16 +183,21 @@ impl<'a> Router<'a> {
                 Counter::new(manager, is_gateways)
             }),
         };
-        let Ok(manager) = manager.map_err(|fault| self.outlet.send(Closed::new(handle, Some(fault)))) else {
+        let Ok(manager) = manager.map_err(|fault| self.refuse(&mut routes, handle, fault)) else {
             return Ok(None);
         };
-        let (Ok(index) | Err(index)) = routes.find(handle);
-        routes.handles.insert(index, (handle, manager));
+        routes.insert(handle, manager);
         if !routes.attached.contains(&manager) {
             routes.attached.push(manager);
             self.hub.inlet(manager).attach(self.connection, self.user.clone(), self.outlet.clone());
         }
         Ok(Some(manager))
+    }
+
+    /// The handle stays taken, since writing its `Closed` frees whatever has it then.
+    fn refuse(&self, routes: &mut Routes, handle: Handle, fault: Fault) {
+        routes.insert(handle, Counter::NONE);
+        self.outlet.send(Closed::new(handle, Some(fault)));
     }
 
     async fn answer(&self, query: &Query) -> Result<(), Fault> {
@@ -199,7 +209,7 @@ impl<'a> Router<'a> {
         let mut json = match answer {
             Ok(json) => json,
             Err(fault) => {
-                self.outlet.send(Closed::new(query.handle, Some(fault)));
+                self.refuse(&mut self.routes.lock(), query.handle, fault);
                 return Ok(());
             }
         };

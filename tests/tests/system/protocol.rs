@@ -177,6 +177,18 @@ async fn connections_past_the_limit_are_told_so() {
     assert_eq!(goodbye(&mut Wire::silent(site.address()).await).await.code, ErrorCode::LimitReached);
 }
 
+#[tokio::test]
+async fn a_refused_handle_is_taken_until_its_closed_is_written() {
+    let site = Site::start("").await;
+    let (mut wire, mut both) = (Wire::greeted(site.address()).await, BytesMut::new());
+    for queue in ["no name", "q"] {
+        ClientFrame::from(OpenConsumer::new(1, queue.to_owned(), 1)).encode(&mut both);
+    }
+    wire.send_bytes(&both).await;
+    assert_eq!(closed(&mut wire).await, Some(ErrorCode::BadName));
+    assert!(goodbye(&mut wire).await.text.contains("handle 1 is in use"));
+}
+
 fn random_frame(random: &mut fastrand::Rng) -> ClientFrame {
     let handle = random.u32(0..4);
     let mut number = || [0, 0, 0, 1, 2, 1000, u64::from(u32::MAX), u64::MAX - 1, u64::MAX][random.usize(..9)];
