@@ -32,19 +32,21 @@ impl Manager {
 
     pub(super) fn advance_stop(&mut self) {
         if self.stopping == Some(Stopping::Spilling) {
+            let mut failures = Vec::new();
             for slot in self.queues.iter().map(|(slot, _)| slot).collect::<Vec<_>>() {
                 let result = self.queues[slot].spill(&mut self.commons);
                 self.queues[slot].charge(&mut self.commons);
                 self.note_change(slot);
-                let queue = &self.queues[slot];
                 match result {
                     Err(Obstacle::Busy) => return,
-                    Err(Obstacle::Full(code)) => {
-                        self.unspilled += queue.contents.tally().unlogged;
-                        tracing::error!(queue = &*queue.name, "cannot save transient messages: {code}");
-                    }
+                    Err(Obstacle::Full(code)) => failures.push((slot, code)),
                     Ok(()) => {}
                 }
+            }
+            for (slot, code) in failures {
+                let queue = &self.queues[slot];
+                self.unspilled += queue.contents.tally().unlogged;
+                tracing::error!(queue = &*queue.name, "cannot save transient messages: {code}");
             }
             self.stopping = Some(Stopping::Saving);
         }
@@ -74,7 +76,9 @@ impl Manager {
             commons.journal.is_drained() && !commons.segments.is_working() && !self.checkpoints.is_saving();
         (saved && idle).then(|| match self.unspilled {
             0 => Ok(()),
-            count => Err(format!("the disk is full, so {count} transient message(s) are not saved")),
+            count => {
+                Err(format!("the log has no room for {count} transient message(s), so they are not saved"))
+            }
         })
     }
 

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use mq_client::{ErrorCode, Priority, Receipt};
 use mq_tests::{Site, drain, fill, numbered, soon};
+use rustix::process::Signal;
 
 use crate::{assert_numbers, next, passage, small};
 
@@ -136,4 +137,18 @@ async fn drop_oldest_drops_nothing_when_that_would_not_make_room() {
     let receipts = client.publisher("q").unwrap().publish_atomic((10..15).map(small)).await.unwrap();
     assert_eq!(receipts, [Receipt::Shed; 5]);
     assert_eq!(drain(&client, "q", 4).await, [6, 7, 8, 9]);
+}
+
+#[tokio::test]
+async fn a_transient_message_too_large_for_the_log_costs_a_stop_no_other() {
+    let queue = "queues.q = { topics = ['t'], shed.policy = 'random' }";
+    let mut site = Site::start(&format!("[managers.m]\nsegment_size = '64KiB'\n{queue}")).await;
+    let topics = site.client().await.publisher("$topics").unwrap();
+    for message in [numbered(0, 48 << 10).with_attribute("more", "x".repeat(20 << 10)), small(1)] {
+        topics.publish_to("t", message.with_transient(true)).await.unwrap();
+    }
+    assert_eq!(site.signal(Signal::TERM).await, Some(1));
+    assert!(site.log().contains("no room for 1 transient"), "{}", site.log());
+    site.restart().await;
+    assert_numbers(&drain(&site.client().await, "q", 1).await, [1]);
 }

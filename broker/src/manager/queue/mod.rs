@@ -36,7 +36,7 @@ pub(crate) use admission::{Need, Place};
 pub(crate) use backlog::{Entry, Keep};
 pub(crate) use contents::{Contents, INDEX_DISK_BYTES};
 use indexmap::IndexMap;
-use mq_protocol::TOPICS;
+use mq_protocol::{ErrorCode, TOPICS};
 
 pub(crate) use channel::{Flow, describe_break};
 pub(crate) use dead_letter::dead_letter_of;
@@ -431,7 +431,14 @@ impl Queue {
             self.contents.holding().iter().map(|held| &held.entry).chain(self.contents.backlog().loaded());
         let unlogged: Vec<_> =
             entries.filter(|entry| !entry.row.is_logged()).map(|entry| entry.row.id).collect();
-        unlogged.into_iter().try_for_each(|id| self.spill_one(id, false, commons).map(drop))
+        let mut outcome = Ok(());
+        for id in unlogged {
+            match self.spill_one(id, false, commons) {
+                Err(obstacle @ Obstacle::Full(ErrorCode::TooLarge)) => outcome = Err(obstacle),
+                spilled => _ = spilled?,
+            }
+        }
+        outcome
     }
 
     /// Logs a message that is in RAM alone, and gives its new row. See [`Commons::can_log`] for `moving`.
@@ -442,7 +449,12 @@ impl Queue {
         commons: &mut Commons,
     ) -> Result<Option<Row>, Obstacle> {
         let Some(Entry { row, body: Some(body) }) = self.contents.entry(id) else { return Ok(None) };
-        commons.can_log(self.group_bytes(&Need::of_row(row), commons), moving)?;
+        let bytes = self.group_bytes(&Need::of_row(row), commons);
+        // Admission has not asked this of a queue that sheds, or that was a memory queue then.
+        if bytes > commons.journal.max_group_bytes() {
+            return Err(Obstacle::Full(ErrorCode::TooLarge));
+        }
+        commons.can_log(bytes, moving)?;
         let (position, overhead) = commons.journal.append(&Record::Spilled(self.header(row)), body);
         Ok(self.contents.spilled(id, position, overhead as u16).inspect(|row| self.retain(row, commons)))
     }
