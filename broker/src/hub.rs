@@ -9,7 +9,7 @@ use mq_protocol::{Address, ErrorCode, Fault, MAX_DESCRIPTOR_BYTES, MAX_FRAME_BYT
 
 use crate::Config;
 use crate::link::Board;
-use crate::listener::Buffers;
+use crate::listener::{Buffers, Reserve};
 use crate::manager::io::ConnectionId;
 use crate::operations::Desk;
 use crate::runtime::gateway::GatewayHandle;
@@ -32,6 +32,7 @@ pub(crate) struct Hub {
     pub(crate) buffers: Buffers,
     pub(crate) desk: Desk,
     max_connections: Option<u64>,
+    reserve: Reserve,
     seats: AtomicU64,
     /// The connections that have been let in.
     present: AtomicU64,
@@ -84,6 +85,11 @@ impl Hub {
         let max_frame_bytes =
             (2 * (config.max_message_bytes + MAX_DESCRIPTOR_BYTES)).min(MAX_FRAME_BYTES as usize);
         let memory = config.managers.iter().map(|manager| manager.memory).fold(0, u64::saturating_add);
+        let reserve = Reserve::of(config);
+        if config.max_connections.is_some_and(|max| reserve.connections() < max) {
+            let most = reserve.connections();
+            tracing::warn!("the limit on open files leaves room for {most} connections; raise it for more");
+        }
         Self {
             managers,
             gateways,
@@ -94,6 +100,7 @@ impl Hub {
             buffers: Buffers::new(memory, max_frame_bytes),
             desk,
             max_connections: config.max_connections,
+            reserve,
             seats: AtomicU64::new(0),
             present: AtomicU64::new(0),
             next_connection: AtomicU64::new(0),
@@ -108,14 +115,13 @@ impl Hub {
     pub(crate) fn seat(self: &Arc<Self>) -> Result<Seat, Fault> {
         let before = self.seats.fetch_add(1, Ordering::Relaxed);
         let seat = Seat { hub: self.clone(), id: self.new_connection() };
-        match self.max_connections {
-            Some(max) if before >= max => {
-                let text =
-                    format!("the broker has {max} connections; try later, or raise its max_connections");
-                Err(Fault::new(ErrorCode::LimitReached, text))
-            }
-            _ => Ok(seat),
-        }
+        let fix = match self.max_connections {
+            Some(max) if before >= max => "max_connections",
+            _ if before >= self.reserve.connections() => "limit on open files",
+            _ => return Ok(seat),
+        };
+        let text = format!("the broker has {before} connections; try later, or raise its {fix}");
+        Err(Fault::new(ErrorCode::LimitReached, text))
     }
 
     pub(crate) fn presence(&self) -> Presence<'_> {

@@ -20,7 +20,7 @@ const TLS_TIME: Duration = Duration::from_secs(10);
 /// The pause after a failed accept, which usually means that no file descriptor is free.
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 /// So many connections past the limit are told why they are turned away. More are only closed.
-const MAX_TURNED_AWAY: usize = 64;
+pub(super) const MAX_TURNED_AWAY: usize = 64;
 
 /// A bound address.
 #[derive(Debug)]

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use mq_client::{ErrorCode, Priority, Receipt};
 use mq_tests::{Site, drain, fill, numbered, soon};
-use rustix::process::Signal;
+use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
 
 use crate::{assert_numbers, next, passage, small};
 
@@ -151,4 +151,21 @@ async fn a_transient_message_too_large_for_the_log_costs_a_stop_no_other() {
     assert!(site.log().contains("no room for 1 transient"), "{}", site.log());
     site.restart().await;
     assert_numbers(&drain(&site.client().await, "q", 1).await, [1]);
+}
+
+#[tokio::test]
+async fn connections_leave_the_log_its_file_descriptors() {
+    let site = Site::start("managers.m.segment_size = '64KiB'").await;
+    let (client, few) = (site.client().await, Rlimit { current: Some(300), maximum: Some(300) });
+    prlimit(Pid::from_raw(site.pid() as i32), Resource::Nofile, few).unwrap();
+    let (mut crowd, mut refusals) = (Vec::new(), 0);
+    for _ in 0..400 {
+        match soon(site.builder().connect(site.address())).await {
+            Ok(other) => crowd.push(other),
+            Err(error) => refusals += usize::from(error.to_string().contains("limit on open files")),
+        }
+    }
+    assert!(crowd.len() > 100 && refusals > 100, "{} are in, and {refusals} were told why not", crowd.len());
+    fill(&client, "q", 0..2000, passage).await;
+    assert_numbers(&drain(&client, "q", 2000).await, 0..2000);
 }

@@ -33,6 +33,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::caller::Remote;
 use self::leases::Leases;
+pub(super) use self::seats::MAX_CONNECTIONS;
 use self::seats::{MAX_ERRANDS, Quota, Seat, Seats};
 use super::accept::{Entrance, Visitor};
 use crate::hub::Hub;

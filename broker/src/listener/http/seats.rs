@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use crate::operations::Operator;
 
 /// They are apart from `max_connections`, so that an operator can reach a broker that is full.
-const MAX_CONNECTIONS: usize = 256;
+pub(in crate::listener) const MAX_CONNECTIONS: usize = 256;
 /// So many of them may publish or fetch, which can take as long as a queue is full or empty.
 pub(super) const MAX_ERRANDS: usize = 192;
 /// One user may have this part of a quota.
