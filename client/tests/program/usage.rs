@@ -36,6 +36,8 @@ async fn a_bad_flag_is_named_and_exits_2() {
         ("bench --count 0", "--count"),
         ("bench --rate NaN", "--rate"),
         ("bench --size 1GiB", "16MiB"),
+        ("queue create q a.a.a.a.a.a.a.a.a=1", "more than 8 parts"),
+        ("size --percentile 100% --rate 1 --service-time 1ms --message-size 1B", "percentile"),
         ("status --server=", "HOST:PORT"),
     ];
     for (arguments, text) in cases {

@@ -27,7 +27,7 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "TIME")]
     outage: Option<String>,
     /// The share of the time for which the buffer must suffice [default: 99]
-    #[arg(long, value_name = "P", value_parser = number)]
+    #[arg(long, value_name = "P", value_parser = mq_sizing::units::parse_percentile)]
     percentile: Option<f64>,
     /// The factor on that depth [default: 3]
     #[arg(long, value_name = "N", value_parser = number)]
@@ -41,7 +41,7 @@ pub(crate) struct Flags {
     /// The messages that arrive together [default: 1]
     #[arg(long, value_name = "N")]
     batch: Option<u32>,
-    /// memory, persistent or hybrid [default: hybrid]
+    /// memory, persistent, hybrid or replicated [default: hybrid]
     #[arg(long, value_name = "KIND")]
     storage: Option<String>,
 }

@@ -12,6 +12,9 @@ Examples:
   mq queue create tolls sizing.rate=333 sizing.service_time=1ms sizing.message_size=512B sizing.outage=15m
   mq queue change tolls when_full=refuse 'topics=[\"toll/+/passage\"]' expiry=";
 
+/// Each part is a level of JSON, which is written and dropped by recursion.
+const MAX_KEY_PARTS: usize = 8;
+
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Assignments {
@@ -47,6 +50,9 @@ impl Assignments {
 
 fn assignment(text: &str) -> Result<(String, Value), String> {
     let (key, value) = text.split_once('=').ok_or("write KEY=VALUE, such as max_messages=1000")?;
+    if key.split('.').count() > MAX_KEY_PARTS {
+        return Err(format!("no key has more than {MAX_KEY_PARTS} parts; write one such as sizing.rate"));
+    }
     let value = match value.trim() {
         "" => Value::Null,
         value => match value.parse::<toml::Value>() {
