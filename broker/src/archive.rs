@@ -1,14 +1,17 @@
-//! The format of a backup: a tar of `MANAGER/FILE`, and last a manifest that vouches for each.
+//! The format of a backup: a tar of `MANAGER/FILE`, each manager's label first, and last a manifest that vouches for each.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::SystemTime;
 
 use mq_protocol::check_name;
 use serde::{Deserialize, Serialize};
 use tar::{Archive, Builder, EntryType, Header};
+
+use crate::storage::label;
 
 const MANIFEST: &str = "manifest.json";
 const VERSION: u32 = 1;
@@ -90,6 +93,9 @@ pub(crate) fn unpack(backup: impl Read, folder: &Path) -> Result<(), String> {
             {
                 let sum = copy(entry, &folder.join(manager), name)
                     .map_err(|error| format!("cannot unpack {path}: {error}"))?;
+                if name == label::FILE_NAME {
+                    label::check(&folder.join(manager))?;
+                }
                 found.insert(path, sum);
             }
             _ => {
@@ -115,7 +121,8 @@ pub(crate) fn unpack(backup: impl Read, folder: &Path) -> Result<(), String> {
 
 fn copy(content: impl Read, folder: &Path, name: &str) -> io::Result<Sum> {
     fs::create_dir_all(folder)?;
-    let (mut content, mut file) = (Summing(content, Sum::default()), File::create_new(folder.join(name))?);
+    let mut file = File::options().write(true).create_new(true).mode(0o640).open(folder.join(name))?;
+    let mut content = Summing(content, Sum::default());
     io::copy(&mut io::BufReader::with_capacity(COPY_BYTES, &mut content), &mut file)?;
     file.sync_all()?;
     File::open(folder)?.sync_all()?;

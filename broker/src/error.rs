@@ -27,6 +27,15 @@ pub enum Error {
         /// What the system said.
         source: io::Error,
     },
+    /// A manager's folder is in a format that this release does not know. Nothing in the data directory is changed.
+    #[error("cannot use {}: {cause}", path.display())]
+    #[non_exhaustive]
+    Format {
+        /// The folder.
+        path: PathBuf,
+        /// What is wrong, and what to do.
+        cause: String,
+    },
     /// Another broker has the data directory.
     #[error("another broker is using {}; stop it, or choose another data_dir", path.display())]
     #[non_exhaustive]

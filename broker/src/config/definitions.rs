@@ -8,6 +8,7 @@ use mq_log::disk::Directory;
 use toml::{Table, Value};
 
 use super::{Config, ConfigError, ManagerSettings, file, text};
+use crate::storage::replace_file;
 
 pub(crate) const DEFINITIONS_FILE: &str = "queues.toml";
 const HEADING: &str =
@@ -49,15 +50,11 @@ impl Definitions {
 
     /// Replaces a manager's file, in one step.
     pub(crate) fn save(&self, manager: &str, folder: &dyn Directory) -> io::Result<()> {
-        let (text, partial) = (self.text(manager).unwrap_or_default(), format!("{DEFINITIONS_FILE}.partial"));
+        let text = self.text(manager).unwrap_or_default();
         if text.len() as u64 > text::MAX_FILE_BYTES {
             return Err(io::Error::other("it would be too long to be read again"));
         }
-        let file = folder.create(&partial)?;
-        file.write_at(0, text.as_bytes())?;
-        file.sync()?;
-        folder.rename(&partial, DEFINITIONS_FILE)?;
-        folder.sync()
+        replace_file(folder, DEFINITIONS_FILE, text.as_bytes())
     }
 }
 

@@ -31,8 +31,8 @@ pub(crate) use session::{
 pub(crate) use stamps::{Bookmark, Stamps};
 pub(crate) use stream::{StreamKey, StreamMark, StreamPosition};
 
-/// The version of these formats, which the store states. A release that raises it must save a checkpoint before
-/// it logs anything new, or an older one would take those records for damage instead of refusing to start.
+/// The version of these formats, of the log's and of redb's. A release that raises it rewrites each folder's
+/// [label](crate::storage::label) before any other file, so that an older one refuses to start.
 pub(crate) const VERSION: u32 = 1;
 
 /// Tagged fields that a reader skips unless it knows the tag.

@@ -17,6 +17,7 @@ use crate::config::DEFINITIONS_FILE;
 use crate::hub::Hub;
 use crate::manager::Manager;
 use crate::security::Role;
+use crate::storage::label;
 
 const PIECE_BYTES: usize = 1 << 20;
 /// A backup keeps dead segments on the disk, so one that nobody reads for this long is given up.
@@ -84,6 +85,12 @@ async fn freeze(hub: &Hub) -> Result<Vec<Member>, Fault> {
         let name = &manager.name;
         let failed =
             |fault| Fault::new(ErrorCode::StorageFailed, format!("manager {name}: no snapshot: {fault}"));
+        let small = |file: &str, text: String| Member {
+            path: format!("{name}/{file}"),
+            bytes: text.len() as u64,
+            content: Box::new(io::Cursor::new(text)),
+        };
+        members.push(small(label::FILE_NAME, label::text()));
         for file in manager.snapshot().await?.map_err(failed)? {
             members.push(Member {
                 path: format!("{name}/{}", file.name()),
@@ -91,10 +98,7 @@ async fn freeze(hub: &Hub) -> Result<Vec<Member>, Fault> {
                 content: Box::new(file),
             });
         }
-        if let Some(text) = declared.definitions.text(name) {
-            let (path, bytes) = (format!("{name}/{DEFINITIONS_FILE}"), text.len() as u64);
-            members.push(Member { path, bytes, content: Box::new(io::Cursor::new(text)) });
-        }
+        members.extend(declared.definitions.text(name).map(|text| small(DEFINITIONS_FILE, text)));
     }
     Ok(members)
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use mq_log::disk::{self, Directory};
 
 use crate::Error;
+use crate::storage::label;
 
 /// The folder in which a backup is unpacked. No manager can have this name.
 pub(crate) const RESTORING: &str = "~restoring";
@@ -38,10 +39,16 @@ impl DataDir {
         // The directory itself is locked, since a lock file could be deleted, and needs room and rights.
         let lock = File::open(path).map_err(failed)?;
         match if access == Access::Read { lock.try_lock_shared() } else { lock.try_lock() } {
-            Ok(()) => Ok(Self { path: path.to_owned(), access, _lock: lock }),
-            Err(TryLockError::WouldBlock) => Err(Error::Locked { path: path.to_owned() }),
-            Err(TryLockError::Error(source)) => Err(failed(source)),
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => return Err(Error::Locked { path: path.to_owned() }),
+            Err(TryLockError::Error(source)) => return Err(failed(source)),
         }
+        // All are checked first, so that one manager is not changed before another is refused.
+        for folder in fs::read_dir(path).map_err(failed)? {
+            let folder = folder.map_err(failed)?.path();
+            label::check(&folder).map_err(|cause| Error::Format { path: folder, cause })?;
+        }
+        Ok(Self { path: path.to_owned(), access, _lock: lock })
     }
 
     /// Refuses one that holds part of a backup.
@@ -77,7 +84,9 @@ impl DataDir {
         let path = self.path.join(name);
         let opened = match self.access {
             Access::Read => disk::open_read_only(&path).map(disk::overlay),
-            Access::Write | Access::Create => disk::open(&path),
+            Access::Write | Access::Create => {
+                disk::open(&path).and_then(|folder| label::write(&*folder).map(|()| folder))
+            }
         };
         opened.map_err(|source: io::Error| Error::DataDir { path, source })
     }

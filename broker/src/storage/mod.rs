@@ -3,6 +3,7 @@
 mod engine;
 mod inspect;
 mod jobs;
+pub(crate) mod label;
 mod positions;
 mod recovery;
 mod retained;
@@ -11,6 +12,7 @@ mod shares;
 mod store;
 
 use mq_log::LogError;
+use mq_log::disk::Directory;
 
 pub(crate) use self::jobs::Workers;
 pub(crate) use self::recovery::{Recovered, STATE_IN_STORE, recover};
@@ -26,4 +28,14 @@ impl From<LogError> for DiskFault {
             _ => Self::Fatal(text),
         }
     }
+}
+
+/// Gives a small file new contents, durably and in one step.
+pub(crate) fn replace_file(folder: &dyn Directory, name: &str, contents: &[u8]) -> std::io::Result<()> {
+    let partial = format!("{name}.partial");
+    let file = folder.create(&partial)?;
+    file.write_at(0, contents)?;
+    file.sync()?;
+    folder.rename(&partial, name)?;
+    folder.sync()
 }

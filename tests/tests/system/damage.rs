@@ -186,3 +186,23 @@ async fn dump_writes_each_queue_in_the_order_of_delivery_as_lines_that_put_reads
     assert_eq!((&messages[0].payload, &messages[0].attributes), (&urgent.payload, &urgent.attributes));
     assert_eq!((messages.len(), &messages[1].payload[..]), (2, &b"first"[..]));
 }
+
+#[tokio::test]
+async fn a_later_format_is_refused_and_nothing_is_touched() {
+    let mut site = Site::start(&format!("{CONFIG}\n[managers.other]")).await;
+    fill(&site.client().await, "q", 0..100, passage).await;
+    site.kill().await;
+    let (before, label) = (files(&site), site.data_dir().join("other/FORMAT"));
+    assert_eq!(fs::read_to_string(&label).unwrap(), "weirmq 1\n");
+    for (text, cause) in [("weirmq 2\n", "other: it is in format 2"), ("weir\0\0", "FORMAT is damaged")] {
+        fs::write(&label, text).unwrap();
+        for command in [&[][..], &["verify"], &["dump"], &["repair"]] {
+            let (code, printed) = site.offline(command).await;
+            assert!(code == 1 && printed.contains(cause), "{command:?}: {code} {printed}");
+        }
+    }
+    assert!(files(&site) == before);
+    fs::remove_file(&label).unwrap();
+    site.restart().await;
+    assert_numbers(&drain(&site.client().await, "q", 100).await, 0..100);
+}

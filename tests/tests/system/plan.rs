@@ -68,7 +68,7 @@ async fn the_planned_cost_of_a_message_covers_one_that_has_a_frame_and_a_sync_to
     for number in 0..COUNT {
         publisher.publish(passage(number)).await.unwrap();
     }
-    let segments = std::fs::read_dir(site.data_dir().join("centre")).unwrap().count() as u64 - 1;
+    let segments = std::fs::read_dir(site.data_dir().join("centre")).unwrap().count() as u64 - 2;
     let (ready, index_bytes) = (3, 96);
     assert!((segments - ready - 1) * (64 << 10) / COUNT + index_bytes <= 512 + 320, "{segments} segments");
 }
