@@ -14,7 +14,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::HookError;
+use super::{HookError, depth};
 
 const FORMAT: u8 = 1;
 
@@ -48,6 +48,7 @@ impl<'a> Saved<'a> {
         };
         let (version, rest) = rest.split_first_chunk().ok_or(SHORT)?;
         let (micros, body) = rest.split_first_chunk().ok_or(SHORT)?;
+        depth::check(body)?;
         let last_used =
             Some(Duration::from_micros(u64::from_le_bytes(*micros))).filter(|time| !time.is_zero());
         Ok(Self { version: u32::from_le_bytes(*version), last_used, body })
@@ -63,7 +64,9 @@ pub(super) fn seal(
     let mut bytes = vec![FORMAT];
     bytes.extend(version.to_le_bytes());
     bytes.extend(last_used.map_or(0, |time| time.as_micros() as u64).to_le_bytes());
+    let start = bytes.len();
     encode(value, &mut bytes)?;
+    depth::check(&bytes[start..])?;
     bytes.extend(checksum(key, &bytes));
     Ok(bytes)
 }

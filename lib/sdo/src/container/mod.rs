@@ -2,6 +2,7 @@
 
 mod builder;
 mod codec;
+mod depth;
 mod error;
 mod guard;
 mod health;

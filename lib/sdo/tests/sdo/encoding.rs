@@ -130,6 +130,8 @@ async fn reloaded<T: mq_sdo::Object + Clone>(object: T) -> Result<T, Error> {
 
 #[tokio::test]
 async fn the_limits_of_the_encoding_are_as_documented() {
+    use serde_json::{Value, json};
+
     #[derive(Clone, Debug, Serialize, Deserialize)]
     struct Unit;
     #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -140,7 +142,18 @@ async fn the_limits_of_the_encoding_are_as_documented() {
 
     assert_eq!(reloaded(Some(None::<u8>)).await, Ok(None));
     assert!(matches!(reloaded(Untagged::Unit(Unit)).await, Err(Error::Undecodable { .. })));
-    let nested = |levels| (0..levels).fold(serde_json::Value::Null, |inner, _| vec![inner].into());
-    assert!(reloaded::<serde_json::Value>(nested(1000)).await.is_ok());
-    assert!(matches!(reloaded(nested(1100)).await, Err(Error::Undecodable { .. })));
+    // Values of every width come first, so that a misread one would hide the nesting.
+    let widths = (0..64)
+        .step_by(4)
+        .map(|bits| json!([1u64 << bits, -(1i64 << bits), 0.1, "x".repeat(1 << (bits / 3).min(16))]));
+    let widths = json!([
+        widths.collect::<Vec<_>>(),
+        vec![true; 70_000],
+        (0..20).map(|key| (key.to_string(), json!(null))).collect::<Value>()
+    ]);
+    let nested = |levels| json!([widths, (1..levels).fold(Value::Null, |inner, _| json!({ "in": inner }))]);
+    assert!(reloaded(nested(128)).await == Ok(nested(128)));
+    assert!(
+        matches!(reloaded(nested(129)).await, Err(Error::Unsavable { cause, .. }) if cause.contains("128"))
+    );
 }
