@@ -4,6 +4,9 @@
 const ANY_RUN: u8 = 0xff;
 const ANY_CHAR: u8 = 0xfe;
 
+/// A piece with `_` between two `%` is tried at every place of the text, so it may be no longer than this.
+const MAX_SEARCHED_BYTES: usize = 64;
+
 /// A pattern's UTF-8, with its wildcards marked and its escapes resolved.
 #[derive(Clone, Debug)]
 pub(crate) struct Pattern(Box<[u8]>);
@@ -25,6 +28,12 @@ impl Pattern {
             bytes.extend(literal.encode_utf8(&mut [0; 4]).bytes());
         }
         Some(Self(bytes.into()))
+    }
+
+    pub(super) fn is_slow(&self) -> bool {
+        let mut between = self.0.split(|&byte| byte == ANY_RUN);
+        let _ends = (between.next(), between.next_back());
+        between.any(|piece| piece.len() > MAX_SEARCHED_BYTES && piece.contains(&ANY_CHAR))
     }
 
     /// Takes each piece between two `%` at its first place. That leaves the most text for the

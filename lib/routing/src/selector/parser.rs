@@ -150,6 +150,9 @@ impl<'a> Parser<'a> {
         let text = self.expect(Kind::Text, "a pattern", "put it in single quotes, as in plate LIKE 'AB%'")?;
         let escape = if self.accept(Kind::Escape)? { Some(self.escape()?) } else { None };
         match Pattern::new(&text.unquoted(), escape) {
+            Some(pattern) if pattern.is_slow() => {
+                refuse(text.offset, "a part with _ between two % is over 64 bytes; shorten it")
+            }
             Some(pattern) => Ok(Expr::Like(Box::new(value), pattern)),
             None => refuse(text.offset, "the escape character must come before %, _ or itself; double it"),
         }

@@ -28,6 +28,7 @@ fn a_mistake_is_refused_with_its_position_and_its_fix() {
         ("a LIKE b", 8, "single quotes"),
         ("a LIKE 'x' ESCAPE 'ab'", 19, "one character"),
         ("a LIKE 'x!' ESCAPE '!'", 8, "double it"),
+        (&format!("a LIKE '%{}%'", "_".repeat(65)), 8, "over 64 bytes"),
         ("priority LIKE '1'", 1, "expected text"),
         ("a > 12km", 5, "`12km` is not a number"),
         ("a = 9223372036854775808", 5, "64 bits"),
