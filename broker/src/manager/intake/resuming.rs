@@ -45,6 +45,8 @@ pub(crate) fn resume(request: &OpenStream, found: Lookup, queue: &str, store: u6
         }
         finding = Some(kept);
     }
+    // A position that was set back may be so in RAM alone. After a crash, this epoch would look like the restored one.
+    let follows_setback = is_set_back(request, &position) && !went_back(request, &position);
     if let Some(forwarder) = request.forwarder {
         let mut ledger = position.ledger.take().unwrap_or_else(|| Ledger::new(queue, forwarder, now).into());
         if ledger.epoch != request.epoch {
@@ -55,7 +57,10 @@ pub(crate) fn resume(request: &OpenStream, found: Lookup, queue: &str, store: u6
         gap.into_iter().for_each(|gap| ledger.note(gap));
         position.ledger = Some(ledger);
         position.confirm(start);
-        if gap.is_some_and(|gap| gap.cause != GapCause::ReceiverCrashed) || (is_new && start > 0) {
+        if gap.is_some_and(|gap| gap.cause != GapCause::ReceiverCrashed)
+            || (is_new && start > 0)
+            || follows_setback
+        {
             finding = Some(position.clone());
         }
     }
@@ -67,6 +72,15 @@ pub(crate) fn resume(request: &OpenStream, found: Lookup, queue: &str, store: u6
 fn went_back(request: &OpenStream, position: &StreamPosition) -> bool {
     position.ledger.as_ref().is_some_and(|ledger| ledger.epoch != request.epoch)
         && position.next() > request.progress.confirmed
+}
+
+/// Whether a new epoch begins among the numbers that a restored forwarder has forgotten.
+fn is_set_back(request: &OpenStream, position: &StreamPosition) -> bool {
+    let covers = |gap: &Gap| gap.cause == GapCause::SenderRestored && position.next() < gap.first + gap.count;
+    position
+        .ledger
+        .as_ref()
+        .is_some_and(|ledger| ledger.epoch != request.epoch && ledger.gaps.iter().any(covers))
 }
 
 fn was_announced(request: &OpenStream, position: &StreamPosition) -> bool {
