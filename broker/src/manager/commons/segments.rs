@@ -37,6 +37,8 @@ struct Segment {
     changed_at: Time,
     /// Spares every message a search of [`Segments::changed`].
     changed: bool,
+    /// Whether recycling it has failed, so that it can only be removed.
+    is_spoilt: bool,
 }
 
 /// Whether messages may enter a segment.
@@ -293,7 +295,7 @@ impl Segments {
     }
 
     fn is_whole(&self, number: u32) -> bool {
-        self.all.get(&number).is_some_and(|old| old.file_bytes == self.segment_bytes)
+        self.all.get(&number).is_some_and(|old| old.file_bytes == self.segment_bytes && !old.is_spoilt)
     }
 
     pub(crate) fn discarded(&mut self, number: u32, now: Time) {
@@ -312,8 +314,12 @@ impl Segments {
 
     pub(crate) fn kept(&mut self, upkeep: Upkeep, last: u32, result: Result<(), DiskFault>, now: Time) {
         self.upkeep = None;
-        if let Upkeep::Recycle(number) | Upkeep::Remove(number) = upkeep {
-            self.forget(number);
+        match upkeep {
+            Upkeep::Recycle(number) if result.is_err() => {
+                self.all.entry(number).and_modify(|segment| segment.is_spoilt = true);
+            }
+            Upkeep::Recycle(number) | Upkeep::Remove(number) => self.forget(number),
+            Upkeep::Extend | Upkeep::Shorten => {}
         }
         if last < self.last {
             self.forget(self.last);
@@ -400,5 +406,16 @@ mod tests {
         assert_eq!(segments.next_discard(true, at(2502)), Some(3));
         segments.discarded(3, at(2602));
         assert_eq!(segments.next_discard(false, at(2602)), Some(4));
+    }
+
+    #[test]
+    fn a_segment_that_could_not_be_recycled_is_removed() {
+        let (mut segments, now) = (Segments::new(&[], 0, 1 << 20, None), Time(0));
+        segments.kept(Upkeep::Extend, 2, Ok(()), now);
+        segments.saved(&[], &[], 2, 0);
+        assert_eq!(segments.next_upkeep(2, Pressure::None, now), Some(Upkeep::Recycle(1)));
+        segments.kept(Upkeep::Recycle(1), 2, Err(DiskFault::Passing("too many open files".into())), now);
+        assert_eq!(segments.disk_bytes(), 2 << 20);
+        assert_eq!(segments.next_upkeep(2, Pressure::None, now), Some(Upkeep::Remove(1)));
     }
 }
