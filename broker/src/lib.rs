@@ -18,9 +18,11 @@
 
 mod archive;
 mod broker;
+mod channel;
 mod cluster;
 mod compression;
 mod config;
+mod dead_letter;
 mod descriptor;
 mod error;
 mod format;
@@ -28,13 +30,17 @@ mod hub;
 mod link;
 mod listener;
 mod manager;
+mod measuring;
 pub mod offline;
 mod operations;
+mod pacing;
 mod runtime;
 mod security;
+mod shedding;
 #[cfg(test)]
 mod simulation;
 mod storage;
+mod stream;
 mod time;
 
 pub use broker::Broker;

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use mq_protocol::frame::ChannelTerms;
 
-use crate::manager::pacing::Pacer;
-use crate::manager::shedding::fading;
+use crate::measuring::fading;
+use crate::pacing::{Pacer, TICK};
 use crate::time::Time;
 
 const WINDOW_BYTES: (u64, u64) = (16 << 10, 4 << 20);
@@ -38,8 +38,8 @@ pub(crate) struct Crossing {
 
 #[derive(Debug)]
 pub(crate) struct Flow {
-    pub(crate) messages: Option<Pacer>,
-    pub(crate) bytes: Option<Pacer>,
+    messages: Option<Pacer>,
+    pub(super) bytes: Option<Pacer>,
     /// From the first unanswered one on.
     carried: VecDeque<Carried>,
     held_bytes: u64,
@@ -51,14 +51,14 @@ pub(crate) struct Flow {
     /// The bytes on the wire for each byte of cost.
     density: f64,
     /// What it took to open the stream, and the least that a message has taken.
-    pub(crate) greeting: Duration,
+    pub(super) greeting: Duration,
     pub(crate) round_trip: Option<Duration>,
     /// Whether the latest answer took no more than a quarter longer than that.
     is_line_clear: bool,
 }
 
 impl Flow {
-    pub(crate) fn new(terms: ChannelTerms) -> Self {
+    pub(super) fn new(terms: ChannelTerms) -> Self {
         Self {
             messages: terms.max_rate.map(Pacer::new),
             bytes: terms.bandwidth.map(Pacer::new),
@@ -96,7 +96,7 @@ impl Flow {
         Some(((bytes as f64 / self.density) as u64).max(1))
     }
 
-    pub(crate) fn frame_bytes(&self, shared: Option<Pacer>) -> usize {
+    pub(super) fn frame_bytes(&self, shared: Option<Pacer>) -> usize {
         self.allowed_in(FRAME_TIME, shared).unwrap_or(u64::MAX).try_into().unwrap_or(usize::MAX)
     }
 
@@ -118,8 +118,18 @@ impl Flow {
         self.unsent_bytes += cost;
     }
 
+    /// Lets one more message go if its rate allows that now. If not, says when to ask again.
+    pub(crate) fn pace(&mut self, now: Time) -> Result<(), Time> {
+        let Some(pacer) = &mut self.messages else { return Ok(()) };
+        if now < pacer.ready_at() {
+            return Err(pacer.ready_at().max(now + TICK));
+        }
+        pacer.spend(1, now);
+        Ok(())
+    }
+
     /// Those at these places have left, in a frame of so many bytes.
-    pub(crate) fn send(&mut self, places: std::ops::Range<usize>, wire_bytes: u64, now: Time) {
+    pub(super) fn send(&mut self, places: std::ops::Range<usize>, wire_bytes: u64, now: Time) {
         let mut cost = 0;
         self.sent = self.sent.max(places.end);
         for carried in self.carried.range_mut(places) {
@@ -131,17 +141,17 @@ impl Flow {
     }
 
     /// Whether so many have been sent, and can therefore be answered.
-    pub(crate) fn has_sent(&self, count: u64) -> bool {
+    pub(super) fn has_sent(&self, count: u64) -> bool {
         count <= self.sent as u64
     }
 
     /// When the first unanswered message was sent, and its cost.
-    pub(crate) fn awaited(&self) -> Option<(Time, u64)> {
+    pub(super) fn awaited(&self) -> Option<(Time, u64)> {
         self.carried.front().and_then(|first| Some((first.sent?, first.cost)))
     }
 
     /// The first so many, which were sent, have their answers.
-    pub(crate) fn confirm(&mut self, count: usize, now: Time) -> Option<Crossing> {
+    pub(super) fn confirm(&mut self, count: usize, now: Time) -> Option<Crossing> {
         let (first, last) = (*self.carried.front()?, *self.carried.get(count.checked_sub(1)?)?);
         let cost = self.carried.drain(..count).map(|carried| carried.cost).sum();
         (self.sent, self.held_bytes) = (self.sent - count, self.held_bytes - cost);

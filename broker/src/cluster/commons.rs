@@ -75,9 +75,13 @@ impl Commons {
     /// Whether this time has come. If not, the gateway is woken when it has.
     pub(crate) fn is_due(&mut self, time: Time) -> bool {
         if self.now < time {
-            self.wake_at = self.wake_at.min(time);
+            self.wake_by(time);
         }
         time <= self.now
+    }
+
+    pub(crate) fn wake_by(&mut self, time: Time) {
+        self.wake_at = self.wake_at.min(time);
     }
 
     pub(crate) fn new_inner(&mut self) -> ConnectionId {

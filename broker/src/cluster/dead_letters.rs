@@ -8,7 +8,7 @@ use mq_protocol::{DEAD_LETTER, Fault, MAX_FRAME_BYTES, Outbox, Receipt};
 
 use super::commons::Commons;
 use super::queue::{Hold, Queue};
-use crate::manager::dead_letter_of;
+use crate::dead_letter::dead_letter_of;
 use crate::manager::io::{ConnectionId, Input};
 use crate::time::Time;
 

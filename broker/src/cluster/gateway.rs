@@ -17,10 +17,11 @@ use super::engine::News;
 use super::jobs::{Done, Part};
 use super::queue::Queue;
 use super::stream::{End, Rooms, Scene, Stream};
+use crate::channel::check_channel;
 use crate::config::ClusterSettings;
 use crate::manager::io::{ConnectionId, Input, Peer};
-use crate::manager::{check_channel, check_stream};
 use crate::security::User;
+use crate::stream::check_stream;
 use crate::time::Time;
 
 #[derive(Clone, Copy, Debug)]
@@ -179,7 +180,7 @@ impl Gateway {
     fn open_channel(&mut self, peer: Peer, request: OpenChannel) -> Result<Role, Fault> {
         check_channel(&request)?;
         let queue = self.find_to_take(&request.queue, peer)?;
-        if let Some(older) = self.queues[queue].open_channel(peer, request, &self.commons)? {
+        if let Some(older) = self.queues[queue].open_channel(peer, request)? {
             self.peers.remove(&older);
             let taken = Fault::new(ErrorCode::TakenOver, "a newer connection has this channel".to_owned());
             self.commons.close(older, Some(taken));

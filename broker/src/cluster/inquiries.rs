@@ -14,8 +14,9 @@ use super::jobs::{self, Fetched};
 use super::partition::{Order, OrderId};
 use super::stream::FORWARDER;
 use crate::format::StreamPosition;
-use crate::manager::{origin_status, tail};
+use crate::manager::tail;
 use crate::operations::Sight;
+use crate::stream::origin_status;
 use crate::time::Time;
 
 /// A page of messages to look at ends here, or after so many bundles.

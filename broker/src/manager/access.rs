@@ -4,9 +4,10 @@
 //! session's owner once it is in RAM, and a session's messages as they are delivered.
 
 use mq_protocol::frame::{ClientFrame, Handle, Manner, OpenChannel, OpenConsumer, Subscription};
-use mq_protocol::{Address, ErrorCode, Fault};
+use mq_protocol::{ErrorCode, Fault};
 
 use super::Manager;
+use super::declarations::parse_address;
 use super::io::ConnectionId;
 use crate::security::User;
 
@@ -50,7 +51,7 @@ impl Manager {
     }
 
     fn may_put(&self, user: &User, address: &str) -> Result<(), Fault> {
-        let (address, manager) = (parse(address)?, &self.commons.settings.name);
+        let (address, manager) = (parse_address(address)?, &self.commons.settings.name);
         let is_allowed = if address.is_topics() {
             user.may_have_session(None)
         } else {
@@ -64,7 +65,7 @@ impl Manager {
     }
 
     fn may_get(&self, user: &User, address: &str) -> Result<(), Fault> {
-        let (queue, manager) = (parse(address)?.queue, &self.commons.settings.name);
+        let (queue, manager) = (parse_address(address)?.queue, &self.commons.settings.name);
         if !user.may_get(queue, manager) {
             return Err(user.refusal(format_args!("get from {queue}@{manager}"), "get"));
         }
@@ -78,12 +79,8 @@ impl Manager {
     }
 }
 
-fn parse(address: &str) -> Result<Address<'_>, Fault> {
-    Address::parse(address).map_err(|error| Fault::new(ErrorCode::BadName, error.to_string()))
-}
-
 fn may_name(user: &User, address: &str, manner: Manner) -> Result<(), Fault> {
-    let own = parse(address)?.queue;
+    let own = parse_address(address)?.queue;
     if let Some(filter) = own.strip_prefix(GROUP_SESSION) {
         let group = filter.split('/').next().unwrap_or_default();
         return match manner {

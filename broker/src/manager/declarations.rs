@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use mq_protocol::{ErrorCode, Fault, TOPICS};
+use mq_protocol::{Address, ErrorCode, Fault, TOPICS};
 use mq_sizing::Storage;
 
 use super::Manager;
 use super::queue::{Queue, Role};
-use super::shedding::Meter;
 use crate::config::{AutoSizing, ManagerSettings, QueueSettings};
 use crate::format::is_temporary;
+use crate::measuring::Meter;
 
 /// Past so many messages that wait to be offered to sessions, publishers wait too.
 const MAX_UNPOSTED: u64 = 1 << 20;
@@ -65,6 +65,60 @@ impl Manager {
         }
     }
 
+    /// The queue at an address, which is created if that is allowed.
+    pub(super) fn find_queue(&mut self, address: &str, to_consume: bool) -> Result<usize, Fault> {
+        let (address, settings) = (parse_address(address)?, &self.commons.settings);
+        let refuse = |code, cause: &str| Err(self.queue_fault(address.queue, code, cause));
+        let found = self.names.get(address.queue).copied();
+        let welcome = match found {
+            _ if address.is_topics() => !to_consume,
+            _ if address.is_temporary() => found.is_some() || to_consume,
+            // A queue that has left the configuration can still be drained.
+            Some(slot) if to_consume => settings.auto_create || self.is_listed(&self.queues[slot]),
+            _ => settings.auto_create || settings.queues.contains_key(address.queue),
+        };
+        if !welcome {
+            let fix = if address.is_topics() {
+                "open a session to subscribe to topics"
+            } else if address.is_temporary() {
+                "its consumer must create it first"
+            } else {
+                "check the name, or declare it in the configuration"
+            };
+            return refuse(ErrorCode::NoSuchQueue, &format!("there is no such queue; {fix}"));
+        }
+        if let Some(failure) = &self.commons.failure
+            && found.map_or(!address.is_temporary(), |slot| self.queues[slot].is_durable())
+        {
+            return refuse(ErrorCode::StorageFailed, failure);
+        }
+        if let Some(cause) = self.lacks_queues().filter(|_| found.is_none()) {
+            return refuse(ErrorCode::LimitReached, cause);
+        }
+        Ok(self.host(address.queue))
+    }
+
+    pub(super) fn queue_fault(&self, queue: &str, code: ErrorCode, cause: &str) -> Fault {
+        Fault::new(code, format!("{queue}@{}: {cause}", self.commons.settings.name))
+    }
+
+    /// Whether a queue that is not there would be made on first use.
+    pub(super) fn may_create_queue(&self) -> bool {
+        self.commons.settings.auto_create && self.commons.failure.is_none() && self.lacks_queues().is_none()
+    }
+
+    /// Why the manager makes no more queues, if it does not.
+    fn lacks_queues(&self) -> Option<&'static str> {
+        let is_at_cap = self.commons.settings.max_queues.is_some_and(|max| self.named_queues() >= max);
+        let cause = "the manager has max_queues queues; use one of them, or raise that";
+        self.lacks_handles().or(is_at_cap.then_some(cause))
+    }
+
+    /// How many queues there are that clients can name.
+    pub(super) fn named_queues(&self) -> u64 {
+        (self.queues.len() - self.sessions.residents.len() - 1) as u64
+    }
+
     /// The queue of this name, created with its settings if it is new.
     pub(super) fn host(&mut self, name: &str) -> usize {
         if let Some(&slot) = self.names.get(name) {
@@ -104,4 +158,8 @@ impl Manager {
         self.checkpoints.changed_queues.remove(&slot);
         queue.discharge(&mut self.commons);
     }
+}
+
+pub(super) fn parse_address(address: &str) -> Result<Address<'_>, Fault> {
+    Address::parse(address).map_err(|error| Fault::new(ErrorCode::BadName, error.to_string()))
 }

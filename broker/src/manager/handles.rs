@@ -7,46 +7,17 @@ use mq_protocol::frame::{
     ClientFrame, Close, Closed, ConsumerOpened, EndSession, Handle, OpenChannel, OpenConsumer, OpenSession,
     OpenStream, Publish, Receipts, Resend, Settle, StreamOpened, Subscribe,
 };
-use mq_protocol::{Address, DEAD_LETTER, ErrorCode, Fault};
+use mq_protocol::{ErrorCode, Fault};
 
 use super::Manager;
-use super::intake::{MAX_ORIGIN_BYTES, Stream};
-use super::io::{ConnectionId, DiskFault, Input, Lookup, Peer, ReadJob};
+use super::declarations::parse_address;
+use super::intake::Stream;
+use super::io::{ConnectionId, DiskFault, Input, Peer, ReadJob};
 use super::queue::{Failure, Needs, Queue};
+use crate::channel::check_channel;
 use crate::config::TEMPORARY_GRACE;
 use crate::format::StreamKey;
-
-const MIN_CHANNEL_FRAME_BYTES: u32 = 1024;
-
-/// Refuses a request that is wrong whatever its destination.
-pub(crate) fn check_stream(request: &OpenStream) -> Result<(), Fault> {
-    if !(1..=MAX_ORIGIN_BYTES).contains(&request.origin.len()) {
-        let text = format!("the origin is {} bytes long; use 1 to {MAX_ORIGIN_BYTES}", request.origin.len());
-        return Err(Fault::new(ErrorCode::BadName, text));
-    }
-    if request.forwarder.is_some() && request.epoch == 0 {
-        let text = "a forwarder's epoch is 0; draw one at random".to_owned();
-        return Err(Fault::new(ErrorCode::BadFrame, text));
-    }
-    Ok(())
-}
-
-/// The same for a channel.
-pub(crate) fn check_channel(request: &OpenChannel) -> Result<(), Fault> {
-    for (what, name) in [("name", &request.name), ("destination", &request.destination)] {
-        let bad_name = |error| Fault::new(ErrorCode::BadName, format!("a channel's {what}: {error}"));
-        Address::parse(name).map_err(bad_name)?;
-    }
-    if Address::parse(&request.queue).is_ok_and(|own| own.is_temporary() || own.queue == DEAD_LETTER) {
-        let text = "neither a temporary queue nor dead letters can be forwarded".to_owned();
-        return Err(Fault::new(ErrorCode::BadName, text));
-    }
-    if request.max_frame_bytes < MIN_CHANNEL_FRAME_BYTES {
-        let text = format!("the destination takes no frame of even {MIN_CHANNEL_FRAME_BYTES} bytes");
-        return Err(Fault::new(ErrorCode::BadFrame, text));
-    }
-    Ok(())
-}
+use crate::stream::{Lookup, check_stream};
 
 impl Manager {
     pub(crate) fn handle(&mut self, input: Input) {
@@ -141,7 +112,7 @@ impl Manager {
 
     fn open_stream(&mut self, peer: Peer, mut request: OpenStream) -> Result<(), Fault> {
         check_stream(&request)?;
-        let slot = self.find_queue(&request.destination, false)?;
+        let slot = self.queue_for_handle(&request.destination, false)?;
         let queue = self.queues[slot].name.clone();
         let user = self.commons.user(peer).cloned();
         let owner = user.as_ref().map_or("", |user| &user.name);
@@ -207,7 +178,7 @@ impl Manager {
     }
 
     fn open_consumer(&mut self, peer: Peer, request: &OpenConsumer) -> Result<(), Fault> {
-        let slot = self.find_queue(&request.queue, true)?;
+        let slot = self.queue_for_handle(&request.queue, true)?;
         self.peers.insert(peer, slot);
         self.doomed.remove(&slot);
         if let Some(user) = self.commons.user(peer).filter(|_| self.queues[slot].is_temporary()) {
@@ -222,7 +193,7 @@ impl Manager {
 
     fn open_channel(&mut self, peer: Peer, request: OpenChannel) -> Result<(), Fault> {
         check_channel(&request)?;
-        let slot = self.find_queue(&request.queue, true)?;
+        let slot = self.queue_for_handle(&request.queue, true)?;
         self.queues[slot].admits_channel(peer, &request.name, &self.commons)?;
         if let Some(older) = self.queues[slot].link_peer() {
             self.dismiss(
@@ -243,67 +214,16 @@ impl Manager {
         }
     }
 
-    /// The queue at an address, which is created if that is allowed.
-    pub(super) fn find_queue(&mut self, address: &str, to_consume: bool) -> Result<usize, Fault> {
-        let address =
-            Address::parse(address).map_err(|error| Fault::new(ErrorCode::BadName, error.to_string()))?;
-        let settings = self.commons.settings.clone();
-        let refuse = |code, cause: &str| {
-            Err(Fault::new(code, format!("{}@{}: {cause}", address.queue, settings.name)))
-        };
-        if let Some(cause) = self.lacks_handles() {
-            return refuse(ErrorCode::LimitReached, cause);
+    /// The queue that a new handle names, unless the manager takes no more handles.
+    fn queue_for_handle(&mut self, address: &str, to_consume: bool) -> Result<usize, Fault> {
+        let is_churning = self.commons.positions.bytes() > self.commons.budget.shares.index;
+        let churn = "streams come and go faster than their positions are saved; keep them open longer";
+        match self.lacks_handles().or(is_churning.then_some(churn)) {
+            Some(cause) => {
+                Err(self.queue_fault(parse_address(address)?.queue, ErrorCode::LimitReached, cause))
+            }
+            None => self.find_queue(address, to_consume),
         }
-        if self.commons.positions.bytes() > self.commons.budget.shares.index {
-            return refuse(
-                ErrorCode::LimitReached,
-                "streams come and go faster than their positions are saved; keep them open longer",
-            );
-        }
-        let found = self.names.get(address.queue).copied();
-        let welcome = match found {
-            _ if address.is_topics() => !to_consume,
-            _ if address.is_temporary() => found.is_some() || to_consume,
-            // A queue that has left the configuration can still be drained.
-            Some(slot) if to_consume => settings.auto_create || self.is_listed(&self.queues[slot]),
-            _ => settings.auto_create || settings.queues.contains_key(address.queue),
-        };
-        if !welcome {
-            let fix = if address.is_topics() {
-                "open a session to subscribe to topics"
-            } else if address.is_temporary() {
-                "its consumer must create it first"
-            } else {
-                "check the name, or declare it in the configuration"
-            };
-            return refuse(ErrorCode::NoSuchQueue, &format!("there is no such queue; {fix}"));
-        }
-        if let Some(failure) = &self.commons.failure
-            && found.map_or(!address.is_temporary(), |slot| self.queues[slot].is_durable())
-        {
-            return refuse(ErrorCode::StorageFailed, failure);
-        }
-        if found.is_none() && settings.max_queues.is_some_and(|max| self.named_queues() >= max) {
-            return refuse(
-                ErrorCode::LimitReached,
-                "the manager has max_queues queues; use one of them, or raise that",
-            );
-        }
-        Ok(self.host(address.queue))
-    }
-
-    /// Whether a queue that is not there would be made on first use.
-    pub(super) fn may_create_queue(&self) -> bool {
-        let settings = &self.commons.settings;
-        settings.auto_create
-            && self.commons.failure.is_none()
-            && self.lacks_handles().is_none()
-            && settings.max_queues.is_none_or(|max| self.named_queues() < max)
-    }
-
-    /// How many queues there are that clients can name.
-    fn named_queues(&self) -> u64 {
-        (self.queues.len() - self.sessions.residents.len() - 1) as u64
     }
 
     /// Why the manager takes no more handles, if it does not.

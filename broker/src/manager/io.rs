@@ -15,6 +15,7 @@ use crate::format::{
     Checkpoint, EntryId, Retained, Row, SavedSession, SegmentUse, StreamKey, StreamPosition,
 };
 use crate::security::User;
+use crate::stream::Lookup;
 use crate::time::Time;
 
 /// A later connection has a greater number.
@@ -268,16 +269,6 @@ pub(crate) struct Listing {
 }
 
 pub(crate) type Body = (EntryId, Result<Bytes, DiskFault>);
-
-/// What is known of a stream.
-#[derive(Debug, Default)]
-pub(crate) struct Lookup {
-    pub(crate) position: Option<StreamPosition>,
-    /// Positions last used up to this time may have lapsed.
-    pub(crate) horizon: Option<Time>,
-    /// If a forwarder has no position, that of the last one that went by its name.
-    pub(crate) namesake: Option<StreamPosition>,
-}
 
 /// Why disk work failed, by what can be done about it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -1,35 +1,12 @@
-//! Measures load, and plans what to shed when there is too much. `docs/shedding.md` explains the method.
-//!
-//! ```text
-//! meters -> demands -> controller -> budget -> planning -> each queue's shedder -> arrivals
-//!              ^        (when, how much)        (where)          (which)              |
-//!              +-------------------------- backlog <----------------------------------+
-//! ```
-//!
-//! What waits already is the queue's to evict: see `queue/eviction.rs`.
-
-mod averages;
-mod controller;
-mod json;
-mod meter;
-mod planning;
-mod report;
-mod service;
-mod shedder;
-mod spreads;
-mod value;
+//! Has each pool's queues shed as much as the pool's load calls for.
 
 use std::time::Duration;
 
-pub(crate) use self::averages::{Rate, fading};
-use self::controller::TARGET_FILL;
-pub(crate) use self::controller::{Controller, Load};
-pub(crate) use self::meter::{Attendance, Meter};
-pub(crate) use self::service::{Pace, Servers, Service};
-pub(crate) use self::shedder::{Lot, Shedder, Standing, share_by_key};
-pub(crate) use self::spreads::Allowance;
+use mq_protocol::status::{Alarm, PoolStatus};
+
 use super::Manager;
 use crate::config::{ManagerSettings, PoolSettings};
+use crate::shedding::{Controller, Demand, Load, TARGET_FILL, divide, percent};
 use crate::time::Time;
 
 /// A pool is planned this many times in its shortest `max_delay`, within these bounds.
@@ -38,19 +15,6 @@ const TICKS: (Duration, Duration) = (Duration::from_millis(10), Duration::from_m
 
 /// So many messages at once never break a headroom, however long each takes.
 const LEAST_BURST: u64 = 16;
-
-/// What a queue asks of its pool. One with no consumer asks nothing.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Demand {
-    /// The messages offered per second, and the seconds of work for each.
-    pub(crate) rate: f64,
-    pub(crate) cost: f64,
-    /// The messages that wait or are in flight, and how many its plan has room for.
-    pub(crate) backlog: u64,
-    pub(crate) sized_buffer: u64,
-    /// Its backlog, but for what an outage has left, as a share of the most that a burst may build up.
-    pub(crate) fill: f64,
-}
 
 #[derive(Debug)]
 pub(super) struct Pool {
@@ -122,7 +86,7 @@ impl Manager {
         let shedders =
             settings.queues.iter().map(|&place| self.queues[self.commons.slots[place]].shedder.as_deref());
         let division = budget.filter(|&budget| budget < load.offered).and_then(|budget| {
-            let division = planning::divide(settings, demands.into_iter().zip(shedders), budget);
+            let division = divide(settings, demands.into_iter().zip(shedders), budget);
             division.inspect_err(|error| tracing::debug!(pool = settings.name, "cannot plan: {error}")).ok()
         });
         pool.relative_error = division.as_ref().and_then(|division| division.relative_error);
@@ -169,5 +133,36 @@ impl Manager {
             let squeezed = slots.filter(|&slot| self.queues[slot].squeeze(&self.commons).is_some());
             squeezed.for_each(|slot| self.agenda.activate(slot));
         }
+    }
+
+    pub(super) fn pools_status(&self) -> Vec<PoolStatus> {
+        let pools = self.commons.settings.pools.iter().zip(&self.pools);
+        let status = |(settings, pool): (&PoolSettings, &Pool)| {
+            let (mut status, (load, _)) = (PoolStatus::default(), self.load(settings));
+            let queues = self.members(settings).map(|slot| &self.queues[slot]);
+            (status.name, status.servers) = (settings.name.clone(), settings.servers?);
+            status.queues = queues.clone().map(|queue| queue.name.to_string()).collect();
+            (status.objective, status.headroom) = (settings.objective.to_string(), settings.headroom);
+            (status.load, status.lossless_load) = (load.offered / load.servers, load.lossless / load.servers);
+            status.shedding =
+                queues.filter_map(|queue| queue.shedder.as_ref()).any(|shedder| shedder.kept < 1.0);
+            (status.relative_error, status.bandwidth_bytes) = (pool.relative_error, settings.bandwidth);
+            Some(status)
+        };
+        pools.filter_map(status).collect()
+    }
+
+    pub(super) fn overload_alarms(&self) -> impl Iterator<Item = Alarm> {
+        let pools = self.commons.settings.pools.iter().zip(&self.pools);
+        pools.filter(|(_, pool)| pool.controller.is_swamped()).map(|(settings, _)| {
+            let (load, _) = self.load(settings);
+            let text = format!(
+                "pool {}: lossless traffic alone takes {} of the capacity, so shedding cannot help, and publishers \
+                 will wait once its queues are full; add capacity",
+                settings.name,
+                percent(load.lossless / load.servers)
+            );
+            Alarm::new("overload", text)
+        })
     }
 }

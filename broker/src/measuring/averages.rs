@@ -46,7 +46,7 @@ impl Rate {
 
 /// The mean of about the last second's values, or of the last few if there were fewer.
 #[derive(Debug, Default)]
-pub(super) struct Mean {
+pub(crate) struct Mean {
     sum: f64,
     count: f64,
     as_of: Time,
@@ -59,7 +59,7 @@ impl Mean {
     const ENOUGH: f64 = 3.0;
 
     /// Adds so many values with this sum.
-    pub(super) fn add(&mut self, sum: f64, count: u64, now: Time) {
+    pub(crate) fn add(&mut self, sum: f64, count: u64, now: Time) {
         if self.as_of != now {
             let kept = fading(now.since(self.as_of), Self::MEMORY).max(Self::FEW / self.count).min(1.0);
             (self.sum, self.count, self.as_of) = (self.sum * kept, self.count * kept, now);
@@ -68,7 +68,7 @@ impl Mean {
         self.count += count as f64;
     }
 
-    pub(super) fn get(&self) -> Option<f64> {
+    pub(crate) fn get(&self) -> Option<f64> {
         (self.count >= Self::ENOUGH).then(|| self.sum / self.count)
     }
 }

@@ -7,8 +7,8 @@ use mq_protocol::status::Measured;
 use super::averages::{Rate, Usual};
 use super::service::{Pace, Service};
 use super::spreads::{Allowance, Quantity, Spreads};
+use super::{Recording, Survey};
 use crate::format::Traffic;
-use crate::manager::sizing::{Recording, Survey};
 use crate::time::Time;
 
 /// The arrival rate is taken over at least so many service times, or a single arrival would look like overload.

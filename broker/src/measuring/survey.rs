@@ -15,16 +15,16 @@ const LEAST: (f64, f64) = (2.0, 10.0);
 /// Sums that fade together.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Survey {
-    pub(super) seconds: f64,
-    pub(super) offered: f64,
+    pub(crate) seconds: f64,
+    pub(crate) offered: f64,
     accepted: f64,
     payload_bytes: f64,
     descriptor_bytes: f64,
     /// The arrivals in normal running, and those of them that found the sized buffer full.
-    pub(super) in_normal_running: f64,
-    pub(super) past_buffer: f64,
+    pub(crate) in_normal_running: f64,
+    pub(crate) past_buffer: f64,
     /// The verdicts, and the sums of their seconds of work and of the squares.
-    pub(super) served: f64,
+    pub(crate) served: f64,
     work: f64,
     work_squared: f64,
     /// What has been offered since the sums last faded.
@@ -55,12 +55,12 @@ impl Survey {
         self.work_squared += work.as_secs_f64().powi(2) / count as f64;
     }
 
-    pub(super) fn age(&self, now: Time) -> Option<Duration> {
+    pub(crate) fn age(&self, now: Time) -> Option<Duration> {
         self.as_of.map(|then| now.since(then))
     }
 
     /// As it is once the time up to now is counted.
-    pub(super) fn at(mut self, now: Time) -> Self {
+    pub(crate) fn at(mut self, now: Time) -> Self {
         let Some(age) = self.age(now) else { return self };
         // Traffic that sets in must not be averaged with the quiet before it.
         if std::mem::take(&mut self.fresh) >= FEW {
@@ -86,16 +86,16 @@ impl Survey {
         self
     }
 
-    pub(super) fn rate(&self) -> Option<f64> {
+    pub(crate) fn rate(&self) -> Option<f64> {
         (self.seconds >= LEAST.0 && self.offered >= LEAST.1).then(|| self.offered / self.seconds)
     }
 
-    pub(super) fn message_bytes(&self) -> Option<f64> {
+    pub(crate) fn message_bytes(&self) -> Option<f64> {
         (self.accepted >= 1.0).then(|| self.payload_bytes / self.accepted)
     }
 
     /// The mean payload, with what descriptors take beyond a plan's allowance for them.
-    pub(super) fn costed_bytes(&self) -> Option<f64> {
+    pub(crate) fn costed_bytes(&self) -> Option<f64> {
         Some(
             self.message_bytes()?
                 + (self.descriptor_bytes / self.accepted - PLANNED_DESCRIPTOR_BYTES).max(0.0),
@@ -103,7 +103,7 @@ impl Survey {
     }
 
     /// The mean seconds of work, and their coefficient of variation.
-    pub(super) fn service(&self) -> Option<(f64, f64)> {
+    pub(crate) fn service(&self) -> Option<(f64, f64)> {
         let mean = self.work / self.served;
         (self.served >= LEAST.1 && mean > 0.0)
             .then(|| (mean, (self.work_squared / self.served / mean.powi(2) - 1.0).max(0.0).sqrt()))

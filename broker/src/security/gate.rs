@@ -68,7 +68,7 @@ impl Gate {
         let credentials =
             credentials.filter(|own| !(own.password.is_empty() && Some(&*own.user) == certified));
         let (name, cause) = match (&credentials, certified) {
-            (Some(Credentials { user, password }), _) => {
+            (Some(Credentials { user, password, .. }), _) => {
                 pass.hash = policy.hashes.get(user).cloned();
                 let is_right = self.verifier.verify(user, pass.hash.clone(), password.clone()).await;
                 let busy = |Swamped| {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use crate::time::Time;
 
 /// The fill at which a backlog is held.
-pub(super) const TARGET_FILL: f64 = 0.25;
+pub(crate) const TARGET_FILL: f64 = 0.25;
 /// The share of the capacity that is withheld for each unit of fill above that, and the most that is.
 const GAIN: f64 = 0.5;
 const MAX_MELT: f64 = 0.9;

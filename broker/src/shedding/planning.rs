@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use mq_sizing::shed::{Aggregate, Network, Objective, Output, ShedError, Tolerance};
 
-use super::{Demand, Shedder};
+use super::Shedder;
 use crate::config::PoolSettings;
 
 /// How much more a queue counts for when it is kept whole than when it is dropped whole. Otherwise two that are
@@ -20,13 +20,26 @@ static DIMINISHING: LazyLock<Tolerance> = LazyLock::new(|| {
     Tolerance::new(&knees.collect::<Vec<_>>()).expect("a parabola is concave")
 });
 
-pub(super) struct Division {
-    /// The share that each queue keeps.
-    pub(super) kept: Vec<f64>,
-    pub(super) relative_error: Option<f64>,
+/// What a queue asks of its pool. One with no consumer asks nothing.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Demand {
+    /// The messages offered per second, and the seconds of work for each.
+    pub(crate) rate: f64,
+    pub(crate) cost: f64,
+    /// The messages that wait or are in flight, and how many its plan has room for.
+    pub(crate) backlog: u64,
+    pub(crate) sized_buffer: u64,
+    /// Its backlog, but for what an outage has left, as a share of the most that a burst may build up.
+    pub(crate) fill: f64,
 }
 
-pub(super) fn divide<'a>(
+pub(crate) struct Division {
+    /// The share that each queue keeps.
+    pub(crate) kept: Vec<f64>,
+    pub(crate) relative_error: Option<f64>,
+}
+
+pub(crate) fn divide<'a>(
     pool: &PoolSettings,
     members: impl Iterator<Item = (Demand, Option<&'a Shedder>)>,
     budget: f64,

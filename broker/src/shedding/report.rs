@@ -1,11 +1,9 @@
-//! What an operator is told of load and shedding.
+//! What an operator is told of a queue's shedding.
 
-use mq_protocol::status::{Alarm, BandStatus, PoolStatus, SheddingStatus};
+use mq_protocol::status::{BandStatus, SheddingStatus};
 
 use super::Shedder;
-use crate::config::PoolSettings;
 use crate::format::{BANDS, Drops};
-use crate::manager::Manager;
 
 /// So many standard deviations hold 99% of a normal distribution.
 const Z_99: f64 = 2.576;
@@ -46,41 +44,8 @@ impl Shedder {
     }
 }
 
-impl Manager {
-    pub(in crate::manager) fn pools_status(&self) -> Vec<PoolStatus> {
-        let pools = self.commons.settings.pools.iter().zip(&self.pools);
-        let status = |(settings, pool): (&PoolSettings, &super::Pool)| {
-            let (mut status, (load, _)) = (PoolStatus::default(), self.load(settings));
-            let queues = self.members(settings).map(|slot| &self.queues[slot]);
-            (status.name, status.servers) = (settings.name.clone(), settings.servers?);
-            status.queues = queues.clone().map(|queue| queue.name.to_string()).collect();
-            (status.objective, status.headroom) = (settings.objective.to_string(), settings.headroom);
-            (status.load, status.lossless_load) = (load.offered / load.servers, load.lossless / load.servers);
-            status.shedding =
-                queues.filter_map(|queue| queue.shedder.as_ref()).any(|shedder| shedder.kept < 1.0);
-            (status.relative_error, status.bandwidth_bytes) = (pool.relative_error, settings.bandwidth);
-            Some(status)
-        };
-        pools.filter_map(status).collect()
-    }
-
-    pub(in crate::manager) fn overload_alarms(&self) -> impl Iterator<Item = Alarm> {
-        let pools = self.commons.settings.pools.iter().zip(&self.pools);
-        pools.filter(|(_, pool)| pool.controller.is_swamped()).map(|(settings, _)| {
-            let (load, _) = self.load(settings);
-            let text = format!(
-                "pool {}: lossless traffic alone takes {} of the capacity, so shedding cannot help, and publishers \
-                 will wait once its queues are full; add capacity",
-                settings.name,
-                percent(load.lossless / load.servers)
-            );
-            Alarm::new("overload", text)
-        })
-    }
-}
-
 /// Whole numbers, except where those would read as all or nothing.
-fn percent(share: f64) -> String {
+pub(crate) fn percent(share: f64) -> String {
     let decimals = usize::from(!(0.01..=0.99).contains(&share) && share < 1.0);
     format!("{:.decimals$}%", 100.0 * share)
 }

@@ -11,10 +11,10 @@ use mq_protocol::{Descriptor, Weight};
 use mq_sizing::shed::{Cell, Predicate, Reading, ValueHistogram};
 use siphasher::sip::SipHasher13;
 
-use super::averages::{Mean, fading};
 use super::value;
 use crate::config::{ShedSettings, Source};
 use crate::format::{BANDS, Row};
+use crate::measuring::{Mean, fading};
 use crate::time::Time;
 
 /// How soon the histogram follows a change in the values.
@@ -66,7 +66,7 @@ pub(crate) struct Shedder {
     /// Whether its pool is.
     pub(crate) is_engaged: bool,
     /// The plan: the share of arrivals to keep and, while that is not all, which.
-    pub(super) kept: f64,
+    pub(crate) kept: f64,
     pub(super) predicate: Option<Predicate>,
     pub(super) values: Option<ValueHistogram>,
     /// The means of the summed value and of its square.

@@ -212,6 +212,7 @@ impl Engine {
         Backend { file, sync_failed: self.sync_failed.clone() }
     }
 
+    /// The work must be redb's and the decoder's alone, since a panic in it is taken for damage.
     fn guarded<T>(&self, work: impl FnOnce() -> Stored<T>) -> Result<T, DiskFault> {
         // redb trusts pages that it has no cause to check, and may panic on a damaged one.
         let unreadable = |_| Err(redb::Error::Corrupted("a page is unreadable".to_owned()));

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::engine::{Stored, seal, unseal};
 use crate::config::Resends;
 use crate::format::{StreamKey, StreamPosition};
-use crate::manager::io::Lookup;
+use crate::stream::Lookup;
 use crate::time::Time;
 
 const POSITIONS: TableDefinition<&[u8], &[u8]> = TableDefinition::new("positions");

@@ -101,7 +101,9 @@ impl Recovered {
     }
 
     fn restore(&mut self, checkpointed: Position) -> Result<(), DiskFault> {
-        self.store.each_queue(|name, saved, pages| self.replay.restore_queue(name, saved, pages))?;
+        for (name, saved, pages) in self.store.queues()? {
+            self.replay.restore_queue(&name, saved, pages);
+        }
         let (uses, shared) = (self.store.segments()?, self.store.shared_segments()?);
         self.replay.restore_segments(&uses, &shared, checkpointed, self.store.file_bytes());
         self.replay.restore_sessions(self.store.session_totals()?, self.store.sieve()?);

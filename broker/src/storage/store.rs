@@ -21,8 +21,9 @@ use crate::format::{
 };
 use crate::manager::Source;
 use crate::manager::io::{
-    CatchUp, DiskFault, KeyRange, Listing, Lookup, RetainedPage, Saved, SessionNews, SessionRead,
+    CatchUp, DiskFault, KeyRange, Listing, RetainedPage, Saved, SessionNews, SessionRead,
 };
+use crate::stream::Lookup;
 
 /// Holds `version`, `meta` and `sessions`.
 const HEAD: TableDefinition<&str, &[u8]> = TableDefinition::new("head");
@@ -37,6 +38,8 @@ const ITEM_BYTES: u64 = 256;
 /// The same for a row of the tables of sessions and their records.
 const ROW_BYTES: u64 = 128;
 const MIN_COMPACTED_BYTES: u64 = 256 << 10;
+
+type ListedPages = Vec<(EntryId, ListedPage)>;
 
 #[derive(Debug)]
 pub(super) struct Store {
@@ -94,21 +97,19 @@ impl Store {
         })
     }
 
-    pub(super) fn each_queue(
-        &self,
-        mut visit: impl FnMut(&str, SavedQueue, Vec<(EntryId, ListedPage)>),
-    ) -> Result<(), DiskFault> {
+    /// Each queue with its name and the summaries of its pages.
+    pub(super) fn queues(&self) -> Result<Vec<(String, SavedQueue, ListedPages)>, DiskFault> {
         self.engine.read(|transaction| {
-            let summaries = transaction.open_table(SUMMARIES)?;
-            for found in transaction.open_table(QUEUES)?.iter()? {
+            let (queues, summaries) = (transaction.open_table(QUEUES)?, transaction.open_table(SUMMARIES)?);
+            let queues = queues.iter()?.map(|found| {
                 let (name, queue) = found?;
                 let pages = summaries.range((name.value(), 0)..=(name.value(), u64::MAX))?.map(|found| {
                     let (key, summary) = found?;
                     Ok((EntryId(key.value().1), ListedPage::Apart(unseal(summary.value())?)))
                 });
-                visit(name.value(), unseal(queue.value())?, pages.collect::<Stored<_>>()?);
-            }
-            Ok(())
+                Ok((name.value().to_owned(), unseal(queue.value())?, pages.collect::<Stored<_>>()?))
+            });
+            queues.collect()
         })
     }
 

@@ -3,8 +3,17 @@
 use mq_protocol::frame::{Continuity, OpenStream};
 
 use crate::format::{Gap, GapCause, Ledger, StreamPosition};
-use crate::manager::io::Lookup;
 use crate::time::Time;
+
+/// What is known of a stream.
+#[derive(Debug, Default)]
+pub(crate) struct Lookup {
+    pub(crate) position: Option<StreamPosition>,
+    /// Positions last used up to this time may have lapsed.
+    pub(crate) horizon: Option<Time>,
+    /// If a forwarder has no position, that of the last one that went by its name.
+    pub(crate) namesake: Option<StreamPosition>,
+}
 
 /// How a stream goes on.
 pub(crate) struct Resumption {
@@ -125,5 +134,37 @@ fn gap(request: &OpenStream, found: &Lookup, continuity: Continuity, start: u64,
         (_, Continuity::Lapsed) => None,
         _ if request.ticket.is_none() => between(GapCause::OtherStore, next, start),
         _ => between(GapCause::ReceiverCrashed, next, start),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use mq_protocol::frame::{Progress, Ticket};
+    use mq_protocol::{Outcome, Receipt};
+
+    use super::*;
+
+    /// A forwarder's request in this epoch, when so many of its messages are confirmed and so many more are sent.
+    fn ask(position: Option<StreamPosition>, epoch: u64, confirmed: u64, unanswered: u64) -> Resumption {
+        let (progress, ticket) =
+            (Progress::new(confirmed, confirmed + unanswered, confirmed), Ticket::new(1, 0));
+        let request =
+            OpenStream::new(0, "q".into(), "station".into(), epoch, progress, Some(ticket), Some(7));
+        resume(&request, Lookup { position, ..Lookup::default() }, "q", 1, Time(0))
+    }
+
+    #[test]
+    fn the_epoch_after_a_restored_one_is_known_after_a_crash() {
+        let mut saved = ask(None, 1, 0, 0).position;
+        saved.decide(100, Outcome::Accepted(Receipt::Stored), 8);
+
+        // The forwarder comes back from a copy that had 40 confirmed, and its next frame proves the gap.
+        let Resumption { mut position, suspected, finding, .. } = ask(Some(saved), 2, 40, 0);
+        position.ledger.as_mut().unwrap().note(suspected.unwrap());
+
+        // It restarts and sends five messages, and the broker crashes with only the findings on its disk.
+        let on_disk = ask(Some(position), 3, 40, 0).finding.or(finding);
+        let again = ask(on_disk, 3, 40, 5);
+        assert_eq!((again.continuity, again.start), (Continuity::Known, 40));
     }
 }

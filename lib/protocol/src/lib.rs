@@ -7,6 +7,23 @@
 //! - [`frame`] holds what each side may say, and [`Codec`] turns a byte stream into that.
 //! - [`Outbox`] is the sender's half of the rule that a resend is stored once.
 //! - [`status`] holds the answers to queries, and `admin` what an operator may ask for.
+//!
+//! What this reference leaves out is the broker's own, and may change in any release.
+//!
+//! ```
+//! use bytes::BytesMut;
+//! use mq_protocol::frame::{ClientFrame, Envelope, Frame, Publish};
+//! use mq_protocol::{Codec, Message};
+//! use tokio_util::codec::Decoder;
+//!
+//! let passage = Envelope::new(Message::new("lane 3, class 2").encode()?);
+//! let mut bytes = BytesMut::new();
+//! ClientFrame::from(Publish::new(0, 0, 0, false, vec![passage])).encode(&mut bytes);
+//!
+//! let Some(ClientFrame::Publish(publish)) = Codec::new().decode(&mut bytes)? else { panic!() };
+//! assert_eq!(Message::decode(publish.messages[0].message.clone())?.payload, "lane 3, class 2");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod address;
 #[cfg(feature = "json")]

@@ -14,8 +14,8 @@ use crate::cluster::commons::Commons;
 use crate::cluster::format::{Bundle, Mark, Packed};
 use crate::cluster::jobs::Lookup;
 use crate::format::{GapCause, Reason, StreamPosition};
-use crate::manager::io::{self, ConnectionId};
-use crate::manager::{describe_gap, resume};
+use crate::manager::io::ConnectionId;
+use crate::stream::{self, describe_gap, resume};
 use crate::time::Time;
 
 /// A bundle stops growing here, unless an atomic batch takes it further.
@@ -299,7 +299,7 @@ impl Leg {
         let epoch = position.as_ref().and_then(|own| Some(own.ledger.as_ref()?.epoch));
         self.wants_proof = was_restored && epoch.is_some_and(|epoch| epoch != request.epoch);
 
-        let found = io::Lookup { position, horizon, namesake: None };
+        let found = stream::Lookup { position, horizon, namesake: None };
         let resumption = resume(&request, found, queue, commons.settings.store(), commons.wall);
         self.mark.position = resumption.position;
         if resumption.continuity == Continuity::Lapsed {

@@ -13,7 +13,7 @@ use super::Queue;
 use crate::cluster::commons::Commons;
 use crate::config::WhenFull;
 use crate::format::Reason;
-use crate::manager::shedding::Lot;
+use crate::shedding::Lot;
 use crate::time::Time;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -10,8 +10,8 @@ use mq_protocol::{Fault, MAX_BATCH};
 use super::{Hold, Queue};
 use crate::cluster::commons::Commons;
 use crate::cluster::partition::{Fate, Held};
+use crate::dead_letter::rejection;
 use crate::manager::io::{Peer, delivery_cost};
-use crate::manager::rejection;
 use crate::time::Time;
 
 /// The most that is on its way to one consumer's socket.

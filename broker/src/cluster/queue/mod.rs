@@ -21,7 +21,7 @@ use super::jobs::Part;
 use super::partition::{Demand, Fate, Grip, Order, OrderId, Partition};
 use crate::config::{ClusterSettings, QueueSettings};
 use crate::manager::io::Peer;
-use crate::manager::shedding::Rate;
+use crate::measuring::Rate;
 use crate::time::Time;
 
 /// A message that is out, and its partition.

@@ -10,7 +10,8 @@ use super::Queue;
 use crate::cluster::commons::Commons;
 use crate::cluster::format::Seat;
 use crate::config::ShedSettings;
-use crate::manager::shedding::{Controller, Load, Rate, Shedder};
+use crate::measuring::Rate;
+use crate::shedding::{Controller, Load, Shedder};
 use crate::time::Time;
 
 const TICK: Duration = Duration::from_millis(25);

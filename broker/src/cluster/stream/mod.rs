@@ -26,9 +26,9 @@ use super::commons::{Commons, Settled};
 use super::jobs::Part;
 use super::partition::LegId;
 use super::queue::Queue;
-use crate::manager::Answers;
 use crate::manager::io::{ConnectionId, Input, Peer};
 use crate::security::User;
+use crate::stream::Answers;
 use crate::time::Time;
 
 /// The only handle of an inner connection.

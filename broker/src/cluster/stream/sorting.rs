@@ -12,7 +12,7 @@ use crate::cluster::commons::Commons;
 use crate::cluster::jobs::Part;
 use crate::config::ClusterSettings;
 use crate::format::digest;
-use crate::manager::shedding::share_by_key;
+use crate::shedding::share_by_key;
 
 /// Not that of a shedding policy, or the keys that are shed first would all be in one partition.
 const KEY_SEED: u64 = u64::from_le_bytes(*b"weir-key");

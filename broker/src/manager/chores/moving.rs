@@ -6,11 +6,11 @@ use bytes::Bytes;
 use mq_protocol::{DEAD_LETTER, Message, Value, check_name};
 
 use super::{Chore, Progress, STEP, Task};
+use crate::dead_letter::LETTER_NOTES;
 use crate::format::{Row, State};
 use crate::manager::Manager;
 use crate::manager::commons::Obstacle;
 use crate::manager::intake::{Destination, Hitch, Stall};
-use crate::manager::queue::LETTER_NOTES;
 use crate::time::Time;
 
 impl Manager {

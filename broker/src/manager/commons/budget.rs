@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use bytes::Bytes;
 
 use crate::config::{ManagerSettings, MemoryShares};
-use crate::manager::shedding::Allowance;
+use crate::measuring::Allowance;
 
 /// What may be on its way to a consumer however much is to others, so that slow ones cannot hold it up.
 const OWN_DELIVERY_BYTES: u64 = 32 << 10;

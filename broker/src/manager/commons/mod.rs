@@ -22,10 +22,10 @@ pub(crate) use segments::{Pressure, Room, Segments};
 
 use super::fifo_map::FifoMap;
 use super::io::{ConnectionId, DiskFault, Effects, Job, Peer, ReadJob, WriteJob};
-use super::pacing::Pacer;
-use super::shedding::Servers;
 use crate::config::ManagerSettings;
 use crate::format::{Row, Share, StreamKey, StreamPosition, session_name};
+use crate::measuring::Servers;
+use crate::pacing::Pacer;
 use crate::security::User;
 use crate::time::Time;
 

@@ -12,10 +12,10 @@ use super::Intake;
 use super::stream::{Content, Stream, Waiting, window_bytes};
 use crate::format::{Record, StreamMark, StreamPosition};
 use crate::manager::commons::{Commons, Obstacle};
-use crate::manager::pacing::TICK;
 use crate::manager::queue::{Need, Needs};
-use crate::manager::shedding::Lot;
+use crate::pacing::TICK;
 use crate::security::{MAX_USER_BYTES, User};
+use crate::shedding::Lot;
 use crate::time::Time;
 
 /// The most that the records which follow a group's messages take, apart from a stream's outcomes.

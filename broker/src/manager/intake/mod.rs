@@ -1,7 +1,6 @@
 //! The streams that feed one destination: opening them, answering them and ending them.
 
 mod deciding;
-mod resuming;
 mod stream;
 mod window;
 
@@ -12,17 +11,13 @@ use indexmap::IndexSet;
 use mq_protocol::frame::{Continuity, Publish, Statement, StreamOpened, Ticket};
 
 pub(crate) use self::deciding::{Destination, Hitch, Stall, Unit, max_trailer_bytes};
-use self::resuming::Resumption;
-pub(crate) use self::resuming::resume;
 use self::stream::Breach;
-pub(crate) use self::stream::{Answers, Stream};
+pub(crate) use self::stream::Stream;
 use super::commons::Commons;
-use super::io::{Lookup, Peer};
-use super::origins::describe_gap;
-use super::pacing::Pacer;
+use super::io::Peer;
 use crate::format::{Gap, GapCause, Record, StreamPosition};
-
-pub(crate) const MAX_ORIGIN_BYTES: usize = 128;
+use crate::pacing::Pacer;
+use crate::stream::{Lookup, Resumption, describe_gap, resume};
 
 #[derive(Debug, Default)]
 pub(crate) struct Intake {

@@ -1,25 +1,24 @@
-//! One sender's numbered messages: those that wait to be decided, and the answers that wait for a sync.
+//! One sender's numbered messages, until they are decided and answered.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use mq_log::Position;
-use mq_protocol::frame::{Backing, Envelope, OpenStream, OutcomeRun, Publish, Receipts, StreamOpened};
-use mq_protocol::{ErrorCode, MAX_BATCH, Outcome, Receipt};
+use mq_protocol::frame::{Backing, Envelope, OpenStream, Publish, StreamOpened};
+use mq_protocol::{ErrorCode, Outcome};
 
 use super::window::Window;
 use crate::format::{Gap, StreamKey, StreamPosition};
 use crate::manager::commons::Budget;
 use crate::manager::io::Peer;
 use crate::manager::queue::Need;
-use crate::manager::shedding::Lot;
 use crate::security::User;
+use crate::shedding::Lot;
+use crate::stream::Answers;
 use crate::time::Time;
 
 /// Past so many, frames that were let go share one record and the first one's deadline.
 const MAX_STUBS: usize = 64;
-/// Past so many frames of answers, a stream waits for the sync.
-const MAX_ANSWERS: usize = 4096;
 
 /// A published frame that is not yet decided.
 #[derive(Debug)]
@@ -122,7 +121,7 @@ impl Stream {
     /// Goes on from this number. All before it are answered.
     pub(super) fn start_at(&mut self, number: u64) {
         self.position.confirm(number);
-        (self.expected, self.answers.next, self.asked_again) = (number, number, None);
+        (self.expected, self.answers, self.asked_again) = (number, Answers::starting_at(number), None);
     }
 
     /// That of the next unit. It owes nothing to timing, so that a seed repeats a sample.
@@ -136,19 +135,20 @@ impl Stream {
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        self.waiting.is_empty() && self.answers.frames.is_empty()
+        self.waiting.is_empty() && self.answers.is_empty()
     }
 
     /// Frees its lists while they are empty, since most streams are idle.
     pub(super) fn shrink(&mut self) {
-        if self.waiting.is_empty() && self.answers.is_empty() {
-            (self.waiting, self.answers.frames) = Default::default();
+        if self.is_idle() {
+            self.waiting = VecDeque::new();
+            self.answers.shrink();
         }
     }
 
     /// Whether every message that it sent is answered, those that it has yet to send again included.
     pub(super) fn is_answered(&self) -> bool {
-        self.is_idle() && self.answers.next >= self.received
+        self.is_idle() && self.answers.next() >= self.received
     }
 
     /// Takes in a frame. Messages that were decided before get their original answers.
@@ -156,7 +156,7 @@ impl Stream {
         if self.opening.is_some() || self.greeting.is_some() {
             return Err(Breach("came before StreamOpened; wait for that first".to_owned()));
         }
-        if frame.confirmed > self.answers.next && self.is_idle() {
+        if frame.confirmed > self.answers.next() && self.is_idle() {
             self.start_at(frame.confirmed);
         }
         if self.asked_again.is_some() && frame.first > self.expected {
@@ -171,7 +171,7 @@ impl Stream {
                 "has first = {first} and confirmed = {confirmed}, but {expected} is next"
             )));
         };
-        self.position.confirm(frame.confirmed.min(self.answers.next));
+        self.position.confirm(frame.confirmed.min(self.answers.next()));
         let mut messages = VecDeque::from(frame.messages);
         while self.expected < end.min(self.position.next()) {
             let (count, outcome) = self.position.outcome_of(self.expected);
@@ -257,73 +257,4 @@ impl Stream {
 
 pub(super) fn window_bytes(messages: &VecDeque<Envelope>) -> u64 {
     messages.iter().map(|envelope| Envelope::window_bytes(envelope.message.len())).sum()
-}
-
-/// Receipts in order, each held back until the log is synced far enough.
-#[derive(Debug, Default)]
-pub(crate) struct Answers {
-    /// A frame with no gate yet may still grow.
-    frames: VecDeque<(Option<Position>, Receipts)>,
-    next: u64,
-}
-
-impl Answers {
-    pub(crate) fn starting_at(next: u64) -> Self {
-        Self { frames: VecDeque::new(), next }
-    }
-
-    /// For receipts that wait for no sync.
-    pub(crate) fn take_all(&mut self) -> impl Iterator<Item = Receipts> + use<> {
-        std::mem::take(&mut self.frames).into_iter().map(|(_, frame)| frame)
-    }
-
-    pub(super) fn is_full(&self) -> bool {
-        self.frames.len() >= MAX_ANSWERS
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.frames.is_empty()
-    }
-
-    /// A frame that answers nothing, unless others wait to go.
-    pub(crate) fn blank(&self, peer: Peer, detail: String, window: Option<u32>) -> Option<Receipts> {
-        self.is_empty().then(|| Receipts::new(peer.handle, self.next, Vec::new(), detail, window))
-    }
-
-    pub(crate) fn push(&mut self, peer: Peer, count: u32, outcome: Outcome, detail: impl FnOnce() -> String) {
-        let refused = |outcome| matches!(outcome, Outcome::Refused(_));
-        // A frame has one detail, and so one kind of refusal.
-        let takes = |frame: &Receipts| {
-            frame.runs.len() < MAX_BATCH
-                && (!refused(outcome)
-                    || frame.runs.iter().all(|run| !refused(run.outcome) || run.outcome == outcome))
-        };
-        if !self.frames.back().is_some_and(|(gate, frame)| gate.is_none() && takes(frame)) {
-            self.frames
-                .push_back((None, Receipts::new(peer.handle, self.next, Vec::new(), String::new(), None)));
-        }
-        let Some((_, frame)) = self.frames.back_mut() else { return };
-        match frame.runs.last_mut() {
-            Some(run) if run.outcome == outcome && run.count.checked_add(count).is_some() => {
-                run.count += count
-            }
-            _ => frame.runs.push(OutcomeRun::new(count, outcome)),
-        }
-        if refused(outcome) && frame.detail.is_empty() {
-            frame.detail = detail();
-        }
-        self.next += u64::from(count);
-    }
-
-    /// Gives the new frames their gates. Only one that says `stored` needs the sync, unless `all` do.
-    pub(super) fn seal(&mut self, all: bool, mut sync: impl FnMut() -> Position) {
-        for (gate, frame) in self.frames.iter_mut().rev().take_while(|(gate, _)| gate.is_none()) {
-            let stored = frame.runs.iter().any(|run| run.outcome == Outcome::Accepted(Receipt::Stored));
-            *gate = Some(if stored || all { sync() } else { Position::ZERO });
-        }
-    }
-
-    pub(super) fn pop(&mut self, synced: Position) -> Option<Receipts> {
-        self.frames.pop_front_if(|(gate, _)| gate.is_some_and(|gate| gate <= synced)).map(|(_, frame)| frame)
-    }
 }

@@ -14,7 +14,7 @@ use crate::config::WhenFull;
 use crate::format::{Change, EntryId, Fate, Reason, Row, Target};
 use crate::manager::commons::{Account, Commons, Fund, Obstacle};
 use crate::manager::intake::{Hitch, max_trailer_bytes};
-use crate::manager::shedding::Standing;
+use crate::shedding::Standing;
 use crate::time::Time;
 
 /// The most that a message's record adds to the message and its queue's name.

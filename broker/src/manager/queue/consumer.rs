@@ -10,7 +10,7 @@ use crate::format::{EntryId, Row};
 use crate::manager::commons::Commons;
 use crate::manager::fifo_map::FifoMap;
 use crate::manager::io::delivery_cost;
-use crate::manager::shedding::Pace;
+use crate::measuring::Pace;
 use crate::time::Time;
 
 /// The bytes that may be on their way to one consumer.

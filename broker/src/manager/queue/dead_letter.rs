@@ -1,13 +1,14 @@
 //! Moves parked messages to the dead-letter queue.
 
 use bytes::Bytes;
+use mq_protocol::MAX_BATCH;
 use mq_protocol::frame::Envelope;
-use mq_protocol::{MAX_BATCH, Message};
 
+use super::Queue;
 use super::admission::Need;
 use super::holding::Held;
-use super::{LETTER_NOTES, Queue};
-use crate::format::{EntryId, Fate, State, session_name};
+use crate::dead_letter::dead_letter_of;
+use crate::format::{EntryId, Fate, State};
 use crate::manager::commons::Commons;
 use crate::manager::io::{Body, ReadJob};
 
@@ -83,22 +84,4 @@ impl Queue {
         let State::Parked(reason) = &held.state else { return body };
         dead_letter_of(body, &self.name, reason, held.attempts)
     }
-}
-
-/// A message with where it came from and why. It loses its expiry, which was meant for its first queue.
-pub(crate) fn dead_letter_of(body: Bytes, source: &str, reason: &str, attempts: u32) -> Bytes {
-    let Ok(mut message) = Message::decode(body.clone()) else { return body };
-    message.expiry = None;
-    // A sender's own would steer a replay.
-    LETTER_NOTES.into_iter().for_each(|name| message.attributes.remove(name));
-    let plain = message.clone();
-    let [queue, session, why, tries] = LETTER_NOTES;
-    match session_name(source) {
-        Some(name) => message.attributes.set(session, name),
-        None => message.attributes.set(queue, source),
-    }
-    message.attributes.set(why, reason);
-    message.attributes.set(tries, attempts);
-    // A descriptor that is already at its limit has no room for them.
-    message.encode().or_else(|_| plain.encode()).unwrap_or(body)
 }

@@ -10,7 +10,7 @@ use super::admission::{Need, Place};
 use super::backlog::PAGE_ROWS;
 use crate::format::{Change, EntryId, Fate, Reason, Row};
 use crate::manager::commons::{Commons, Obstacle};
-use crate::manager::shedding::Shedder;
+use crate::shedding::Shedder;
 
 /// So that one long backlog does not hold up the manager's other queues.
 const MAX_EVICTIONS_A_TURN: usize = 4096;

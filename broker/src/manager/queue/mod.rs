@@ -38,13 +38,11 @@ pub(crate) use contents::{Contents, INDEX_DISK_BYTES};
 use indexmap::IndexMap;
 use mq_protocol::{ErrorCode, TOPICS};
 
-pub(crate) use channel::{Flow, describe_break};
-pub(crate) use dead_letter::dead_letter_of;
-pub(crate) use moving::{LETTER_NOTES, Sighting, Walk};
+pub(crate) use moving::{Sighting, Walk};
 use mq_sizing::Storage;
 pub(crate) use report::tail;
 pub(crate) use session::{Dormant, EXTEND_ROWS, MIN_PAGE_ROWS};
-pub(crate) use verdicts::{Failure, clipped, rejection};
+pub(crate) use verdicts::Failure;
 
 use self::channel::Channel;
 use self::consumer::Consumer;
@@ -54,11 +52,12 @@ use self::turns::Turns;
 use super::commons::{Account, Commons, Obstacle};
 use super::intake::Intake;
 use super::io::{DiskFault, Peer, ReadJob};
-use super::shedding::{Attendance, Meter, Shedder};
 use crate::config::QueueSettings;
 use crate::format::{
     Change, Drops, EntryId, Fate, QueueChange, QueueChanges, Record, Row, is_temporary, session_name,
 };
+use crate::measuring::{Attendance, Meter};
+use crate::shedding::Shedder;
 use crate::time::Time;
 
 /// The least time between two searches for expired messages. None is ever delivered meanwhile.

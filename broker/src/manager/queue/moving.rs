@@ -11,10 +11,6 @@ use crate::format::{Change, EntryId, Fate, IdRun, Record, Row, State};
 use crate::manager::commons::{Commons, Obstacle};
 use crate::manager::intake::{Destination, Hitch, max_trailer_bytes};
 
-/// The attributes of a dead letter: its queue, or else its session, its reason and its attempts.
-pub(crate) const LETTER_NOTES: [&str; 4] =
-    ["dead-letter.queue", "dead-letter.session", "dead-letter.reason", "dead-letter.attempts"];
-
 /// A place in a queue's order, from which to go on over the messages that were there at first.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Walk {

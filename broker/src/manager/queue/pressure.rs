@@ -8,7 +8,7 @@ use super::Queue;
 use super::consumer::Consumer;
 use crate::format::Reason;
 use crate::manager::commons::Commons;
-use crate::manager::shedding::{Demand, Shedder};
+use crate::shedding::{Demand, Shedder};
 use crate::time::Time;
 
 /// The work that is kept in flight beyond a round trip: this part of `max_delay`, and at most so much.

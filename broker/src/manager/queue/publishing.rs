@@ -11,8 +11,8 @@ use crate::config::WhenFull;
 use crate::format::{EntryId, Fate, MessageHeader, Reason, Record, Row, StreamMark};
 use crate::manager::commons::{Commons, Obstacle};
 use crate::manager::intake::{Destination, Hitch, Stall, Unit};
-use crate::manager::shedding::Lot;
 use crate::security::User;
+use crate::shedding::Lot;
 use crate::time::Time;
 
 /// From this depth on, the consumers are taken to be behind.

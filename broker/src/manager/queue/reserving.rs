@@ -8,7 +8,7 @@ use super::Queue;
 use super::holding::HELD_BYTES;
 use crate::config::{AutoSizing, QueueSettings, Reservation};
 use crate::manager::commons::Commons;
-use crate::manager::shedding::Shedder;
+use crate::shedding::Shedder;
 
 /// The part of each budget that automatic plans may reserve between them. A queue that nobody declared stops at less,
 /// or one burst could take from the others for days.

@@ -8,7 +8,7 @@ use super::admission::Place;
 use crate::config::WhenFull;
 use crate::format::{DropCount, Record};
 use crate::manager::commons::{Commons, Obstacle};
-use crate::manager::shedding::{Lot, Standing};
+use crate::shedding::{Lot, Standing};
 use crate::time::Time;
 
 impl Queue {

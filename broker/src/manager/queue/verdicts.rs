@@ -1,6 +1,5 @@
 //! What becomes of deliveries: verdicts, leases that run out, and consumers that leave.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use mq_protocol::DEAD_LETTER;
@@ -8,13 +7,12 @@ use mq_protocol::frame::{Settle, Verdict};
 
 use super::Queue;
 use super::consumer::{Consumer, Unsettled};
+use crate::dead_letter::rejection;
 use crate::format::{Change, EntryId, Fate, State};
 use crate::manager::commons::Commons;
 use crate::manager::io::Peer;
-use crate::manager::shedding::Service;
+use crate::measuring::Service;
 use crate::time::Time;
-
-const MAX_REASON_BYTES: usize = 256;
 
 /// Why an attempt failed.
 #[derive(Clone, Copy, Debug)]
@@ -194,12 +192,4 @@ impl Queue {
             self.fail(id, Failure::Crashed("the broker went down"), false, commons);
         }
     }
-}
-
-pub(crate) fn rejection(reason: &str) -> Arc<str> {
-    format!("rejected: {}", clipped(reason)).into()
-}
-
-pub(crate) fn clipped(reason: &str) -> &str {
-    &reason[..reason.floor_char_boundary(MAX_REASON_BYTES)]
 }

@@ -2,9 +2,8 @@
 //!
 //! A queue is reviewed in one of its turns, at most once a second, so an idle one costs next to nothing.
 
+mod arrivals;
 mod learning;
-mod recording;
-mod survey;
 mod verdict;
 
 use std::sync::Arc;
@@ -14,11 +13,10 @@ use mq_protocol::status::Alarm;
 use mq_sizing::units::{format_bytes, format_duration, format_measured};
 use mq_sizing::{Plan, Storage, Workload};
 
-pub(crate) use self::recording::Recording;
-pub(crate) use self::survey::Survey;
 use super::commons::Commons;
 use super::queue::Queue;
 use crate::config::{AutoSizing, Reservation};
+use crate::measuring::Survey;
 use crate::time::Time;
 
 const REVIEW_EVERY: Duration = Duration::from_secs(1);

@@ -17,8 +17,8 @@ use crate::manager::commons::{Commons, Obstacle};
 use crate::manager::intake::{Destination, Hitch, Stall, Unit, max_trailer_bytes};
 use crate::manager::queue::{Need, Place, Queue, Role};
 use crate::manager::sessions::{Directory, Interest};
-use crate::manager::shedding::Lot;
 use crate::security::User;
+use crate::shedding::Lot;
 use crate::time::Time;
 
 /// The most that a record takes for a message beyond its bytes and targets, with the run of its outcome.

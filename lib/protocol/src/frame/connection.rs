@@ -15,6 +15,7 @@ const PASSWORD: u8 = 2;
 
 /// A user's name and password. Printing it shows the name alone.
 #[derive(Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Credentials {
     /// The name.
     pub user: String,

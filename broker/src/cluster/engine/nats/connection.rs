@@ -179,7 +179,7 @@ impl Line {
         if let Some(tls) = access.peer.tls {
             options = options.require_tls(true).tls_client_config(tls.into_config());
         }
-        if let Some(Credentials { user, password }) = access.peer.credentials {
+        if let Some(Credentials { user, password, .. }) = access.peer.credentials {
             options = options.user_and_password(user, String::from_utf8_lossy(&password).into_owned());
         }
         if let Some(credentials) = access.credentials {

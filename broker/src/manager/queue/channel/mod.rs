@@ -1,4 +1,4 @@
-//! A queue's channel: the sender's half of store-and-forward. `docs/forwarding.md` has the rules.
+//! A queue's channel: numbers messages in the log for a [`Sender`], and settles them by its answers.
 //!
 //! ```text
 //! backlog -> stamped -> synced -> read -> sent -> answered -> settled -> synced -> confirmed to the far end
@@ -9,9 +9,8 @@
 //! starts again from them. The manager cannot tell whether that handle's other end is in this process or far away.
 
 mod answers;
-mod flow;
-mod health;
 mod link;
+mod report;
 mod sending;
 mod stamping;
 
@@ -20,11 +19,10 @@ use std::collections::BTreeSet;
 use mq_protocol::frame::OpenChannel;
 use mq_protocol::{Address, ErrorCode, Fault};
 
-pub(crate) use self::answers::describe_break;
-pub(crate) use self::flow::Flow;
-use self::health::Health;
-use self::link::{Link, Phase};
+use self::link::Link;
+use self::report::Bearings;
 use super::Queue;
+use crate::channel::{HangUp, Health, Sender};
 use crate::format::{Bookmark, Change, EntryId, IdRun, Record, digest};
 use crate::manager::commons::Commons;
 use crate::manager::io::Peer;
@@ -36,16 +34,20 @@ pub(crate) struct Channel {
     is_declared: bool,
     link: Option<Link>,
     health: Health,
+    bearings: Bearings,
 }
 
-/// A link's end, with the fault unless it is only to be opened again.
-type HangUp = Option<Fault>;
+impl Channel {
+    fn new(name: String, to: String, is_declared: bool) -> Box<Self> {
+        let (health, bearings) = Default::default();
+        Box::new(Self { name, to, is_declared, link: None, health, bearings })
+    }
+}
 
 impl Queue {
     /// Gives it a channel of the configuration's, which shows as down until it has a link.
     pub(crate) fn declare_channel(&mut self, name: &str, to: String) {
-        let (name, health) = (name.to_owned(), Health::default());
-        self.channel = Some(Box::new(Channel { name, to, is_declared: true, link: None, health }));
+        self.channel = Some(Channel::new(name.to_owned(), to, true));
     }
 
     pub(crate) fn has_declared_channel(&self) -> bool {
@@ -64,7 +66,7 @@ impl Queue {
 
     /// Whether its channel is taking messages.
     pub(super) fn is_forwarding(&self) -> bool {
-        self.link().is_some_and(|link| link.phase == Phase::Open)
+        self.link().is_some_and(|link| link.sender.is_open())
     }
 
     fn link(&self) -> Option<&Link> {
@@ -98,10 +100,11 @@ impl Queue {
     }
 
     pub(crate) fn open_channel(&mut self, peer: Peer, request: OpenChannel, commons: &mut Commons) {
-        let mut channel = self.channel.take().filter(|own| own.name == request.name).unwrap_or_else(|| {
-            let (name, to) = (request.name.clone(), request.destination.clone());
-            Box::new(Channel { name, to, is_declared: false, link: None, health: Health::default() })
-        });
+        let mut channel = self
+            .channel
+            .take()
+            .filter(|own| own.name == request.name)
+            .unwrap_or_else(|| Channel::new(request.name.clone(), request.destination.clone(), false));
         let stamps = self.contents.stamps_mut();
         let mut bookmark =
             Bookmark { asker: (!channel.is_declared).then(|| short(&channel.name)), ..stamps.bookmark };
@@ -114,13 +117,12 @@ impl Queue {
             (bookmark.ticket, bookmark.stored) = (None, 0);
         }
         self.bookmark(bookmark, Vec::new(), commons);
-        let (mark, address) = (self.mark(commons), self.address(commons));
-        let gate = commons.journal.gate();
-        channel.link = Some(Link::new(peer, request, (mark, address), self.contents.stamps_mut(), gate));
+        let stream = (bookmark.epoch, self.contents.stamps_mut().progress(), bookmark.ticket());
+        let sender = Sender::new(&request, (self.mark(commons), self.address(commons)), stream);
+        channel.link = Some(Link::new(peer, sender, commons.journal.gate()));
         self.channel = Some(channel);
     }
 
-    /// Tells this queue from every other, to the far end and in the hops of a message.
     fn mark(&self, commons: &Commons) -> u64 {
         short(&(commons.store_id, &*self.name))
     }
@@ -149,11 +151,9 @@ impl Queue {
             if let Some(failure) = &commons.failure {
                 return Err(Some(Fault::new(ErrorCode::StorageFailed, failure.clone())));
             }
-            match link.phase.clone() {
-                Phase::Syncing if link.gate > commons.journal.synced() => queue.needs.sync = true,
-                Phase::Syncing => link.open(commons),
-                Phase::Opening => {}
-                Phase::Open => {
+            match &link.refusal {
+                Some((fault, until)) => queue.turn_away(fault, *until, commons)?,
+                None if link.sender.is_open() => {
                     queue.stamp(link, commons)?;
                     queue.load(link, commons);
                     queue.send_frames(link, health, commons);
@@ -162,9 +162,12 @@ impl Queue {
                     queue.load(link, commons);
                     queue.state_accounts(link, commons);
                 }
-                Phase::Refused { until, fault } => queue.turn_away(&fault, until, commons)?,
+                None if !link.sender.is_closed() => {}
+                None if link.gate > commons.journal.synced() => queue.needs.sync = true,
+                None => commons.send(link.peer, link.sender.open(commons.now)),
             }
-            queue.watch(link, health, commons)
+            link.sender.watch(health, commons.now)?.into_iter().for_each(|time| queue.needs.wake_by(time));
+            Ok(())
         });
         self.take_bearings(commons);
     }
@@ -177,7 +180,7 @@ impl Queue {
     ) {
         let Some(mut channel) = self.channel.take_if(|channel| channel.link.is_some()) else { return };
         let was_served =
-            !self.consumers.is_empty() || channel.link.as_ref().is_some_and(|link| link.phase == Phase::Open);
+            !self.consumers.is_empty() || channel.link.as_ref().is_some_and(|link| link.sender.is_open());
         let Channel { link, health, .. } = &mut *channel;
         let ended = link.as_mut().and_then(|link| Some((link.peer, act(self, link, health, commons).err()?)));
         self.channel = Some(channel);
@@ -193,7 +196,7 @@ impl Queue {
     pub(super) fn drop_link(&mut self, commons: &mut Commons) {
         let was_served = self.has_consumers();
         let Some(link) = self.channel.as_mut().and_then(|channel| channel.link.take()) else { return };
-        commons.budget.deliveries -= link.flow.held_bytes();
+        commons.budget.deliveries -= link.sender.flow.held_bytes();
         commons.freed = true;
         self.attend(was_served, commons.now);
     }

@@ -4,13 +4,13 @@ use mq_log::Position;
 use mq_protocol::frame::Envelope;
 use mq_protocol::{MAX_BATCH, hop};
 
-use super::HangUp;
 use super::link::{Link, Loading};
+use crate::channel::HangUp;
 use crate::format::{Change, EntryId, IdRun};
 use crate::manager::commons::Commons;
 use crate::manager::io::{Body, Peer, ReadJob, delivery_cost};
-use crate::manager::pacing::{Pacer, TICK};
 use crate::manager::queue::Queue;
+use crate::pacing::Pacer;
 
 impl Queue {
     /// The bandwidth of its pool.
@@ -27,8 +27,8 @@ impl Queue {
             return Err(None);
         }
         let (mut fresh, mut count) = (Vec::new(), 0);
-        while link.flow.wants_more(shared, commons.now) {
-            let number = bookmark.confirmed + link.flow.len();
+        while link.sender.flow.wants_more(shared, commons.now) {
+            let number = bookmark.confirmed + link.sender.flow.len();
             let (row, turns) = if number < end {
                 let id = self.contents.stamps().and_then(|stamps| stamps.id(number));
                 let id = id.filter(|&id| self.contents.is_out(id));
@@ -41,12 +41,12 @@ impl Queue {
                 break;
             };
             let cost = delivery_cost(row.map_or(0, |row| row.bytes as usize));
-            if !commons.budget.allows_delivery(link.flow.held_bytes(), cost) {
+            if !commons.budget.allows_delivery(link.sender.flow.held_bytes(), cost) {
                 self.needs.resources = true;
                 break;
             }
             commons.budget.deliveries += cost;
-            link.flow.take(cost, commons.now);
+            link.sender.flow.take(cost, commons.now);
             link.loading.push_back(Loading { id: row.map(|row| row.id), gate: Position::ZERO, body: None });
             if let Some((row, turns)) = row.zip(turns) {
                 self.turns = turns;
@@ -82,15 +82,13 @@ impl Queue {
             if self.unread(next).is_some() {
                 break;
             }
-            if let Some(pacer) = &mut link.flow.messages {
-                if commons.now < pacer.ready_at() {
-                    self.needs.wake_by(pacer.ready_at().max(commons.now + TICK));
-                    break;
-                }
-                pacer.spend(1, commons.now);
+            if let Err(turn) = link.sender.flow.pace(commons.now) {
+                self.needs.wake_by(turn);
+                break;
             }
-            let envelope = link.loading.pop_front().and_then(|next| self.wrap(next, link.mark, commons));
-            link.outbox.push_envelope(envelope.unwrap_or_else(Envelope::void), ());
+            let envelope =
+                link.loading.pop_front().and_then(|next| self.wrap(next, link.sender.mark, commons));
+            link.sender.outbox.push_envelope(envelope.unwrap_or_else(Envelope::void), ());
         }
         if !link.is_reading && self.may_read(commons) {
             let unread = link.loading.iter().filter_map(|loading| self.unread(loading));
