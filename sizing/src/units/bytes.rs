@@ -1,5 +1,5 @@
 use super::UnitError;
-use super::quantity::{Dimension, trimmed};
+use super::quantity::{Dimension, check_length, trimmed};
 
 const BINARY: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
 const DECIMAL: [&str; 7] = ["B", "kB", "MB", "GB", "TB", "PB", "EB"];
@@ -25,6 +25,7 @@ pub fn parse_bytes(text: &str) -> Result<u64, UnitError> {
 
 /// Reads a bandwidth such as `2Mbit/s`, `2Mbps` or `250kB/s`, as bytes a second.
 pub fn parse_bandwidth(text: &str) -> Result<f64, UnitError> {
+    check_length(text)?;
     let expected = "a bandwidth; write bits a second, such as \"2Mbit/s\" or \"2Mbps\", or bytes a second, such as \
                     \"250kB/s\"";
     let malformed = || UnitError::Malformed { text: text.to_owned(), expected };

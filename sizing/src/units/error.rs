@@ -1,3 +1,5 @@
+use super::quantity::MAX_TEXT_BYTES;
+
 /// Why a duration, size or percentile was not understood. The text gives the cause and the fix; the caller
 /// adds the flag or key.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -11,6 +13,9 @@ pub enum UnitError {
         /// What to write, with examples.
         expected: &'static str,
     },
+    /// The text has this many bytes, which is too many.
+    #[error("the value is {0} bytes long; write a number and its unit in at most {MAX_TEXT_BYTES}")]
+    TooLong(usize),
     /// The number has a comma, which is a decimal mark to some and a thousands separator to others.
     #[error("{text:?} has a comma; write a point for decimals and no thousands separator")]
     Comma {

@@ -1,6 +1,7 @@
 //! Durations, sizes and percentiles as people write them, for flags and configuration files alike.
 //!
-//! Units are explicit: `15` could be seconds or minutes, so it is an error that says what to write.
+//! Units are explicit: `15` could be seconds or minutes, so it is an error that says what to write. A value
+//! may be 256 bytes long.
 
 mod bytes;
 mod duration;

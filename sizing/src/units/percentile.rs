@@ -1,4 +1,5 @@
 use super::UnitError;
+use super::quantity::check_length;
 use crate::rounding::decimal_probability;
 
 /// Twelve nines. Beyond it an `f64` holds too few digits of the remaining risk.
@@ -6,6 +7,7 @@ const HIGHEST: f64 = 0.999_999_999_999;
 
 /// Reads a percentile written `99`, `99%`, `p99` or `0.99`, and returns it as a fraction.
 pub fn parse_percentile(text: &str) -> Result<f64, UnitError> {
+    check_length(text)?;
     if text.contains(',') {
         return Err(UnitError::Comma { text: text.into() });
     }

@@ -5,6 +5,13 @@ use super::UnitError;
 /// Decimals past these cannot move a result by one step of the smallest unit.
 const MAX_DECIMALS: usize = 18;
 
+/// Far more than any quantity needs. It bounds the work on text from a socket, and the error that quotes it.
+pub(super) const MAX_TEXT_BYTES: usize = 256;
+
+pub(super) fn check_length(text: &str) -> Result<(), UnitError> {
+    if text.len() > MAX_TEXT_BYTES { Err(UnitError::TooLong(text.len())) } else { Ok(()) }
+}
+
 /// One kind of quantity: its units, and the words for its errors.
 pub(super) struct Dimension {
     /// How many of the smallest unit a unit holds.
@@ -45,6 +52,7 @@ impl Dimension {
 
     /// The amount that `input` starts with, in the smallest unit, and what follows it. Errors quote `text`.
     fn term<'a>(&self, input: &'a str, text: &str) -> Result<(u128, &'a str), UnitError> {
+        check_length(text)?;
         let (number, rest) = take(input.trim_start(), |c| c.is_ascii_digit() || c == '.');
         let (unit, rest) = take(rest, char::is_alphabetic);
         let (whole, decimals) = number.split_once('.').unwrap_or((number, ""));

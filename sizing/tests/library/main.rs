@@ -17,6 +17,11 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use mq_sizing::Workload;
+use proptest::test_runner::{Config, RngSeed};
+
+fn seeded() -> Config {
+    Config { rng_seed: RngSeed::Fixed(1), ..Config::default() }
+}
 
 /// 512-byte messages served in a millisecond, at the rate that gives this utilization.
 fn at_utilization(utilization: f64) -> Workload {

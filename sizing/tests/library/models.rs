@@ -5,7 +5,6 @@ use std::time::Duration;
 use mq_sizing::simulation::simulate;
 use mq_sizing::{BufferSize, Method, ServiceTimes, Workload};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use crate::{assert_close, at_utilization};
 
@@ -40,7 +39,7 @@ fn unbounded() -> impl Strategy<Value = Workload> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 64, ..crate::seeded() })]
 
     #[test]
     fn more_load_or_larger_batches_never_shorten_the_queue(workload in unbounded()) {

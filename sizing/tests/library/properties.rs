@@ -19,6 +19,8 @@ fn sometimes_any(ordinary: std::ops::Range<f64>) -> impl Strategy<Value = f64> {
 }
 
 proptest! {
+    #![proptest_config(crate::seeded())]
+
     #[test]
     fn a_harder_workload_never_needs_less(workload in workloads(), factor in 1.0..1.02) {
         let size = workload.size().unwrap();

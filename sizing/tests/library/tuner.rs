@@ -148,6 +148,8 @@ fn any_duration() -> impl Strategy<Value = Duration> {
 }
 
 proptest! {
+    #![proptest_config(crate::seeded())]
+
     #[test]
     fn any_calls_leave_a_window_within_the_limits(
         [target, min, max, half_life] in [any_duration(), any_duration(), any_duration(), any_duration()],

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use mq_sizing::units::{
-    format_bytes, format_count, format_duration, parse_bytes, parse_duration, parse_percentile,
+    UnitError, format_bytes, format_count, format_duration, parse_bandwidth, parse_bytes, parse_duration,
+    parse_percentile,
 };
 use proptest::prelude::*;
 
@@ -38,7 +39,29 @@ fn figures_are_written_for_people() {
     assert_eq!(durations.map(format_duration), ["0s", "13.11ms", "7m30s"]);
 }
 
+#[test]
+fn a_long_text_is_refused_without_being_quoted() {
+    assert_eq!(parse_duration(&"1s".repeat(128)), Ok(Duration::from_secs(128)));
+    let text = "1s".repeat(129);
+    let errors = [
+        parse_duration(&text).err(),
+        parse_bytes(&text).err(),
+        parse_bandwidth(&text).err(),
+        parse_percentile(&text).err(),
+    ];
+    assert_eq!(errors, [const { Some(UnitError::TooLong(258)) }; 4]);
+}
+
 proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn a_size_survives_writing_and_reading_to_its_one_decimal(bits in any::<u64>(), shift in 1..64) {
+        let bytes = bits >> shift;
+        prop_assert!(parse_bytes(&format_bytes(bytes)).unwrap().abs_diff(bytes) <= bytes / 19);
+        prop_assert_eq!(parse_bytes(&format!("{bytes}B")), Ok(bytes));
+    }
+
     #[test]
     fn whole_seconds_survive_writing_and_reading(seconds in 0..10_000_000_000u64) {
         let duration = Duration::from_secs(seconds);

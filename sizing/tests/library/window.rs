@@ -54,6 +54,8 @@ fn hours_follow_the_clock_when_it_is_put_forward() {
 }
 
 proptest! {
+    #![proptest_config(crate::seeded())]
+
     #[test]
     fn a_replay_agrees_with_watching_every_minute(
         uses in prop::collection::vec((0..4u32, -2000..2000i64), 2..40),
