@@ -1,6 +1,7 @@
 //! From a stated workload to the number of messages a queue must hold.
 
 mod classic;
+mod depths;
 mod error;
 mod service_times;
 mod size;

@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::depths::{Depths, solve};
 use super::{Classic, SizingError, Workload};
 use crate::model::outage::Backlog;
 use crate::model::{Solution, System, wait};
@@ -58,7 +59,7 @@ pub struct BufferSize {
     /// The workload that was sized.
     pub workload: Workload,
     #[serde(skip)]
-    solution: Arc<Solution>,
+    depths: Arc<Depths>,
 }
 
 /// A message in a batch finds those before it too, so it sees a deeper queue than the clock does.
@@ -75,8 +76,10 @@ pub struct Batches {
 
 impl BufferSize {
     /// The share of the arriving messages that find more than `depth` ahead of them.
+    ///
+    /// For a queue with over 16,384 likely depths, the first call takes as long as the sizing did.
     pub fn tail(&self, depth: u64) -> f64 {
-        self.solution.seen.tail(depth)
+        self.depths.tail(depth)
     }
 
     /// Messages a second that are not refused.
@@ -87,13 +90,10 @@ impl BufferSize {
     /// `workload` has passed its checks.
     pub(super) fn of(workload: Workload) -> Result<Self, SizingError> {
         let (system, percentile) = (workload.system(), workload.percentile);
-        let (method, solution, (percentile_wait, percentile_wait_method)) = if system.is_exact() {
-            let solution = system.solve().ok_or(SizingError::CapacityTooLarge)?;
-            let wait = percentile_wait(&system, &solution, percentile);
-            (Method::Exact, solution, wait)
-        } else {
-            let (queue, wait) = simulation::settle(&system, percentile)?;
-            (Method::Simulated, system.solution(queue), (wait, Method::Simulated))
+        let (solution, simulated_wait) = solve(&workload)?;
+        let (method, (percentile_wait, percentile_wait_method)) = match simulated_wait {
+            Some(wait) => (Method::Simulated, (wait, Method::Simulated)),
+            None => (Method::Exact, percentile_wait(&system, &solution, percentile)),
         };
         let Solution { queue, seen, blocking } = &solution;
         let percentile_messages = seen.quantile(percentile);
@@ -122,8 +122,8 @@ impl BufferSize {
             outage_messages,
             drain_seconds,
             classic: Classic::of(&workload, seen),
+            depths: Arc::new(Depths::new(&workload, solution.seen)),
             workload,
-            solution: Arc::new(solution),
         })
     }
 }

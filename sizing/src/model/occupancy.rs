@@ -27,6 +27,11 @@ impl Occupancy {
         queue
     }
 
+    /// How many depths are listed.
+    pub(crate) fn states(&self) -> usize {
+        self.listed.len()
+    }
+
     /// P(N > n).
     pub(crate) fn tail(&self, n: u64) -> f64 {
         let last = self.listed.len() - 1;
