@@ -21,7 +21,8 @@
 //! [`simulation`] checks its size.
 //!
 //! The [`window`] module finds how long idle objects should stay in RAM, and [`shed`] what to drop
-//! under overload.
+//! under overload. [`limits`] answers the inverse questions, [`replay`] serves recorded arrivals, and
+//! [`network`] and [`cluster`] size several managers or servers.
 //!
 //! The library does no I/O. The default `cli` feature builds the `mq-size` program.
 
@@ -37,6 +38,16 @@ pub mod shed;
 pub mod simulation;
 pub mod units;
 pub mod window;
+
+// The program names the library as any other user does, and a fuzzer calls only its readers.
+#[cfg(feature = "fuzzing")]
+extern crate self as mq_sizing;
+#[cfg(feature = "fuzzing")]
+#[allow(dead_code, unreachable_patterns, clippy::field_reassign_with_default)]
+mod program;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub use program::fuzzing;
 
 pub use buffer::{
     Batches, BufferSize, Classic, MAX_BATCH, MAX_CV, MAX_SERVERS, Method, ServiceTimes, SizingError, Workload,

@@ -8,7 +8,7 @@ use mq_sizing::cluster::{ClusterPlan, Cost, DUPLICATE_WINDOW, Load};
 use mq_sizing::units::{format_bytes, format_count, format_duration, parse_bytes, parse_duration};
 use serde::Serialize;
 
-use crate::program::buffer::{parse_count, parse_number, parse_small_count};
+use crate::program::arguments::{parse_count, parse_number, parse_small_count};
 use crate::program::failure::Failure;
 use crate::program::section::{line, rough_number, section};
 

@@ -35,9 +35,9 @@ pub(crate) enum Failure {
     #[error("{place}: every row has the same time; give a longer trace, or check --time-column")]
     NoTimePasses { place: String },
     #[error(transparent)]
-    Network(#[from] FileError),
-    #[error("--plot: cannot write {}: {error}; choose another place", .path.display())]
-    Plot { path: PathBuf, error: io::Error },
+    File(#[from] FileError),
+    #[error("{flag}: cannot write {}: {error}; choose another place", .path.display())]
+    Write { flag: &'static str, path: PathBuf, error: io::Error },
     #[error("cannot write to standard output: {0}; send it somewhere else, or make room there")]
     Output(#[from] io::Error),
 }
@@ -51,9 +51,9 @@ impl Failure {
             let _ = writeln!(io::stderr(), "error: {self}");
         }
         match self {
-            Self::Output(_) | Self::Plot { .. } => ExitCode::FAILURE,
+            Self::Output(_) | Self::Write { .. } => ExitCode::FAILURE,
             Self::Trace(error) if !error.is_bad_input() => ExitCode::FAILURE,
-            Self::Network(error) if !error.is_bad_input() => ExitCode::FAILURE,
+            Self::File(error) if !error.is_bad_input() => ExitCode::FAILURE,
             _ => ExitCode::from(2),
         }
     }

@@ -5,6 +5,10 @@ mod buffer;
 mod cluster;
 mod completions;
 mod failure;
+#[cfg(any(test, feature = "fuzzing"))]
+#[allow(dead_code, unreachable_pub, reason = "only the library exports it")]
+pub mod fuzzing;
+mod input;
 mod limits;
 mod network;
 mod plot;
@@ -17,7 +21,7 @@ mod trace;
 mod window;
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -76,12 +80,13 @@ fn run(cli: &Cli) -> Result<(), Failure> {
         Command::Window(flags) => print(&window::Report::new(flags)?, cli.json),
         Command::Shed(flags) => print(&shed::Report::new(flags)?, cli.json),
         Command::Completions(flags) => print(&completions::Report::new(flags, Cli::command()), cli.json),
-        Command::Man { folder } => Ok(clap_mangen::generate_to(Cli::command(), folder)?),
+        Command::Man { folder } => clap_mangen::generate_to(Cli::command(), folder)
+            .map_err(|error| Failure::Write { flag: "man", path: folder.clone(), error }),
     }
 }
 
 fn print(report: &(impl Display + Serialize), json: bool) -> Result<(), Failure> {
-    let mut stdout = io::stdout().lock();
+    let mut stdout = BufWriter::new(io::stdout().lock());
     if json {
         serde_json::to_writer_pretty(&mut stdout, report).map_err(io::Error::from)?;
         writeln!(stdout)?;

@@ -41,6 +41,11 @@ pub(crate) fn rough_number(value: f64) -> String {
     format_number(format!("{value:.3e}").parse().unwrap_or(value))
 }
 
+/// A share from 0 to 1, to four significant digits.
+pub(crate) fn percent(share: f64) -> String {
+    format!("{}%", rough_number(share * 100.0))
+}
+
 /// An estimate of a time, so whole seconds are enough from ten up.
 pub(crate) fn rough_seconds(seconds: f64) -> String {
     let rounded = if seconds < 10.0 { seconds } else { seconds.round() };

@@ -13,6 +13,7 @@ mod recorded;
 mod shed;
 mod shed_files;
 mod trace_formats;
+mod trace_limits;
 mod traces;
 mod window;
 

@@ -73,6 +73,14 @@ fn the_table_is_toml_and_loses_no_digits() {
 }
 
 #[test]
+fn the_table_takes_the_names_that_a_broker_does() {
+    let table = |name: &str| command(&format!("--rate 1 --service-time 1ms --toml {name}"));
+    let file: Value = toml::from_str(&printed(&mut table("toll/北京:1@a.b"))).unwrap();
+    assert!(file["managers"]["a.b"]["queues"]["toll/北京:1"].is_object());
+    assert_mentions(&complaint(&mut table(&"q".repeat(129)), 2), &["--toml", "128 bytes"]);
+}
+
+#[test]
 fn verification_is_repeatable_and_agrees() {
     let run = |seed| json(buffer(&[("--seed", seed)]).arg("--verify"))["verify"].take();
     let first = run("1");

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use crate::{assert_mentions, complaint, mq_size, printed};
 
 const EXAMPLE: &str = include_str!("../../../examples/managers/toll.toml");
-const PAIR: &str = "message_size = '500B'\n\
+const PAIR: &str = "version = 1\nmessage_size = '500B'\n\
                     [managers.station]\nrate = 10\nto = 'centre'\nbandwidth = '2Mbit/s'\n\
                     [managers.centre]\nservice_time = '1ms'\n";
 
@@ -94,6 +94,7 @@ fn a_file_saved_on_windows_gives_the_same_result() {
 fn mistakes_are_refused_with_their_place_and_cause() {
     // `^` marks the place that the error must name.
     let cases = [
+        ("version = 1", "new_key = 1\nversion = ^2", "reads version 1 of the format"),
         ("rate = 10", "^rat = 10", "unknown field `rat`"),
         ("rate = 10", "rate^\u{a0}= 10", "a special space, U+00A0"),
         ("rate = 10", "rate = 3^,3", "has a comma"),

@@ -37,3 +37,10 @@ fn a_full_disk_is_reported() {
         crate::assert_mentions(&error, &["cannot write to standard output"]);
     }
 }
+
+#[test]
+fn manual_pages_that_cannot_be_written_name_their_folder() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let error = complaint(crate::mq_size().arg("man").arg(file.path()), 1);
+    crate::assert_mentions(&error, &["cannot write", file.path().to_str().unwrap()]);
+}

@@ -53,7 +53,8 @@ fn mistakes_in_the_network() {
 #[test]
 fn mistakes_in_keys_and_values() {
     let cases = [
-        ("^capacty = 2", "unknown field `capacty`"),
+        ("new_key = 1\nversion = ^2", "reads version 1 of the format"),
+        ("version = 1\n^capacty = 2", "unknown field `capacty`"),
         ("capacity = ^0", "0 is out of range; give a number of servers above 0"),
         ("capacity = ^nan", "out of range"),
         ("headroom = ^90", "at most 1, such as 0.9"),

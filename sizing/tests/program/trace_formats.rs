@@ -11,7 +11,7 @@ use crate::{assert_mentions, complaint};
 /// Past 20:00 on 2017-03-16.
 const SECONDS: [u32; 6] = [31, 1, 5, 11, 55, 15];
 /// These times as date cells, under a title, beside a sheet of notes. Counted from 1904.
-const WORKBOOK: &[u8] = include_bytes!("files/arrivals.xlsx");
+pub(crate) const WORKBOOK: &[u8] = include_bytes!("files/arrivals.xlsx");
 /// The same, with a second sheet of times.
 const TWO_SHEETS: &[u8] = include_bytes!("files/two-sheets.xlsx");
 
@@ -39,7 +39,7 @@ fn figures(trace: impl AsRef<[u8]>, flags: &[&str]) -> [Value; 4] {
 }
 
 #[track_caller]
-fn assert_refused(trace: impl AsRef<[u8]>, flags: &[&str], phrases: &[&str]) {
+pub(crate) fn assert_refused(trace: impl AsRef<[u8]>, flags: &[&str], phrases: &[&str]) {
     assert_mentions(&complaint(&mut buffer_on(trace, flags).0, 2), phrases);
 }
 

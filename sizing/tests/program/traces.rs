@@ -175,18 +175,3 @@ fn a_long_trace_keeps_every_row_and_its_line() {
     assert_eq!(report(&mut window_on("30ms", format!("t,id\r\n{rows}")))["trace"]["rows"], 60_000);
     assert_mentions(&complaint(&mut window_on("30ms", format!("t,id\r\n{rows}x,y")), 2), &["line 60002,"]);
 }
-
-#[test]
-fn a_damaged_trace_is_read_or_refused() {
-    let mut random = fastrand::Rng::with_seed(3);
-    for _ in 0..200 {
-        let mut trace = if random.bool() { clean() } else { spelt("", "UNIX.5 ID") }.into_bytes();
-        for _ in 0..random.usize(1..8) {
-            let at = random.usize(..trace.len());
-            trace[at] = *random.choice(b"\0\xff\"\r\n\t ,;.:-e#09").unwrap();
-        }
-        trace.truncate(random.usize(..2 * trace.len()));
-        let output = window_on("30ms", &trace).output().unwrap();
-        assert!(matches!(output.status.code(), Some(0 | 2)), "{trace:?}: {output:?}");
-    }
-}

@@ -143,7 +143,8 @@ fn extreme_traces_are_answered_and_drawn() {
 
 #[test]
 fn a_mistake_in_the_flags_is_explained() {
-    let mistakes: [(&[&str], &[&str]); 5] = [
+    let mistakes: [(&[&str], &[&str]); 6] = [
+        (&["--trace", "-", "--windows", &["1s"; 101].join(",")], &["--windows", "over 100"]),
         (&["--id-column", "bus"], &["--trace"]),
         (&["--trace", "no-such.csv"], &["no-such.csv", "cannot open"]),
         (&["--trace", "-", "--windows", "10s,30"], &["--windows", "30 has no unit"]),

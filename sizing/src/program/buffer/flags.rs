@@ -5,6 +5,7 @@ use mq_sizing::units::{parse_bytes, parse_duration, parse_percentile};
 use mq_sizing::{QueueShape, Storage, Workload};
 
 use super::{measured, sweep, table};
+use crate::program::arguments::{parse_count, parse_number, parse_small_count, rate_of_lanes};
 use crate::program::failure::Failure;
 use crate::program::{plot, trace};
 
@@ -142,10 +143,8 @@ impl Flags {
         let refuse = |flag, cause: &str| Err(Failure::Flag { flag, cause: cause.into() });
         let swept = self.sweep.as_ref().map(|range| range.name);
         match (self.rate, self.every, swept) {
-            (_, Some(Duration::ZERO), _) => refuse("--every", "the time is zero; give one such as 3s"),
             (_, Some(every), _) => {
-                let stations = self.stations.filter(|_| swept != Some("stations")).unwrap_or(1);
-                Ok(stations as f64 * self.lanes.unwrap_or(1) as f64 / every.as_secs_f64())
+                rate_of_lanes(self.stations.filter(|_| swept != Some("stations")), self.lanes, every)
             }
             (_, None, Some("stations")) => refuse(
                 "--sweep",
@@ -164,18 +163,4 @@ impl Flags {
         shape.in_flight = self.in_flight;
         shape
     }
-}
-
-/// Ranges are left to the library, so that a flag and a configuration key are held to the same ones.
-pub(crate) fn parse_number(text: &str) -> Result<f64, &'static str> {
-    text.trim().parse().map_err(|_| "not a number; write one such as 3 or 2.5, with no unit and no comma")
-}
-
-pub(crate) fn parse_count(text: &str) -> Result<u64, &'static str> {
-    let count = text.trim().parse().ok().filter(|&count| count > 0);
-    count.ok_or("not a usable count; write a whole number of 1 or more, such as 4096")
-}
-
-pub(crate) fn parse_small_count(text: &str) -> Result<u32, &'static str> {
-    parse_count(text)?.try_into().map_err(|_| "too large a count; write a smaller one, such as 16")
 }

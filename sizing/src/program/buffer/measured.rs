@@ -1,48 +1,48 @@
 //! Reads `--service-times`: one time to a line, with or without a heading.
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 use std::time::Duration;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use mq_sizing::ServiceTimes;
 use mq_sizing::units::parse_duration;
 
 use crate::program::failure::Failure;
+use crate::program::input;
 
 const MAX_LINES: usize = 10_000_000;
 const MAX_LINE_BYTES: u64 = 1024;
 
 /// `unit` is that of bare numbers. Without it, the heading must name one.
 pub(crate) fn read(path: &Path, unit: Option<Duration>) -> Result<ServiceTimes, Failure> {
-    let is_stdin = path == Path::new("-");
-    let name = if is_stdin { "standard input".into() } else { path.display().to_string() };
-    let fail = |cause: String| Failure::Flag { flag: "--service-times", cause };
-    let unreadable = |error: io::Error| fail(format!("{name}: cannot read it: {error}; check the path"));
-    let file: Box<dyn Read> = match is_stdin {
-        true => Box::new(io::stdin()),
-        false => Box::new(File::open(path).map_err(unreadable)?),
-    };
-    let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
-    let (mut reader, mut line) = (BufReader::new(decoded), Vec::new());
+    let name = input::name(path);
+    let times = input::open(path).map_err(|error| unreadable(&name, &error));
+    times
+        .and_then(|file| parse(&name, file.bytes, unit))
+        .map_err(|cause| Failure::Flag { flag: "--service-times", cause })
+}
+
+fn unreadable(name: &str, error: &io::Error) -> String {
+    format!("{name}: cannot read it: {error}; check the path")
+}
+
+pub(crate) fn parse(name: &str, file: impl Read, unit: Option<Duration>) -> Result<ServiceTimes, String> {
+    let (mut reader, mut line) = (BufReader::new(input::text(file)), Vec::new());
     let mut column = Column { unit, has_heading: false, times: Vec::new() };
     for number in 1.. {
         line.clear();
-        let taken =
-            match (&mut reader).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).map_err(unreadable)? {
-                0 => break,
-                _ if number > MAX_LINES => {
-                    Err("there are over ten million lines; give a sample of them".into())
-                }
-                length if length as u64 == MAX_LINE_BYTES || line.contains(&0) => {
-                    Err("this is not a line of text; give plain text with one time to a line".into())
-                }
-                _ => column.take(String::from_utf8_lossy(&line).trim()),
-            };
-        taken.map_err(|cause| fail(format!("{name}:{number}: {cause}")))?;
+        let read = (&mut reader).take(MAX_LINE_BYTES).read_until(b'\n', &mut line);
+        let taken = match read.map_err(|error| unreadable(name, &error))? {
+            0 => break,
+            _ if number > MAX_LINES => Err("there are over ten million lines; give a sample of them".into()),
+            length if length as u64 == MAX_LINE_BYTES || line.contains(&0) => {
+                Err("this is not a line of text; give plain text with one time to a line".into())
+            }
+            _ => column.take(String::from_utf8_lossy(&line).trim()),
+        };
+        taken.map_err(|cause| format!("{name}:{number}: {cause}"))?;
     }
-    ServiceTimes::new(column.times).map_err(|error| fail(format!("{name}: {error}")))
+    ServiceTimes::new(column.times).map_err(|error| format!("{name}: {error}"))
 }
 
 struct Column {

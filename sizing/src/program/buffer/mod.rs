@@ -2,14 +2,13 @@
 
 mod charts;
 mod flags;
-mod measured;
+pub(crate) mod measured;
 mod report;
-mod sweep;
+pub(crate) mod sweep;
 mod table;
 mod text;
 mod verify;
 mod warnings;
 
-pub(crate) use flags::{Flags, parse_count, parse_number, parse_small_count};
-pub(crate) use measured::read as read_service_times;
+pub(crate) use flags::Flags;
 pub(crate) use report::Report;

@@ -10,12 +10,12 @@ use mq_sizing::{Method, Workload};
 use serde::Serialize;
 
 use super::Flags;
-use super::flags::{parse_count, parse_number};
 use super::report::Planned;
 use super::text::wait_text;
+use crate::program::arguments::{parse_count, parse_number};
 use crate::program::failure::Failure;
 use crate::program::progress::Progress;
-use crate::program::section::{rough_number, rough_seconds, section, table};
+use crate::program::section::{percent, rough_number, rough_seconds, section, table};
 
 const MAX_VALUES: usize = 1000;
 /// The steps in a range that states none.
@@ -105,14 +105,14 @@ impl Kind {
 
 /// The value of `--sweep`.
 #[derive(Clone)]
-pub(super) struct Range {
+pub(crate) struct Range {
     pub(super) name: &'static str,
     kind: Kind,
     set: Setter,
-    values: Vec<f64>,
+    pub(crate) values: Vec<f64>,
 }
 
-pub(super) fn parse_range(text: &str) -> Result<Range, String> {
+pub(crate) fn parse_range(text: &str) -> Result<Range, String> {
     let (name, values) = text.split_once('=').ok_or("not a sweep; write one such as rate=100..900:100")?;
     let wanted = name.trim().replace('_', "-");
     let (name, kind, set) = PARAMETERS.into_iter().find(|(name, ..)| *name == wanted).ok_or_else(|| {
@@ -178,7 +178,7 @@ const COLUMNS: [Column; 10] = [
     ("mean", |row| Some(rough_number(row.size.mean_messages))),
     ("percentile", |row| Some(format_count(row.size.percentile_messages))),
     ("its wait", |row| Some(wait_text(&row.size))),
-    ("refused", |row| row.size.blocking.map(|share| format!("{}%", rough_number(share * 100.0)))),
+    ("refused", |row| row.size.blocking.map(percent)),
     ("backlog", |row| (!row.size.workload.outage.is_zero()).then(|| format_count(row.size.outage_messages))),
     ("catch-up", |row| (!row.size.workload.outage.is_zero()).then(|| rough_seconds(row.size.drain_seconds))),
     ("RAM", |row| Some(format_bytes(row.plan.memory_bytes))),

@@ -11,6 +11,7 @@ use crate::program::failure::Failure;
 /// The broker's own limits.
 const MAX_IN_FLIGHT: u64 = 1 << 16;
 const MAX_MESSAGE_BYTES: u64 = 16 << 20;
+const MAX_NAME_BYTES: usize = 128;
 
 #[derive(Clone)]
 pub(super) struct Name {
@@ -22,15 +23,13 @@ pub(super) struct Name {
 pub(super) fn parse_name(text: &str) -> Result<Name, &'static str> {
     let (queue, manager) = text.split_once('@').unwrap_or((text, "main"));
     let key = |name: &str| {
-        let is_bare = |letter: char| letter.is_ascii_alphanumeric() || "-_".contains(letter);
-        match name {
-            "" => None,
-            _ if name.chars().all(is_bare) => Some(name.to_owned()),
-            _ => name.chars().all(|letter| is_bare(letter) || letter == '.').then(|| format!("{name:?}")),
-        }
+        let is_allowed = |letter: char| letter.is_alphanumeric() || "-_.:/".contains(letter);
+        let is_bare = name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter));
+        ((1..=MAX_NAME_BYTES).contains(&name.len()) && name.chars().all(is_allowed))
+            .then(|| if is_bare { name.to_owned() } else { format!("\"{name}\"") })
     };
     let name = key(queue).zip(key(manager)).map(|(queue, manager)| Name { queue, manager });
-    name.ok_or("not a queue's name; write letters, digits, - _ or . as in tolls or tolls@centre")
+    name.ok_or("not a queue's name; write up to 128 bytes of letters, digits and - _ . : / as in tolls or tolls@centre")
 }
 
 pub(super) fn write(name: &Name, workload: &Workload, shape: &QueueShape) -> Result<String, Failure> {

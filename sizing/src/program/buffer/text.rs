@@ -9,7 +9,7 @@ use mq_sizing::{BufferSize, Method, Plan};
 use super::charts::percentile_name;
 use super::report::{Planned, Report, Single};
 use super::warnings::recipe_applies;
-use crate::program::section::{rough_number, rough_seconds, section};
+use crate::program::section::{percent, plan_line as line, rough_number, rough_seconds, section};
 
 impl Display for Report {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
@@ -70,14 +70,6 @@ fn model_name(size: &BufferSize) -> String {
     });
     let method = if size.method == Method::Simulated { " (simulated: there is no exact model)" } else { "" };
     format!("{source}/{letter}/{servers}{bound}: {arrivals}, {service}, {consumers}{room}{method}")
-}
-
-fn line(term: &str, working: String) -> String {
-    format!("{term:<15} = {working}")
-}
-
-fn percent(share: f64) -> String {
-    format!("{}%", rough_number(share * 100.0))
 }
 
 fn depths(size: &BufferSize) -> Vec<String> {

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::charts::percentile_name;
 use crate::program::failure::Failure;
 use crate::program::progress::Progress;
-use crate::program::section::{rough_number, rough_seconds, section, table};
+use crate::program::section::{percent, rough_number, rough_seconds, section, table};
 
 #[derive(Serialize)]
 pub(super) struct Verification {
@@ -44,9 +44,11 @@ impl Verification {
         if size.percentile_wait_method == size.method {
             rows.push(row(&wait, size.percentile_wait_seconds, run.percentile_wait_seconds, rough_seconds));
         }
-        rows.extend(size.blocking.zip(run.blocking).map(|(model, simulated)| {
-            row("refused", model, simulated, |share| format!("{}%", rough_number(share * 100.0)))
-        }));
+        rows.extend(
+            size.blocking
+                .zip(run.blocking)
+                .map(|(model, simulated)| row("refused", model, simulated, percent)),
+        );
         Ok(Self { agrees: rows.iter().all(|row| row.simulated.contains(row.model)), run, rows })
     }
 

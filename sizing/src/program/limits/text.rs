@@ -8,7 +8,7 @@ use mq_sizing::{BufferSize, Method, RAM_OVERHEAD_BYTES};
 
 use super::Report;
 use super::report::Value;
-use crate::program::section::{plan_line as line, rough_number, rough_seconds, section};
+use crate::program::section::{percent, plan_line as line, rough_number, rough_seconds, section};
 
 impl Display for Report {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
@@ -82,6 +82,6 @@ fn figures(size: &BufferSize) -> Vec<String> {
     if !workload.outage.is_zero() {
         lines.push(line("mean catch-up", rough_seconds(size.drain_seconds)));
     }
-    lines.extend(size.blocking.map(|share| line("loss", format!("{}%", rough_number(share * 100.0)))));
+    lines.extend(size.blocking.map(|share| line("refused", percent(share))));
     lines
 }

@@ -11,6 +11,7 @@ use clap::{Arg, Args, Command};
 use mq_sizing::units::parse_duration;
 use mq_sizing::{QueueShape, Storage, Workload};
 
+use crate::program::arguments::rate_of_lanes;
 use crate::program::buffer;
 use crate::program::failure::Failure;
 
@@ -45,12 +46,8 @@ pub(super) struct Rate {
 
 impl Rate {
     pub(super) fn per_second(&self) -> Result<f64, Failure> {
-        let lanes = self.stations.unwrap_or(1) as f64 * self.lanes.unwrap_or(1) as f64;
         match self.every {
-            Some(Duration::ZERO) => {
-                Err(Failure::Flag { flag: "--every", cause: "the time is zero; give one such as 3s".into() })
-            }
-            Some(every) => Ok(lanes / every.as_secs_f64()),
+            Some(every) => rate_of_lanes(self.stations, self.lanes, every),
             None => Ok(self.rate.unwrap_or_default()),
         }
     }
@@ -87,7 +84,7 @@ impl Queue {
                 .percentile(self.percentile)
                 .batch(self.batch);
         Ok(match &self.service_times {
-            Some(path) => workload.service_times(buffer::read_service_times(path, self.service_unit)?),
+            Some(path) => workload.service_times(buffer::measured::read(path, self.service_unit)?),
             None => workload,
         })
     }

@@ -2,7 +2,7 @@
 
 mod flags;
 mod report;
-mod schema;
+pub(crate) mod schema;
 mod text;
 mod values;
 

@@ -69,7 +69,7 @@ impl Report {
         Ok(Self::parse(&source.text).map_err(|mistake| source.locate(mistake))?)
     }
 
-    fn parse(text: &str) -> Result<Self, Mistake> {
+    pub(crate) fn parse(text: &str) -> Result<Self, Mistake> {
         let (managers, budgets) = source::parse::<File>(text)?.managers();
         let network = network::size(&managers).map_err(|error| schema::blame(text, &managers, &error))?;
         let hops: Vec<_> =

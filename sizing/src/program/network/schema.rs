@@ -6,6 +6,7 @@ use mq_sizing::Storage;
 use mq_sizing::limits::Budget;
 use mq_sizing::network::{Manager, NetworkError};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use toml::Spanned;
 use toml::de::DeTable;
 
@@ -15,7 +16,10 @@ use crate::program::source::values::{Name, Rate, Time};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct File {
+pub(crate) struct File {
+    /// Checked before the rest is read.
+    #[serde(default, rename = "version")]
+    _version: IgnoredAny,
     message_size: Option<Size>,
     percentile: Option<Percentile>,
     burst: Option<Factor>,
@@ -49,7 +53,7 @@ struct Keys {
 
 impl File {
     /// The managers in the file's order, and what each may use.
-    pub(super) fn managers(&self) -> (Vec<Manager>, Vec<Budget>) {
+    pub(crate) fn managers(&self) -> (Vec<Manager>, Vec<Budget>) {
         let mut tables: Vec<_> = self.managers.iter().collect();
         tables.sort_by_key(|(name, _)| name.span().start);
         tables.into_iter().map(|(name, keys)| (self.manager(name.get_ref(), keys), keys.budget())).unzip()

@@ -43,7 +43,11 @@ pub(crate) fn save(path: &Path, height: u32, draw: impl FnOnce(&Area<'_>) -> Dra
         let page = SVGBackend::with_string(&mut svg, (WIDTH, height)).into_drawing_area();
         page.fill(&WHITE).and_then(|()| draw(&page)).and_then(|()| page.present()).map_err(io::Error::other)
     };
-    drawn.and_then(|()| fs::write(path, svg)).map_err(|error| Failure::Plot { path: path.into(), error })
+    drawn.and_then(|()| fs::write(path, svg)).map_err(|error| Failure::Write {
+        flag: "--plot",
+        path: path.into(),
+        error,
+    })
 }
 
 /// A title, and below it the key to the colours.

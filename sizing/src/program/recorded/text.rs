@@ -7,7 +7,7 @@ use mq_sizing::units::{format_count, format_duration, format_number};
 
 use super::Report;
 use super::report::Busiest;
-use crate::program::section::{rough_number, section, table};
+use crate::program::section::{plan_line as line, rough_number, section, table};
 
 impl Display for Report {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
@@ -123,10 +123,6 @@ impl Report {
         }
         lines
     }
-}
-
-fn line(term: &str, working: String) -> String {
-    format!("{term:<15} = {working}")
 }
 
 pub(super) fn duration(seconds: f64) -> String {

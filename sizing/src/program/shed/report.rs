@@ -91,7 +91,7 @@ impl Report {
         Ok(report)
     }
 
-    fn parse(text: &str) -> Result<Self, Mistake> {
+    pub(crate) fn parse(text: &str) -> Result<Self, Mistake> {
         let model = Model::new(&source::parse(text)?)?;
         Self::plan(&model).map_err(|error| model.blame(error))
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use toml::Spanned;
 
 use super::values::{Amount, Bound, Chance, Goal, Headroom, Mean, Servers, Share, Window};
@@ -13,6 +14,9 @@ pub(super) type Named<T> = BTreeMap<Spanned<Name>, T>;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct File {
+    /// Checked before the rest is read.
+    #[serde(default, rename = "version")]
+    _version: IgnoredAny,
     pub(super) capacity: Option<Servers>,
     pub(super) headroom: Option<Headroom>,
     #[serde(default)]

@@ -8,7 +8,7 @@ use mq_sizing::units::{format_duration, format_number};
 
 use super::Report;
 use super::report::{Entry, InputLoad, Outcome, Sampler};
-use crate::program::section::{line, rough_number, section, table};
+use crate::program::section::{line, percent, rough_number, section, table};
 
 const MAX_ROWS: usize = 24;
 const MAX_OUTPUT_COLUMNS: usize = 6;
@@ -169,8 +169,4 @@ fn shortened(items: impl ExactSizeIterator<Item = String>) -> String {
 
 fn error(bound: f64) -> String {
     if bound.is_finite() { percent(bound) } else { "unbounded".into() }
-}
-
-fn percent(share: f64) -> String {
-    format!("{}%", rough_number(share * 100.0))
 }

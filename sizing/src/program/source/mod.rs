@@ -3,15 +3,18 @@
 pub(crate) mod values;
 
 use std::fmt::Display;
-use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
 use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::DeserializeOwned;
+use toml::Spanned;
+
+use crate::program::input;
 
 const MAX_BYTES: usize = 256 * 1024;
+/// The format that this build reads, and that of a file which states none.
+const VERSION: i64 = 1;
 
 /// Why a network's file cannot be used, and where.
 #[derive(Debug, thiserror::Error)]
@@ -46,8 +49,25 @@ impl Mistake {
     }
 }
 
-/// Reads TOML into `T`.
+#[derive(serde::Deserialize)]
+struct Versioned {
+    version: Option<Spanned<i64>>,
+}
+
+/// Reads TOML into `T`. The version goes first, as a newer file would be blamed for its new keys.
 pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Mistake> {
+    match from_toml::<Versioned>(text)?.version.filter(|version| *version.get_ref() != VERSION) {
+        Some(other) => Err(Mistake::at(
+            other.span(),
+            format!(
+                "this mq-size reads version {VERSION} of the format; use a newer one, or correct the version"
+            ),
+        )),
+        None => from_toml(text),
+    }
+}
+
+fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, Mistake> {
     toml::from_str(text).map_err(|error| {
         let offset = error.span().map(|span| span.start);
         // The message may quote a key, which can hold any character.
@@ -84,19 +104,20 @@ pub(crate) struct Source {
 
 impl Source {
     pub(crate) fn read(path: &Path) -> Result<Self, FileError> {
-        let is_stdin = path == Path::new("-");
-        let name = if is_stdin { "standard input".into() } else { path.display().to_string() };
+        let name = input::name(path);
+        match input::open(path) {
+            Ok(file) => Self::new(name, file.bytes),
+            Err(error) => {
+                let cause = format!("cannot open it: {error}; check the path");
+                Err(FileError { place: name, cause, is_bad_input: true })
+            }
+        }
+    }
+
+    pub(crate) fn new(name: String, file: impl Read) -> Result<Self, FileError> {
         let fail = |cause, is_bad_input| FileError { place: name.clone(), cause, is_bad_input };
-        let file: Box<dyn Read> = match is_stdin {
-            true => Box::new(io::stdin()),
-            false => Box::new(
-                File::open(path)
-                    .map_err(|error| fail(format!("cannot open it: {error}; check the path"), true))?,
-            ),
-        };
-        let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
         let mut bytes = Vec::new();
-        decoded.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(|error| {
+        input::text(file).take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(|error| {
             fail(format!("cannot read it: {error}"), error.kind() == io::ErrorKind::IsADirectory)
         })?;
         if bytes.len() > MAX_BYTES {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt::{self, Display, Formatter};
 
 use super::date::{kind_of, looks_like_date};
-use super::error::{Cause, excerpt};
+use super::error::{Cause, choices, excerpt};
 use super::layout::{Layout, most};
 use super::marks::plain;
 use super::number::Decimal;
@@ -19,7 +19,8 @@ const SPAN_WORDS: [&str; 8] =
 /// Things whose state is kept, unlike a trip or a request, which also have ids.
 const OBJECT_WORDS: [&str; 10] =
     ["vehicle", "device", "client", "session", "consumer", "user", "sensor", "object", "plate", "key"];
-const MAX_LISTED: usize = 20;
+/// The most columns that make up one time. Each part of a date and a time may have its own.
+const MAX_JOINED: usize = 10;
 
 #[derive(Clone)]
 pub(crate) struct Column {
@@ -80,9 +81,8 @@ impl Layout {
             |column: Column| named_so(&column) && column.words().len() > 1 && !self.holds_epochs(&column);
         let has_doubt = self.all().any(is_doubtful);
         let counts_up = |column: &Column| self.header.is_none() && self.counts_up(column);
-        let alone = |column: &Column| {
-            self.all().filter(|other| self.in_use(other)).all(|other| other.index == column.index)
-        };
+        let in_use: Vec<_> = self.all().filter(|column| self.in_use(column)).take(2).collect();
+        let alone = |column: &Column| in_use.iter().all(|other| other.index == column.index);
         let tests: [Test<'_>; 6] = [
             &holds_dates,
             &|column| named_so(column) || (has_doubt && self.holds_epochs(column)),
@@ -112,9 +112,13 @@ impl Layout {
     }
 
     fn all(&self) -> impl Iterator<Item = Column> {
+        self.columns_from(0)
+    }
+
+    fn columns_from(&self, first: usize) -> impl Iterator<Item = Column> {
         let name =
             |index| Some(self.header.as_ref()?.text(index).into_owned()).filter(|name| !name.is_empty());
-        (0..self.columns).map(move |index| Column { index, name: name(index), rest: Vec::new() })
+        (first..self.columns).map(move |index| Column { index, name: name(index), rest: Vec::new() })
     }
 
     fn in_use(&self, column: &Column) -> bool {
@@ -123,7 +127,7 @@ impl Layout {
 
     /// The columns that `date+time` names, as one.
     fn joined(&self, flag: &'static str, names: &str) -> Option<Column> {
-        let mut columns = names.split('+').map(|name| self.named(flag, name).ok());
+        let mut columns = names.splitn(MAX_JOINED, '+').map(|name| self.named(flag, name).ok());
         let first = columns.next()??;
         Some(Column { rest: columns.collect::<Option<_>>()?, ..first })
     }
@@ -138,7 +142,7 @@ impl Layout {
         let halves_day = |next: &Column| {
             most(&self.sample, |row| ["am", "pm"].contains(&row.text(next.index).to_lowercase().as_str()))
         };
-        let mut after = self.all().skip(column.index + 1).peekable();
+        let mut after = self.columns_from(column.index + 1).peekable();
         let clock = after.next_if(|next| most(&self.sample, is_day) && self.holds_clocks(next));
         let half = after.next_if(|next| halves_day(next) && (clock.is_some() || self.holds_clocks(&column)));
         Column { rest: clock.into_iter().chain(half).collect(), ..column }
@@ -184,9 +188,7 @@ impl Layout {
             (None, Some(row)) => format!("{} (holds {:?})", column.label(), excerpt(&row.text(column.index))),
             (None, None) => column.label(),
         };
-        let mut listed: Vec<_> = columns.take(MAX_LISTED + 1).map(describe).collect();
-        listed.iter_mut().skip(MAX_LISTED).for_each(|rest| *rest = "…".into());
-        listed.join(", ")
+        choices(columns.map(describe))
     }
 
     fn holds_epochs(&self, column: &Column) -> bool {

@@ -6,6 +6,7 @@ use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 
 use super::flags::parse_offset;
+use super::number::Decimal;
 use super::time::TimeError;
 
 /// The year comes first or the month has a name, so these are never ambiguous.
@@ -114,8 +115,13 @@ impl DateParser {
 
 /// Reads it whatever the order of day and month, to tell what kind of value it is.
 pub(super) fn kind_of(text: &str, format: Option<&str>) -> Option<Written> {
-    if !text.contains(|c: char| c.is_ascii_digit()) {
-        return None;
+    match numbers(text) {
+        0 => return None,
+        // Most values are such, and of all the spellings only 20170316 could fit them.
+        count if format.is_none() && (count == 1 || Decimal::parse(text).is_some()) => {
+            return (text.len() >= 8).then(|| iso(text))?;
+        }
+        _ => {}
     }
     let written = DateParser::new(format, None).parse(text).ok();
     written.or_else(|| in_any_order(text).filter(|_| format.is_none()))
@@ -128,10 +134,13 @@ pub(super) fn is_date(text: &str, format: Option<&str>) -> bool {
 
 /// Also true of a date in a spelling that cannot be read, so that the error can name its row and the fix.
 pub(super) fn looks_like_date(text: &str, format: Option<&str>) -> bool {
-    let numbers =
-        |text: &str| text.split(|c: char| !c.is_ascii_digit()).filter(|run| !run.is_empty()).count();
     let has_clock = text.split(' ').skip(1).any(|word| word.contains(':') && numbers(word) >= 2);
     (has_clock && numbers(text) >= 4) || is_date(text, format)
+}
+
+/// Its runs of digits.
+fn numbers(text: &str) -> usize {
+    text.split(|c: char| !c.is_ascii_digit()).filter(|run| !run.is_empty()).count()
 }
 
 fn in_any_order(text: &str) -> Option<Written> {

@@ -1,10 +1,13 @@
 use std::fmt::{self, Display, Formatter};
 use std::io;
 
+use mq_sizing::units::{format_bytes, format_count};
+
 use super::columns::Column;
-use super::ids::MAX_ID_BYTES;
-use super::records::MAX_RECORD_BYTES;
+use super::limits::{MAX_BLANK_LINES, MAX_COLUMNS, MAX_ID_BYTES, MAX_IDS_BYTES, MAX_ROW_BYTES};
 use super::time::TimeError;
+
+const MAX_LISTED: usize = 20;
 
 /// Why a trace cannot be used, and where.
 #[derive(Debug, thiserror::Error)]
@@ -48,8 +51,8 @@ pub(super) enum Cause {
     OtherFormat { kind: &'static str, fix: &'static str },
     #[error("it is no xlsx workbook, or a damaged one ({0}); save or extract it as CSV")]
     Workbook(String),
-    #[error("the workbook is too large to hold in memory; save the sheet as CSV")]
-    LargeWorkbook,
+    #[error("the workbook has over {} of {what}; save the sheet as CSV", format_bytes(*.most))]
+    LargeWorkbook { what: &'static str, most: u64 },
     #[error("the workbook {problem}; give --sheet with one of {choices}")]
     UnclearSheet { problem: &'static str, choices: String },
     #[error("the JSON is not valid at character {character}; write one whole object on each line")]
@@ -62,8 +65,14 @@ pub(super) enum Cause {
         "a quote that opens in this row takes in lines that look like rows; remove it, or the line breaks after it"
     )]
     QuotedRows,
-    #[error("the row is longer than {} KiB; look for a quote that does not close", MAX_RECORD_BYTES / 1024)]
+    #[error("the row is longer than {} KiB; look for a quote that does not close", MAX_ROW_BYTES / 1024)]
     LongRow,
+    #[error("the row has over {} columns; keep only those that are needed", format_count(MAX_COLUMNS as u64))]
+    TooManyColumns,
+    #[error("there are over {} rows; use a part of the trace, or raise --max-rows", format_count(*.0))]
+    TooManyRows(u64),
+    #[error("over {} lines in a row are blank; remove them", format_count(MAX_BLANK_LINES))]
+    TooManyBlanks,
     #[error("the row has {found} fields and the table {expected}; quote any value that holds the separator")]
     ExtraFields { found: usize, expected: usize },
     #[error("the value is missing; fill it in or remove the row")]
@@ -84,7 +93,7 @@ pub(super) enum Cause {
     LongId,
     #[error("the id is not text in the encoding of the rows above; give --encoding, such as gbk or latin1")]
     UndecodedId,
-    #[error("there are more than {} different ids; use a part of the trace", u32::MAX)]
+    #[error("the different ids take over {} of memory; check --id-column, or use a part of the trace", format_bytes(MAX_IDS_BYTES as u64))]
     TooManyIds,
 }
 
@@ -104,4 +113,11 @@ pub(super) fn excerpt(value: &str) -> String {
         Some((end, _)) => format!("{}…", &value[..end]),
         None => value.into(),
     }
+}
+
+/// The first few things to choose from.
+pub(super) fn choices(all: impl Iterator<Item = String>) -> String {
+    let mut listed: Vec<_> = all.take(MAX_LISTED + 1).collect();
+    listed.iter_mut().skip(MAX_LISTED).for_each(|rest| *rest = "…".into());
+    listed.join(", ")
 }

@@ -4,8 +4,10 @@ use encoding_rs::Encoding;
 use jiff::fmt::strtime;
 
 use super::date::DateOrder;
+use super::limits::DEFAULT_MAX_ROWS;
 use super::marks::DecimalMark;
 use super::number::TimeUnit;
+use crate::program::arguments::parse_count;
 
 #[derive(clap::Args)]
 #[group(id = "trace-flags")]
@@ -44,6 +46,9 @@ pub(crate) struct Flags {
     /// Sheet of a workbook [default: the only one with times]
     #[arg(long, value_name = "NAME", requires = "trace")]
     pub(super) sheet: Option<String>,
+    /// Most rows to read, since all their times are held in memory
+    #[arg(long, value_name = "COUNT", requires = "trace", default_value_t = DEFAULT_MAX_ROWS, value_parser = parse_count)]
+    pub(super) max_rows: u64,
 }
 
 fn parse_encoding(name: &str) -> Result<&'static Encoding, &'static str> {

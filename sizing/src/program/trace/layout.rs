@@ -3,11 +3,29 @@
 use super::Flags;
 use super::columns::{Column, names_time, same_name};
 use super::date::{kind_of, looks_like_date};
+use super::error::Cause;
+use super::limits::MAX_COLUMNS;
 use super::marks::plain;
 use super::number::{Decimal, TimeUnit};
-use super::records::Record;
+use super::records::{Record, Rows};
 
 pub(super) const SAMPLE_ROWS: usize = 200;
+/// Each value in the sample is tried in every spelling, so a very wide table gives fewer rows.
+const SAMPLE_VALUES: usize = 50_000;
+const MIN_SAMPLE_ROWS: usize = 10;
+
+/// The first rows of a table, from which its layout is told. An error leaves its line in `row`.
+pub(super) fn head(rows: &mut dyn Rows, row: &mut Record) -> Result<Vec<Record>, Cause> {
+    let (mut head, mut values) = (Vec::new(), 0);
+    while head.len() < if values < SAMPLE_VALUES { SAMPLE_ROWS } else { MIN_SAMPLE_ROWS } && rows.read(row)? {
+        if row.len() > MAX_COLUMNS {
+            return Err(Cause::TooManyColumns);
+        }
+        values += row.width();
+        head.push(row.clone());
+    }
+    Ok(head)
+}
 
 pub(super) struct Layout {
     /// Rows of titles, comments and units above the data, the header apart.

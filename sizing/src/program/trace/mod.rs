@@ -11,6 +11,7 @@ mod flags;
 mod ids;
 mod json;
 mod layout;
+mod limits;
 mod marks;
 mod number;
 mod reader;

@@ -1,15 +1,16 @@
 use std::collections::VecDeque;
-use std::path::Path;
+use std::io::Read;
 
 use super::columns::Column;
 use super::date::DateOrder;
 use super::error::{Cause, excerpt};
-use super::layout::{Layout, SAMPLE_ROWS};
+use super::layout::{self, Layout};
 use super::marks::plain;
 use super::records::{Record, Rows};
-use super::source::Source;
+use super::source::{self, Source};
 use super::time::{Time, TimeParser};
 use super::{Flags, TraceError};
+use crate::program::input;
 
 /// How much is held while looking for a date that shows whether the day or the month comes first.
 const MAX_AHEAD_BYTES: usize = 128 << 20;
@@ -25,23 +26,28 @@ pub(crate) struct Reader {
     ahead: VecDeque<Record>,
     row: Record,
     times: TimeParser,
+    rows_read: u64,
+    max_rows: u64,
 }
 
 impl Reader {
     /// `None` if the flags name no trace.
     pub(crate) fn open(flags: &Flags) -> Result<Option<Self>, TraceError> {
         let Some(path) = &flags.trace else { return Ok(None) };
-        let path = Some(path.as_path()).filter(|&path| path != Path::new("-"));
-        let mut file = path.map_or("standard input".into(), |path| path.display().to_string());
+        let file = input::name(path);
+        let opened =
+            input::open(path).map_err(|error| TraceError::new(&file, None, None, Cause::Open(error)))?;
+        Self::new(file, source::with_progress(opened), flags).map(Some)
+    }
+
+    pub(crate) fn new(mut file: String, bytes: Box<dyn Read>, flags: &Flags) -> Result<Self, TraceError> {
         let Source { mut rows, separator, sheet } =
-            Source::open(path, flags).map_err(|cause| TraceError::new(&file, None, None, cause))?;
+            Source::new(bytes, flags).map_err(|cause| TraceError::new(&file, None, None, cause))?;
         file.extend(sheet.map(|sheet| format!(", sheet {sheet:?}")));
         let fail = |line, cause| TraceError::new(&file, line, None, cause);
 
-        let (mut head, mut row) = (Vec::new(), Record::default());
-        while head.len() < SAMPLE_ROWS && rows.read(&mut row).map_err(|cause| fail(Some(row.line), cause))? {
-            head.push(row.clone());
-        }
+        let mut row = Record::default();
+        let head = layout::head(&mut *rows, &mut row).map_err(|cause| fail(Some(row.line), cause))?;
         let layout = Layout::of(head, flags);
         if layout.sample.is_empty() {
             return Err(fail(None, Cause::NoRows));
@@ -50,9 +56,19 @@ impl Reader {
         let time_column = layout.time_column(name, format).map_err(|cause| fail(None, cause))?;
         let times = TimeParser::new(flags, &layout, &time_column, separator);
         let ahead = layout.sample.iter().cloned().collect();
-        let mut reader = Self { file, time_column, layout, rows, ahead, row, times };
+        let mut reader = Self {
+            file,
+            time_column,
+            layout,
+            rows,
+            ahead,
+            row,
+            times,
+            rows_read: 0,
+            max_rows: flags.max_rows,
+        };
         reader.find_date_order()?;
-        Ok(Some(reader))
+        Ok(reader)
     }
 
     /// Moves to the next row, and gives its time.
@@ -61,6 +77,10 @@ impl Reader {
             self.row = row;
         } else if !self.read()? {
             return Ok(None);
+        }
+        self.rows_read += 1;
+        if self.rows_read > self.max_rows {
+            return Err(self.error_in_row(None, Cause::TooManyRows(self.max_rows)));
         }
         // An unquoted separator may have moved another value into a column that matters.
         let (found, expected) = (self.row.width(), self.layout.columns);

@@ -6,8 +6,7 @@ use std::io::BufRead;
 use csv_core::ReadRecordResult;
 
 use super::error::Cause;
-
-pub(super) const MAX_RECORD_BYTES: usize = 256 * 1024;
+use super::limits::{MAX_BLANK_LINES, MAX_ROW_BYTES};
 
 /// One row. Fields stay bytes, so that a stray one in a column that is not used does no harm.
 #[derive(Clone, Default)]
@@ -92,11 +91,12 @@ impl<R: BufRead> Records<R> {
     /// A run of spaces is one separator.
     pub(super) fn new(input: R, separator: u8) -> Self {
         let parser = csv_core::ReaderBuilder::new().delimiter(separator).build();
-        let (bytes, ends) = (vec![0; MAX_RECORD_BYTES], vec![0; MAX_RECORD_BYTES]);
+        let (bytes, ends) = (vec![0; 1024], vec![0; 64]);
         Self { input, parser, separator, lines: LineCounter::default(), bytes, ends }
     }
 
-    fn read_any(&mut self, record: &mut Record) -> Result<bool, Cause> {
+    /// Blank lines may go on as far as `last_line`.
+    fn read_any(&mut self, record: &mut Record, last_line: u64) -> Result<bool, Cause> {
         let (mut bytes, mut fields, mut started) = (0, 0, false);
         loop {
             let input = self.input.fill_buf()?;
@@ -113,11 +113,16 @@ impl<R: BufRead> Records<R> {
             }
             self.input.consume(if at_end { 0 } else { read });
             (bytes, fields) = (bytes + written, fields + ended);
+            if !started {
+                record.line = self.lines.ended;
+            }
+            if record.line > last_line {
+                return Err(Cause::TooManyBlanks);
+            }
             match result {
                 ReadRecordResult::Record => break,
-                ReadRecordResult::OutputFull | ReadRecordResult::OutputEndsFull => {
-                    return Err(Cause::LongRow);
-                }
+                ReadRecordResult::OutputFull => grow(&mut self.bytes)?,
+                ReadRecordResult::OutputEndsFull => grow(&mut self.ends)?,
                 _ if at_end && started => return Err(Cause::OpenQuote),
                 _ if at_end => return Ok(false),
                 _ => {}
@@ -148,9 +153,18 @@ impl<R: BufRead> Records<R> {
     }
 }
 
+fn grow<T: Clone + Default>(buffer: &mut Vec<T>) -> Result<(), Cause> {
+    if buffer.len() >= MAX_ROW_BYTES {
+        return Err(Cause::LongRow);
+    }
+    buffer.resize(MAX_ROW_BYTES.min(buffer.len() * 2), T::default());
+    Ok(())
+}
+
 impl<R: BufRead> Rows for Records<R> {
     fn read(&mut self, record: &mut Record) -> Result<bool, Cause> {
-        while self.read_any(record)? {
+        let last_line = self.lines.ended + MAX_BLANK_LINES + 1;
+        while self.read_any(record, last_line)? {
             if record.width() > 0 {
                 return Ok(true);
             }

@@ -1,8 +1,6 @@
-//! From a path to rows: unpacks the bytes, and tells the format by its content, as a pipe has no name.
+//! From bytes to rows: unpacks the bytes, and tells the format by its content, as a pipe has no name.
 
-use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read};
-use std::path::Path;
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8};
@@ -12,11 +10,13 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::error::Cause;
 use super::json::JsonRows;
-use super::records::{MAX_RECORD_BYTES, Records, Rows};
+use super::limits::MAX_ROW_BYTES;
+use super::records::{Records, Rows};
 use super::{Flags, separator, workbook};
+use crate::program::input::Input;
 
 /// Enough for a header and a row of the greatest length.
-const HEAD_BYTES: u64 = 2 * MAX_RECORD_BYTES as u64;
+const HEAD_BYTES: u64 = 2 * MAX_ROW_BYTES as u64;
 /// A smaller file is read before a bar could be seen.
 const PROGRESS_FROM_BYTES: u64 = 8 << 20;
 
@@ -30,9 +30,8 @@ pub(super) struct Source {
 }
 
 impl Source {
-    /// `None` is standard input.
-    pub(super) fn open(path: Option<&Path>, flags: &Flags) -> Result<Self, Cause> {
-        let (mut head, mut bytes) = peek(with_progress(path)?)?;
+    pub(super) fn new(bytes: Bytes, flags: &Flags) -> Result<Self, Cause> {
+        let (mut head, mut bytes) = peek(bytes)?;
         if head.starts_with(&[0x1f, 0x8b]) {
             (head, bytes) = peek(Box::new(MultiGzDecoder::new(bytes)))?;
         }
@@ -70,19 +69,14 @@ impl Source {
 }
 
 /// The bar shows only on a terminal, and clears itself when dropped.
-fn with_progress(path: Option<&Path>) -> Result<Bytes, Cause> {
-    let file = path.map(File::open).transpose().map_err(Cause::Open)?;
-    let details = file.as_ref().and_then(|file| file.metadata().ok());
-    let (bar, template) = match details.filter(|details| details.is_file()).map(|details| details.len()) {
+pub(super) fn with_progress(input: Input) -> Bytes {
+    let (bar, template) = match input.length {
         Some(..PROGRESS_FROM_BYTES) => (ProgressBar::hidden(), ""),
         Some(length) => (ProgressBar::new(length), "reading {wide_bar} {bytes} of {total_bytes}"),
         None => (ProgressBar::no_length(), "reading {bytes}"),
     };
     bar.set_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()));
-    Ok(match file {
-        Some(file) => Box::new(bar.wrap_read(file)),
-        None => Box::new(bar.wrap_read(io::stdin())),
-    })
+    Box::new(bar.wrap_read(input.bytes))
 }
 
 /// The start of a stream, and the whole of it.

@@ -1,26 +1,26 @@
 //! The rows of one sheet of an xlsx workbook, with each cell as text.
 
-use std::io::{Cursor, Read};
+use std::io::{self, Cursor, Read};
 
 use calamine::{Data, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx, XlsxError};
+use zip::ZipArchive;
+use zip::result::ZipError;
 
 use super::Flags;
 use super::columns::same_name;
-use super::error::Cause;
-use super::layout::{Layout, SAMPLE_ROWS};
+use super::error::{Cause, choices, excerpt};
+use super::layout::{self, Layout, SAMPLE_ROWS};
+use super::limits::{MAX_ROW_BYTES, MAX_SHEETS, MAX_STYLES_BYTES, MAX_WORKBOOK_BYTES};
 use super::records::Record;
-
-/// A zip file is read from its end, so a workbook is held in memory, and then its rows too.
-const MAX_BYTES: usize = 1 << 30;
 
 type Workbook = Xlsx<Cursor<Vec<u8>>>;
 
 /// The sheet that `--sheet` names, or else the only one with times: its name and its rows.
 pub(super) fn read(input: impl Read, flags: &Flags) -> Result<(String, Vec<Record>), Cause> {
+    // A zip file is read from its end, so it is held in memory.
     let mut bytes = Vec::new();
-    if input.take(MAX_BYTES as u64).read_to_end(&mut bytes)? == MAX_BYTES {
-        return Err(Cause::LargeWorkbook);
-    }
+    within(MAX_WORKBOOK_BYTES, "data", input.take(MAX_WORKBOOK_BYTES + 1).read_to_end(&mut bytes)? as u64)?;
+    check_parts(&bytes)?;
     let mut workbook = Xlsx::new(Cursor::new(bytes))?;
     let name = match &flags.sheet {
         Some(name) => named(&workbook, name)?,
@@ -28,6 +28,28 @@ pub(super) fn read(input: impl Read, flags: &Flags) -> Result<(String, Vec<Recor
     };
     let rows = rows(&mut workbook, &name, usize::MAX)?;
     Ok((name, rows))
+}
+
+fn within(most: u64, what: &'static str, bytes: u64) -> Result<(), Cause> {
+    if bytes > most { Err(Cause::LargeWorkbook { what, most }) } else { Ok(()) }
+}
+
+/// The workbook's parser unpacks whatever there is, and keeps all the shared strings and the styles.
+fn check_parts(bytes: &[u8]) -> Result<(), Cause> {
+    let (mut archive, mut total) = (ZipArchive::new(Cursor::new(bytes))?, 0u64);
+    for index in 0..archive.len() {
+        let part = archive.by_index(index)?;
+        let size = part.size();
+        total = total.saturating_add(size);
+        within(MAX_WORKBOOK_BYTES, "data when unpacked", total)?;
+        if part.name_raw().to_ascii_lowercase().ends_with(b"styles.xml") {
+            within(MAX_STYLES_BYTES, "styles", size)?;
+        }
+        if io::copy(&mut part.take(size + 1), &mut io::sink())? > size {
+            return Err(Cause::Workbook("a part is larger than it says".into()));
+        }
+    }
+    Ok(())
 }
 
 fn named(workbook: &Workbook, name: &str) -> Result<String, Cause> {
@@ -38,12 +60,17 @@ fn named(workbook: &Workbook, name: &str) -> Result<String, Cause> {
 }
 
 fn with_times(workbook: &mut Workbook, flags: &Flags) -> Result<String, Cause> {
+    if workbook.sheets_metadata().len() > MAX_SHEETS {
+        let choices = list(&workbook.sheet_names());
+        return Err(Cause::UnclearSheet { problem: "has too many sheets to search", choices });
+    }
     let (mut longest, mut with_times) = (None, Vec::new());
     for sheet in workbook.sheets_metadata().to_vec() {
         if sheet.typ != SheetType::WorkSheet || sheet.visible != SheetVisible::Visible {
             continue;
         }
-        let head = rows(workbook, &sheet.name, SAMPLE_ROWS)?;
+        let mut rows = rows(workbook, &sheet.name, SAMPLE_ROWS)?.into_iter();
+        let head = layout::head(&mut rows, &mut Record::default())?;
         longest = longest.max(Some((head.len(), sheet.name.clone())));
         if Layout::of(head, flags).has_times(flags) {
             with_times.push(sheet.name);
@@ -60,7 +87,7 @@ fn with_times(workbook: &mut Workbook, flags: &Flags) -> Result<String, Cause> {
 }
 
 fn list(names: &[String]) -> String {
-    names.iter().map(|name| format!("{name:?}")).collect::<Vec<_>>().join(", ")
+    choices(names.iter().map(|name| format!("{:?}", excerpt(name))))
 }
 
 /// Goes cell by cell: a whole range would take memory for every empty cell up to a stray distant one.
@@ -68,6 +95,12 @@ fn rows(workbook: &mut Workbook, sheet: &str, limit: usize) -> Result<Vec<Record
     let (mut cells, mut rows, mut bytes) = (workbook.worksheet_cells_reader(sheet)?, Vec::<Record>::new(), 0);
     while let Some(cell) = cells.next_cell()? {
         let text = text(cell.get_value().clone().into());
+        if text.len() > MAX_ROW_BYTES {
+            return Err(Cause::LargeWorkbook { what: "text in one cell", most: MAX_ROW_BYTES as u64 });
+        }
+        // A shared string counts each time that it is used, blank or not.
+        bytes += text.len();
+        within(MAX_WORKBOOK_BYTES, "rows", bytes as u64)?;
         if text.trim().is_empty() {
             continue;
         }
@@ -77,12 +110,11 @@ fn rows(workbook: &mut Workbook, sheet: &str, limit: usize) -> Result<Vec<Record
                 break;
             }
             rows.push(Record::on_line(line));
+            bytes += size_of::<Record>();
         }
         let Some(row) = rows.last_mut() else { continue };
-        bytes += text.len() + (column.saturating_sub(row.len()) + 1) * size_of::<usize>();
-        if bytes > MAX_BYTES {
-            return Err(Cause::LargeWorkbook);
-        }
+        bytes += (column.saturating_sub(row.len()) + 1) * size_of::<usize>();
+        within(MAX_WORKBOOK_BYTES, "rows", bytes as u64)?;
         (row.len()..column).for_each(|_| row.push(""));
         row.push(&text);
     }
@@ -111,6 +143,12 @@ fn time_text(time: ExcelDateTime) -> String {
 
 impl From<XlsxError> for Cause {
     fn from(error: XlsxError) -> Self {
+        Self::Workbook(error.to_string())
+    }
+}
+
+impl From<ZipError> for Cause {
+    fn from(error: ZipError) -> Self {
         Self::Workbook(error.to_string())
     }
 }

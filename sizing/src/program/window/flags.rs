@@ -7,6 +7,9 @@ use mq_sizing::window::Delays;
 use crate::program::failure::Failure;
 use crate::program::{plot, trace};
 
+/// Each takes a pass over the trace.
+const MAX_WINDOWS: usize = 100;
+
 const EXAMPLES: &str = "\
 Examples:
   The hit rate that holds the mean delay to 30 ms:
@@ -36,13 +39,21 @@ pub(crate) struct Flags {
     /// Windows to tabulate
     #[arg(long, value_name = "DURATIONS", requires = "trace", value_delimiter = ',')]
     #[arg(default_value = "1s,10s,30s,1m,2m,5m,10m,30m,1h", value_parser = parse_duration)]
-    pub(super) windows: Vec<Duration>,
+    windows: Vec<Duration>,
     /// Also draw the plots in this SVG file
     #[arg(long, value_name = "FILE", requires = "trace", value_parser = plot::svg::path_parser())]
     pub(super) plot: Option<PathBuf>,
 }
 
 impl Flags {
+    pub(super) fn windows(&self) -> Result<&[Duration], Failure> {
+        if self.windows.len() > MAX_WINDOWS {
+            let cause = format!("there are over {MAX_WINDOWS}; give fewer");
+            return Err(Failure::Flag { flag: "--windows", cause });
+        }
+        Ok(&self.windows)
+    }
+
     pub(super) fn delays(&self) -> Result<Delays, Failure> {
         let delays = Delays::new(self.memory_delay, self.load_delay);
         if delays.load < delays.memory { Err(Failure::LoadFasterThanMemory(delays)) } else { Ok(delays) }

@@ -93,14 +93,14 @@ struct AnswerFields {
 impl Report {
     /// Also writes the plot, if the flags ask for one.
     pub(crate) fn new(flags: &Flags) -> Result<Self, Failure> {
-        let (delays, target_delay) = (flags.delays()?, flags.target_delay);
+        let (delays, target_delay, windows) = (flags.delays()?, flags.target_delay, flags.windows()?);
         let requirement = delays.requirement(target_delay);
         let required_hit_rate = requirement.ok().map(Requirement::hit_rate);
         let verdict = Verdict(requirement.err());
         let mut report = Self { delays, target_delay, required_hit_rate, verdict, traced: None };
         if let Some(reader) = Reader::open(&flags.trace)? {
             let (replay, summary) = recording::read(reader, flags.id_column.as_deref())?;
-            let (verdict, traced) = report.replay(&replay, summary, &flags.windows);
+            let (verdict, traced) = report.replay(&replay, summary, windows);
             if let Some(path) = &flags.plot {
                 svg::save(path, &traced, required_hit_rate)?;
             }
