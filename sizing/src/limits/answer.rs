@@ -72,13 +72,13 @@ pub enum Miss {
         /// That percentile.
         seconds: f64,
     },
-    /// The mean catch-up after the outage is too long.
-    CatchUp {
-        /// The mean catch-up.
+    /// The mean drain time after the outage is too long.
+    Drain {
+        /// The mean drain time.
         seconds: f64,
     },
     /// Too many arrivals find the queue full.
-    Loss {
+    Blocking {
         /// Their share.
         blocking: f64,
     },
@@ -105,10 +105,10 @@ impl Display for Miss {
             Self::Unmodelled => "is too busy to simulate, and might pass; cv 1 has an exact model".into(),
             Self::MeanWait { seconds } => format!("gives a mean wait of {}", time(seconds)),
             Self::Wait { seconds } => format!("gives a wait of {} at the percentile", time(seconds)),
-            Self::CatchUp { seconds } => format!("takes {} to catch up", time(seconds)),
-            Self::Loss { blocking } => {
+            Self::Drain { seconds } => format!("takes {} to drain", time(seconds)),
+            Self::Blocking { blocking } => {
                 let rounded = format!("{:.3e}", blocking * 100.0).parse().unwrap_or(blocking * 100.0);
-                format!("loses {}% of the messages", format_number(rounded))
+                format!("refuses {}% of the messages", format_number(rounded))
             }
         })
     }
@@ -133,37 +133,37 @@ pub enum LimitError {
     /// The budget leaves out the resource that the backlog grows in.
     #[error("nothing limits the backlog, which this kind of queue keeps in {0}; say how much there is")]
     Unlimited(&'static str),
-    /// A catch-up deadline came without an outage.
+    /// A drain deadline came without an outage.
     #[error("there is no outage to catch up from; give its length, such as \"15m\"")]
     NoOutage,
     /// The target for the mean wait is zero.
     #[error("some message always waits, so the mean is never zero; give a time such as \"1ms\"")]
     NoWait,
-    /// The loss target is not from 10⁻¹⁵ to below 1.
+    /// The blocking target is not from 10⁻¹⁵ to below 1.
     #[error(
-        "{} is not a usable loss; give a share from 1e-15 to below 1, such as 1e-6 or 0.1%, since no finite \
-         buffer loses nothing",
+        "{} is not a usable share; give one from 1e-15 to below 1, such as 1e-6 or 0.1%, since no finite \
+         buffer refuses nothing",
         format_number(*.0)
     )]
-    Loss(f64),
-    /// The loss target needs a larger capacity than can be modelled.
+    Blocking(f64),
+    /// The blocking target needs a larger capacity than can be modelled.
     #[error(
-        "at this load that takes millions of places, more than can be modelled; allow more loss or add consumers"
+        "at this load that takes millions of places, more than can be modelled; allow more blocking or add consumers"
     )]
-    LossTooSmall,
-    /// The workload has no exact model, and the loss target is too small to simulate.
+    BlockingTooSmall,
+    /// The workload has no exact model, and the blocking target is too small to simulate.
     #[error(
-        "this queue has no exact model, and a simulation cannot measure a loss below 0.01%; allow that much, \
+        "this queue has no exact model, and a simulation cannot measure blocking below 0.01%; allow that much, \
          or give cv 1, which is exact"
     )]
-    LossTooRare,
-    /// The consumers are too slow for any buffer to meet the loss target.
+    BlockingTooRare,
+    /// The consumers are too slow for any buffer to meet the blocking target.
     #[error(
-        "the consumers serve only {}% of the arrivals, so every buffer loses the rest; allow more loss or add \
+        "the consumers serve only {}% of the arrivals, so every buffer refuses the rest; allow more blocking or add \
          consumers",
         format_number((.served * 1e6).floor() / 1e4)
     )]
-    LossBelowOverload {
+    BlockingBelowOverload {
         /// The share of the arrivals that can be served.
         served: f64,
     },
@@ -171,14 +171,17 @@ pub enum LimitError {
 
 impl LimitError {
     /// The parameter to change: one of [`SizingError::parameter`], or `memory`, `disk`, `wait`,
-    /// `mean_wait`, `catch_up` or `loss`.
+    /// `mean_wait`, `drain` or `blocking`.
     pub fn parameter(&self) -> &'static str {
         match self {
             Self::Sizing(error) => error.parameter(),
             Self::Unlimited(resource) => resource,
             Self::NoOutage => "outage",
             Self::NoWait => "mean_wait",
-            Self::Loss(_) | Self::LossTooSmall | Self::LossTooRare | Self::LossBelowOverload { .. } => "loss",
+            Self::Blocking(_)
+            | Self::BlockingTooSmall
+            | Self::BlockingTooRare
+            | Self::BlockingBelowOverload { .. } => "blocking",
             Self::Unreachable { miss, .. } => match miss {
                 Miss::Memory { .. } => "memory",
                 Miss::Disk { .. } => "disk",
@@ -187,8 +190,8 @@ impl LimitError {
                 Miss::Unmodelled => "cv",
                 Miss::MeanWait { .. } => "mean_wait",
                 Miss::Wait { .. } => "wait",
-                Miss::CatchUp { .. } => "catch_up",
-                Miss::Loss { .. } => "loss",
+                Miss::Drain { .. } => "drain",
+                Miss::Blocking { .. } => "blocking",
             },
         }
     }

@@ -55,7 +55,7 @@ pub enum Fault {
          or raise its `count`",
         rough(*.rate),
         if *.is_link { "link" } else { "service" },
-        rough(*.capacity),
+        rough(*.max_rate),
         if *.is_link { "give it more `bandwidth`" } else { "shorten its `service_time`, add `servers`" }
     )]
     Overloaded {
@@ -64,7 +64,7 @@ pub enum Fault {
         /// Messages a second that come to each member.
         rate: f64,
         /// Messages a second that can leave each member.
-        capacity: f64,
+        max_rate: f64,
         /// Whether the bandwidth, and not the service time, sets that pace.
         is_link: bool,
     },

@@ -9,7 +9,7 @@ pub(super) struct Fluid {
     /// The steady rate of arrivals.
     pub(super) rate: f64,
     /// The rate at which a backlog leaves. Above `rate`.
-    pub(super) capacity: f64,
+    pub(super) max_rate: f64,
 }
 
 /// What a disturbance does to a [`Fluid`] queue.
@@ -46,16 +46,16 @@ impl Fluid {
                 continue;
             }
             passage.peak_rate = passage.peak_rate.max(inflow);
-            let capacity = if start < stalled_until { 0.0 } else { self.capacity };
+            let max_rate = if start < stalled_until { 0.0 } else { self.max_rate };
             // A sender exactly as fast as this queue must not leave a backlog made of rounding.
             let growth =
-                if (inflow - capacity).abs() < 1e-12 * self.capacity { 0.0 } else { inflow - capacity };
+                if (inflow - max_rate).abs() < 1e-12 * self.max_rate { 0.0 } else { inflow - max_rate };
             if growth >= 0.0 {
-                leave_at(start, capacity);
+                leave_at(start, max_rate);
                 backlog += if next.is_some() { growth * (end - start) } else { 0.0 };
                 passage.peak_backlog = passage.peak_backlog.max(backlog);
             } else if backlog > 0.0 {
-                leave_at(start, capacity);
+                leave_at(start, max_rate);
                 passage.empty_at = start + backlog / -growth;
                 backlog = if passage.empty_at <= end { 0.0 } else { backlog + growth * (end - start) };
                 if backlog <= 0.0 {

@@ -23,7 +23,7 @@ pub struct NetworkSize {
 #[non_exhaustive]
 pub struct Hop {
     /// The most messages a second that can leave.
-    pub capacity: f64,
+    pub max_rate: f64,
     /// Whether the bandwidth, and not the service time, sets that pace.
     pub is_link: bool,
     /// What each failure that backs this hop up does to it, the largest backlog first.
@@ -41,8 +41,8 @@ impl Hop {
     }
 
     /// The longest mean time from the end of any failure until the hop has caught up.
-    pub fn catch_up_seconds(&self) -> f64 {
-        self.backlogs.iter().map(|backlog| backlog.catch_up_seconds).fold(0.0, f64::max)
+    pub fn drain_seconds(&self) -> f64 {
+        self.backlogs.iter().map(|backlog| backlog.drain_seconds).fold(0.0, f64::max)
     }
 }
 
@@ -74,7 +74,7 @@ struct Traffic {
 /// One manager while nothing fails.
 struct Steady {
     workload: Workload,
-    capacity: f64,
+    max_rate: f64,
     is_link: bool,
 }
 
@@ -124,12 +124,12 @@ impl Steady {
             .bandwidth
             .map(|bytes| (Duration::from_nanos(round_up(message_size as f64 * 1e9 / bytes).max(1)), 1, true));
         let service = manager.service_time.map(|time| (time, manager.servers, false));
-        let capacity =
+        let max_rate =
             |(time, servers, _): &(Duration, u32, bool)| f64::from(*servers) * 1e9 / time.as_nanos() as f64;
         let slower =
-            service.into_iter().chain(link).min_by(|left, right| capacity(left).total_cmp(&capacity(right)));
+            service.into_iter().chain(link).min_by(|left, right| max_rate(left).total_cmp(&max_rate(right)));
         let slower = slower.ok_or_else(|| Fault::NoService(manager.name.clone()))?;
-        let (capacity, (service_time, servers, is_link)) = (capacity(&slower), slower);
+        let (max_rate, (service_time, servers, is_link)) = (max_rate(&slower), slower);
 
         let workload = Workload::new(rate, service_time, message_size)
             .servers(servers)
@@ -137,14 +137,14 @@ impl Steady {
             .percentile(manager.percentile)
             .burst(manager.burst);
         // Closer than this, the backlog of any failure would take for ever to clear.
-        if rate >= capacity * (1.0 - 1e-9) {
-            return Err(Fault::Overloaded { name: manager.name.clone(), rate, capacity, is_link });
+        if rate >= max_rate * (1.0 - 1e-9) {
+            return Err(Fault::Overloaded { name: manager.name.clone(), rate, max_rate, is_link });
         }
-        Ok(Self { workload, capacity, is_link })
+        Ok(Self { workload, max_rate, is_link })
     }
 
     fn group(&self, count: u32) -> Fluid {
-        Fluid { rate: self.workload.rate * f64::from(count), capacity: self.capacity * f64::from(count) }
+        Fluid { rate: self.workload.rate * f64::from(count), max_rate: self.max_rate * f64::from(count) }
     }
 
     fn plan(self, manager: &Manager, mut backlogs: Vec<Backlog>) -> Result<Hop, Fault> {
@@ -160,7 +160,7 @@ impl Steady {
         if plan.memory_bytes.max(plan.disk_bytes) == u64::MAX {
             return Err(Fault::TooLarge(manager.name.clone()));
         }
-        Ok(Hop { capacity: self.capacity, is_link: self.is_link, backlogs, size, plan })
+        Ok(Hop { max_rate: self.max_rate, is_link: self.is_link, backlogs, size, plan })
     }
 }
 

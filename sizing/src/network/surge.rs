@@ -8,11 +8,29 @@ use super::tree::Tree;
 
 /// One failure, by the position of its manager. A group fails as a whole, which is the worst case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Cause {
     /// The manager's link onward, or its consumer, is away for its [`outage`](Manager::outage).
     Outage(usize),
     /// The manager is away for its [`downtime`](Manager::downtime).
     Downtime(usize),
+}
+
+impl Cause {
+    /// The position of the manager that fails.
+    pub fn manager(self) -> usize {
+        match self {
+            Self::Outage(at) | Self::Downtime(at) => at,
+        }
+    }
+
+    /// The field of that [`Manager`] which gives the failure's length.
+    pub fn field(self) -> &'static str {
+        match self {
+            Self::Outage(_) => "outage",
+            Self::Downtime(_) => "downtime",
+        }
+    }
 }
 
 /// The mean effect of one failure on one manager.
@@ -21,12 +39,14 @@ pub enum Cause {
 pub struct Backlog {
     /// The failure.
     pub cause: Cause,
+    /// How long it lasts.
+    pub length: Duration,
     /// The most messages that wait because of it.
     pub messages: f64,
     /// The most messages a second that arrive, while those that send to it catch up.
     pub peak_rate: f64,
     /// The time from the end of the failure until the backlog is gone.
-    pub catch_up_seconds: f64,
+    pub drain_seconds: f64,
 }
 
 /// For each manager, what every failure that backs it up does to it. `queues` are whole groups.
@@ -53,9 +73,10 @@ pub(super) fn backlogs(managers: &[Manager], tree: &Tree, queues: &[Fluid]) -> V
                 let count = f64::from(managers[at].count);
                 backlogs[at].push(Backlog {
                     cause,
+                    length,
                     messages: passage.peak_backlog / count,
                     peak_rate: passage.peak_rate / count,
-                    catch_up_seconds: (passage.empty_at - seconds).max(0.0),
+                    drain_seconds: (passage.empty_at - seconds).max(0.0),
                 });
             }
         }

@@ -42,13 +42,13 @@ impl WindowTuner {
     /// The longest window, unless [`with_limits`](Self::with_limits) sets another.
     pub const DEFAULT_MAX: Duration = Duration::from_secs(3600);
     /// The window while measuring. It is finite because no load is measured until something is evicted.
-    pub const DEFAULT_STARTING_WINDOW: Duration = Duration::from_secs(30);
+    const DEFAULT_STARTING_WINDOW: Duration = Duration::from_secs(30);
     /// Leaves an hour-old observation 1/64 of its weight, so that the window follows the hours of a day.
-    pub const DEFAULT_HALF_LIFE: Duration = Duration::from_secs(600);
+    const DEFAULT_HALF_LIFE: Duration = Duration::from_secs(600);
     /// Gaps to record before the window leaves the starting one.
-    pub const GAPS_NEEDED: u64 = 100;
+    const GAPS_NEEDED: u64 = 100;
     /// Load delays to record before the window leaves the starting one.
-    pub const LOADS_NEEDED: u64 = 5;
+    const LOADS_NEEDED: u64 = 5;
 
     /// A tuner that holds the mean delay of a use to `target_delay`.
     pub fn new(target_delay: Duration) -> Self {
@@ -69,13 +69,13 @@ impl WindowTuner {
         Self { gaps: GapHistogram::new(min.min(max), max), gaps_seen: 0, ..self }
     }
 
-    /// Sets the window to use while [measuring](Outlook::Measuring). The limits apply to it too.
+    /// Sets the window to use while [measuring](Outlook::Measuring). It is 30 s unless set. The limits apply to it too.
     #[must_use]
     pub fn with_starting_window(self, starting_window: Duration) -> Self {
         Self { starting_window, ..self }
     }
 
-    /// Sets the time in which an observation loses half its weight.
+    /// Sets the time in which an observation loses half its weight; 10 minutes unless set.
     #[must_use]
     pub fn with_half_life(self, half_life: Duration) -> Self {
         Self { decay: Decay::new(half_life), ..self }

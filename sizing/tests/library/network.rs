@@ -29,7 +29,7 @@ fn a_lone_manager_is_sized_as_a_lone_queue() {
     let expected = Workload::new(333.3, Duration::from_millis(1), 512).outage(lone.outage).size().unwrap();
     let hop = network::size(&[lone]).unwrap().hops.remove(0);
     assert_eq!(hop.size, expected);
-    assert_close(hop.catch_up_seconds(), expected.drain_seconds, 1e-5, "catch-up");
+    assert_close(hop.drain_seconds(), expected.drain_seconds, 1e-5, "drain");
 }
 
 #[test]
@@ -38,11 +38,11 @@ fn an_outage_upstream_floods_a_hop_that_never_failed() {
     managers[0].outage = HOUR;
     let hops = network::size(&managers).unwrap().hops;
     let flood_seconds = 3.0 * 3600.0 / (50.0 - 3.0);
-    assert_close(hops[0].catch_up_seconds(), flood_seconds, 1e-9, "station");
+    assert_close(hops[0].drain_seconds(), flood_seconds, 1e-9, "station");
     let surge = hops[1].worst().unwrap();
     assert_eq!((surge.cause, surge.peak_rate), (Cause::Outage(0), 5000.0));
     assert_close(surge.messages, (5000.0 - 1000.0) * flood_seconds, 1e-9, "backlog");
-    assert_close(surge.catch_up_seconds, 300.0 * 3600.0 / (1000.0 - 300.0), 1e-9, "centre");
+    assert_close(surge.drain_seconds, 300.0 * 3600.0 / (1000.0 - 300.0), 1e-9, "centre");
     assert!(hops[1].size.outage_messages as f64 > surge.messages);
 }
 
@@ -69,12 +69,12 @@ fn downtime_is_an_outage_for_the_senders_but_a_consumers_outage_is_not() {
 fn the_slower_of_link_and_service_sets_the_pace_at_the_mean_size() {
     let mut managers = toll();
     (managers[1].rate, managers[1].message_size) = (100.0, Some(2560));
-    for (bandwidth, is_link, capacity) in [(512_000.0, true, 500.0), (2_048_000.0, false, 1000.0)] {
+    for (bandwidth, is_link, max_rate) in [(512_000.0, true, 500.0), (2_048_000.0, false, 1000.0)] {
         managers[1].bandwidth = Some(bandwidth);
         let network = network::size(&managers).unwrap();
         let centre = &network.hops[1];
         assert_eq!((network.bottleneck, centre.size.workload.message_size), (1, 1024));
-        assert_eq!((centre.is_link, centre.capacity), (is_link, capacity));
+        assert_eq!((centre.is_link, centre.max_rate), (is_link, max_rate));
     }
 }
 
@@ -125,6 +125,7 @@ fn step_through(managers: &[Manager], cause: Cause) -> Vec<(f64, f64)> {
     let (failed, length, stalls_senders) = match cause {
         Cause::Outage(at) => (at, managers[at].outage.as_secs_f64(), false),
         Cause::Downtime(at) => (at, managers[at].downtime.as_secs_f64(), true),
+        _ => unreachable!(),
     };
     let (mut backlogs, mut seen) = (vec![0.0; managers.len()], vec![(0.0, 0.0); managers.len()]);
     for now in (0..64 * 120).map(|step| f64::from(step) * STEP) {
@@ -154,15 +155,15 @@ fn surges_agree_with_a_simulation_in_small_steps() {
         let managers = random_tree(&mut random);
         let hops = network::size(&managers).unwrap().hops;
         for cause in (0..managers.len()).flat_map(|at| [Cause::Outage(at), Cause::Downtime(at)]) {
-            for (hop, (peak, catch_up)) in hops.iter().zip(step_through(&managers, cause)) {
+            for (hop, (peak, drain)) in hops.iter().zip(step_through(&managers, cause)) {
                 let found = hop.backlogs.iter().find(|backlog| backlog.cause == cause);
                 let (messages, seconds) =
-                    found.map_or((0.0, 0.0), |found| (found.messages, found.catch_up_seconds));
+                    found.map_or((0.0, 0.0), |found| (found.messages, found.drain_seconds));
                 assert!(
-                    (messages - peak).abs() <= hop.capacity / 32.0,
+                    (messages - peak).abs() <= hop.max_rate / 32.0,
                     "{messages}, {peak}: {cause:?} {managers:?}"
                 );
-                assert!((seconds - catch_up).abs() <= 0.05, "{seconds}, {catch_up}: {cause:?} {managers:?}");
+                assert!((seconds - drain).abs() <= 0.05, "{seconds}, {drain}: {cause:?} {managers:?}");
             }
         }
     }

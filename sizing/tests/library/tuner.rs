@@ -16,7 +16,7 @@ fn secs(seconds: u64) -> Duration {
 
 /// The tuner after measuring the published delays, and so many gaps of so many seconds.
 fn measured(mut tuner: WindowTuner, gaps: &[(usize, u64)]) -> WindowTuner {
-    for _ in 0..WindowTuner::LOADS_NEEDED {
+    for _ in 0..5 {
         tuner.record_memory_delay(START, MEMORY);
         tuner.record_load_delay(START, LOAD);
     }

@@ -57,7 +57,7 @@ fn a_sweep_has_a_row_for_each_value_even_if_it_cannot_be_sized() {
     let rows = json(&mut command(flags))["rows"].take();
     assert_eq!((&rows[0]["percentile_messages"], &rows[1]["value"]), (&4.into(), &250.0.into()));
     assert_mentions(rows[2]["error"].as_str().unwrap(), &["not below 1"]);
-    assert_mentions(&printed(&mut buffer(&[("--sweep", "outage=1m,15m")])), &["catch-up", "300,975"]);
+    assert_mentions(&printed(&mut buffer(&[("--sweep", "outage=1m,15m")])), &["drain", "300,975"]);
 }
 
 #[test]

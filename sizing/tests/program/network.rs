@@ -75,7 +75,7 @@ fn bandwidth_tells_bits_from_bytes() {
     for spelling in
         ["2Mbit/s", "2 Mbps", "2Mb/s", "2mbps", "2000kbit/s", "250kB/s", "0.25 MBps", "2000000bps"]
     {
-        assert_eq!(json(PAIR.replace("2Mbit/s", spelling))["hops"][0]["capacity"], 500.0, "{spelling}");
+        assert_eq!(json(PAIR.replace("2Mbit/s", spelling))["hops"][0]["max_rate"], 500.0, "{spelling}");
     }
 }
 

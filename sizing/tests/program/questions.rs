@@ -82,7 +82,7 @@ fn the_fewest_consumers_are_on_the_boundary() {
         ("--wait 5ms", "percentile_wait_seconds", 0.005),
         ("--wait 0s", "percentile_wait_seconds", 0.0),
         ("--mean-wait 1ms", "mean_wait_seconds", 0.001),
-        ("--catch-up 5m", "drain_seconds", 300.0),
+        ("--drain 5m", "drain_seconds", 300.0),
         ("", "utilization", 1.0),
     ];
     for (target, field, limit) in cases {
@@ -120,16 +120,22 @@ fn the_smallest_capacity_is_on_the_boundary() {
         ("--rate 1000", "0.015", 0.015),
         ("--rate 1250", "21%", 0.21),
     ];
-    for (flags, loss, limit) in cases {
+    for (flags, blocking, limit) in cases {
         let queue = format!("--service-time 1ms --message-size 512B {flags}");
         let passes = |size: &Value| size["blocking"].as_f64().unwrap() <= limit;
         assert_eq!(
-            step(&assert_boundary(&format!("capacity --loss {loss}"), &queue, ("--capacity", ""), passes)),
+            step(&assert_boundary(
+                &format!("capacity --blocking {blocking}"),
+                &queue,
+                ("--capacity", ""),
+                passes
+            )),
             -1.0
         );
     }
     // M/M/1/K turns away (1 − ρ)ρᴷ / (1 − ρᴷ⁺¹): 1.17e-6 at K = 54, and 0.94e-6 at 55.
-    let text = printed(&mut run("capacity --rate 800 --service-time 1ms --loss 1e-6 --message-size 792B"));
+    let text =
+        printed(&mut run("capacity --rate 800 --service-time 1ms --blocking 1e-6 --message-size 792B"));
     assert_mentions(&text, &["55 messages", "54 messages", "55,000 bytes"]);
 }
 
@@ -142,14 +148,17 @@ fn a_question_without_an_answer_names_the_flag_and_the_cause() {
         ("max-outage --rate 10 --disk 1MiB", "--disk: even with no outage"),
         ("max-outage --rate 10 --disk 1GiB --storage memory", "--memory: nothing limits the backlog"),
         ("max-outage --rate 2000 --disk 1GiB", "--rate: utilization"),
-        ("consumers --rate 10 --catch-up 1m", "--outage: there is no outage"),
+        ("consumers --rate 10 --drain 1m", "--outage: there is no outage"),
         ("consumers --rate 1e12", "--rate: even with 1,000,000 consumers"),
         ("consumers --rate -1", "--rate: -1 is not a usable rate"),
-        ("capacity --rate 10 --loss 0", "--loss: 0 is not a usable loss"),
+        ("capacity --rate 10 --blocking 0", "--blocking: 0 is not a usable share"),
         ("consumers --rate 10 --mean-wait 0s", "--mean-wait: some message always waits"),
-        ("capacity --rate 3000 --servers 4 --cv 0 --loss 1e-9", "--loss: this queue has no exact model"),
-        ("capacity --rate 10 --loss 0,1%", "comma"),
-        ("capacity --rate 1250 --loss 20%", "--loss: the consumers serve only 80%"),
+        (
+            "capacity --rate 3000 --servers 4 --cv 0 --blocking 1e-9",
+            "--blocking: this queue has no exact model",
+        ),
+        ("capacity --rate 10 --blocking 0,1%", "comma"),
+        ("capacity --rate 1250 --blocking 20%", "--blocking: the consumers serve only 80%"),
     ];
     for (line, cause) in cases {
         assert_mentions(

@@ -93,7 +93,7 @@ fn flaws_in_the_recording_are_reported() {
     let times = poisson(100.0, |_| 50.0);
     let broken = recorded(times.iter().copied().filter(|time| !(40.0..70.0).contains(time)));
     let text = printed(&mut buffer_on(broken, &["--outage", "5m", "--percentile", "99.9"]).0);
-    assert_mentions(&text, &["a gap of 30.", "from 2023-11-14 22:13:59", "taken to repeat", "too few"]);
+    assert_mentions(&text, &["a silence of 30.", "from 2023-11-14 22:13:59", "taken to repeat", "too few"]);
 
     let coarse = report(recorded(times.iter().map(|time| time.floor())), &[]);
     assert_mentions(&coarse["warnings"].to_string(), &["too coarse", "step by 1s"]);

@@ -60,13 +60,13 @@ fn tolls_all_arrive_while_speeds_under_25_give_way() {
 #[test]
 fn a_smaller_budget_keeps_speeds_from_75_and_then_cannot_be_met() {
     let with_capacity =
-        |capacity| changed("toll.toml", &[("capacity = 2", capacity), ("headroom = 0.9", "headroom = 1")]);
-    assert_mentions(&with_capacity("capacity = 0.8"), &["speeds: keeping speed ≥ 75, dropping 70%"]);
+        |capacity| changed("toll.toml", &[("servers = 2", capacity), ("headroom = 0.9", "headroom = 1")]);
+    assert_mentions(&with_capacity("servers = 0.8"), &["speeds: keeping speed ≥ 75, dropping 70%"]);
     assert_mentions(
-        &with_capacity("capacity = 0.3"),
-        &["cannot be met", "a capacity of 0.4", "map: keeping nothing"],
+        &with_capacity("servers = 0.3"),
+        &["cannot be met", "needs 0.4 servers", "map: keeping nothing"],
     );
-    assert_mentions(&with_capacity("capacity = 4"), &["Nothing is shed", "map: keeping everything"]);
+    assert_mentions(&with_capacity("servers = 4"), &["Nothing is shed", "map: keeping everything"]);
 }
 
 #[test]
@@ -110,8 +110,8 @@ fn the_join_example_admits_exits_first() {
 
 #[test]
 fn a_standing_queue_and_the_cost_of_a_drop_are_counted() {
-    let top = "capacity = 1\nmelt_time = \"10s\"\ndrop_cost = \"0.2ms\"";
-    let text = changed("join.toml", &[("capacity = 1", top), ("rate = 400", "rate = 400\nqueued = 1000")]);
+    let top = "servers = 1\nmelt_time = \"10s\"\ndrop_cost = \"0.2ms\"";
+    let text = changed("join.toml", &[("servers = 1", top), ("rate = 400", "rate = 400\nqueued = 1000")]);
     assert_mentions(
         &text,
         &["(400/s + 1000 queued / 10s) × 2ms = 1", "Drop 70% at input entries.", "with 200us"],

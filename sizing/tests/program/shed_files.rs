@@ -54,9 +54,9 @@ fn mistakes_in_the_network() {
 fn mistakes_in_keys_and_values() {
     let cases = [
         ("new_key = 1\nversion = ^2", "reads version 1 of the format"),
-        ("version = 1\n^capacty = 2", "unknown field `capacty`"),
-        ("capacity = ^0", "0 is out of range; give a number of servers above 0"),
-        ("capacity = ^nan", "out of range"),
+        ("version = 1\n^servrs = 2", "unknown field `servrs`"),
+        ("servers = ^0", "0 is out of range; give a number of servers above 0"),
+        ("servers = ^nan", "out of range"),
         ("headroom = ^90", "at most 1, such as 0.9"),
         ("headroom = ^'90%'", "such as 0.9"),
         ("objective = ^'speed'", "\"speed\" is not an objective"),
@@ -64,7 +64,7 @@ fn mistakes_in_keys_and_values() {
         ("melt_time = ^'0s'", "no queue melts in no time"),
         ("inputs.'é' = { rate = ^-1 }", "-1 is out of range; give messages a second"),
         ("operators.x = ^{ from = 'a' }", "missing field `cost`"),
-        ("capacity = 1\n^capacity = 2", "duplicate key"),
+        ("servers = 1\n^servers = 2", "duplicate key"),
     ];
     cases.into_iter().for_each(|(text, cause)| assert_refused(&format!("{text}\n{CHAIN}"), cause));
 }
@@ -83,7 +83,7 @@ fn mistakes_in_an_output() {
             "for numbers give `from` and `to`",
         ),
         (format!("utility = [{low}, ^{{ value = 2, frequency = 0.5 }}]"), "names no values"),
-        (format!("utility = ^[{low}]"), "add up to 0.5; make them add up to 1, or give `default_utility`"),
+        (format!("utility = ^[{low}]"), "add up to 0.5; make them add up to 1, or give `default`"),
         (format!("utility = [{low}]\naggregate = ^{{ window = 5 }}"), "needs a random sample"),
         ("tolerance = [^{ delivered = 0.5, utility = 0.2 }]".into(), "make the graph concave"),
         ("lossless = true\nimportance = ^2".into(), "a lossless output loses nothing"),
@@ -103,7 +103,7 @@ fn files_that_are_missing_empty_too_large_or_not_text() {
     );
     assert_mentions(&complaint(mq_size().arg("shed").arg(folder.path()), 2), &["cannot read it"]);
     assert_mentions(&refusal(""), &["net.toml: it has no outputs"]);
-    assert_mentions(&refusal(b"capacity = 1\n# caf\xe9\n"), &["net.toml:2:6: this is not UTF-8"]);
+    assert_mentions(&refusal(b"servers = 1\n# caf\xe9\n"), &["net.toml:2:6: this is not UTF-8"]);
     assert_mentions(&refusal(format!("{CHAIN}#{}", "x".repeat(256 * 1024))), &["larger than 256 KiB"]);
     let inputs: String = (0..300).map(|number| format!("inputs.i{number}.rate = 1\n")).collect();
     assert_mentions(&refusal(inputs), &["net.toml:257:8: a network has at most 256 nodes"]);

@@ -28,7 +28,7 @@ Examples:
     mq-size buffer --rate 320 --service-time 10ms --message-size 1KiB --outage 5m \\
       --sweep servers=4..8
 
-  The loss in a bounded queue fed in batches, checked by simulation and plotted:
+  The share refused by a bounded queue fed in batches, checked by simulation and plotted:
     mq-size buffer --rate 70 --batch 16 --service-time 10ms --message-size 1KiB \\
       --capacity 100 --verify --plot
 

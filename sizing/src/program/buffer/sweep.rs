@@ -180,7 +180,7 @@ const COLUMNS: [Column; 10] = [
     ("its wait", |row| Some(wait_text(&row.size))),
     ("refused", |row| row.size.blocking.map(percent)),
     ("backlog", |row| (!row.size.workload.outage.is_zero()).then(|| format_count(row.size.outage_messages))),
-    ("catch-up", |row| (!row.size.workload.outage.is_zero()).then(|| rough_seconds(row.size.drain_seconds))),
+    ("drain", |row| (!row.size.workload.outage.is_zero()).then(|| rough_seconds(row.size.drain_seconds))),
     ("RAM", |row| Some(format_bytes(row.plan.memory_bytes))),
     ("disk", |row| (row.plan.disk_bytes > 0).then(|| format_bytes(row.plan.disk_bytes))),
     ("method", |row| (row.size.method == Method::Simulated).then(|| "simulated".into())),

@@ -27,8 +27,8 @@ impl Display for Single {
             return out.write_str(toml);
         }
         let Planned { size, storage, plan, .. } = &self.planned;
-        let catch_up = catch_up(size).filter(|_| self.trace.is_none());
-        section(out, &model_name(size), depths(size).into_iter().chain(waits(size)).chain(catch_up))?;
+        let drain = drain(size).filter(|_| self.trace.is_none());
+        section(out, &model_name(size), depths(size).into_iter().chain(waits(size)).chain(drain))?;
         if let Some(verify) = &self.verify {
             write!(out, "\n{verify}")?;
         }
@@ -124,7 +124,7 @@ pub(super) fn wait_text(size: &BufferSize) -> String {
     }
 }
 
-fn catch_up(size: &BufferSize) -> Option<String> {
+fn drain(size: &BufferSize) -> Option<String> {
     let workload = &size.workload;
     let (rate, service) = (format_number(workload.rate), format_duration(workload.service_time));
     let (outage, drain) = (format_duration(workload.outage), rough_seconds(size.drain_seconds));
@@ -136,7 +136,7 @@ fn catch_up(size: &BufferSize) -> Option<String> {
             format!("({backlog} − {})⁺ × {service} / ({servers} × (1 − ρ)) = {drain}", servers - 1)
         }
     };
-    (!workload.outage.is_zero()).then(|| line("mean catch-up", working))
+    (!workload.outage.is_zero()).then(|| line("drain time", working))
 }
 
 fn disk_writes(Planned { plan, .. }: &Planned) -> Option<String> {

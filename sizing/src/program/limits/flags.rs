@@ -28,15 +28,15 @@ Examples:
     mq-size consumers --wait 10ms --rate 333.3 --service-time 20ms
 
   So that a quarter of an hour's backlog is gone in five minutes:
-    mq-size consumers --catch-up 5m --outage 15m --rate 333.3 --service-time 20ms";
+    mq-size consumers --drain 5m --outage 15m --rate 333.3 --service-time 20ms";
 
 const CAPACITY_EXAMPLES: &str = "\
 Examples:
-  To lose at most one message in a million:
-    mq-size capacity --loss 1e-6 --rate 800 --service-time 1ms
+  To refuse at most one message in a million:
+    mq-size capacity --blocking 1e-6 --rate 800 --service-time 1ms
 
   Batches of 16 for two consumers:
-    mq-size capacity --loss 0.1% --rate 150 --batch 16 --servers 2 --service-time 10ms";
+    mq-size capacity --blocking 0.1% --rate 150 --batch 16 --servers 2 --service-time 10ms";
 
 #[derive(Subcommand)]
 pub(crate) enum Question {
@@ -46,10 +46,10 @@ pub(crate) enum Question {
     /// Find the longest outage that a given memory and disk survive
     #[command(after_help = OUTAGE_EXAMPLES)]
     MaxOutage(MaxOutage),
-    /// Find the consumers needed for a wait target or a catch-up deadline
+    /// Find the consumers needed for a wait target or a drain deadline
     #[command(after_help = CONSUMERS_EXAMPLES)]
     Consumers(Consumers),
-    /// Find the smallest buffer that meets a loss target
+    /// Find the smallest buffer that meets a blocking target
     #[command(after_help = CAPACITY_EXAMPLES)]
     Capacity(Capacity),
 }
@@ -95,7 +95,7 @@ pub(crate) struct Consumers {
     pub(super) mean_wait: Option<Duration>,
     /// Longest mean time to work off the backlog of --outage
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
-    pub(super) catch_up: Option<Duration>,
+    pub(super) drain: Option<Duration>,
     #[arg(long, value_parser = parse_duration)]
     pub(super) outage: Duration,
     #[command(flatten)]
@@ -111,7 +111,7 @@ pub(crate) struct Consumers {
 pub(crate) struct Capacity {
     /// Share of the messages that may find the queue full: 1e-6, 0.001 or 0.1%
     #[arg(long, value_name = "SHARE", value_parser = parse_share)]
-    pub(super) loss: f64,
+    pub(super) blocking: f64,
     #[command(flatten)]
     pub(super) rate: Rate,
     #[arg(long)]

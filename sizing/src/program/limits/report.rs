@@ -52,16 +52,16 @@ impl Report {
                 let answer = limits::longest_outage(&workload, &planning.shape(), resources.budget())?;
                 Self::of(answer.map(|outage| Value::OutageSeconds(outage.as_secs()))).planned(queue, planning)
             }
-            Question::Consumers(Consumers { wait, mean_wait, catch_up, outage, rate, queue, planning }) => {
+            Question::Consumers(Consumers { wait, mean_wait, drain, outage, rate, queue, planning }) => {
                 let workload = queue.workload(rate.per_second()?)?.outage(*outage).burst(planning.burst);
                 let mut targets = Targets::default();
-                (targets.wait, targets.mean_wait, targets.catch_up) = (*wait, *mean_wait, *catch_up);
+                (targets.wait, targets.mean_wait, targets.drain) = (*wait, *mean_wait, *drain);
                 let answer = limits::fewest_consumers(&workload, targets)?;
                 Self::of(answer.map(Value::Consumers)).planned(queue, planning)
             }
-            Question::Capacity(Capacity { loss, rate, servers, queue }) => {
+            Question::Capacity(Capacity { blocking, rate, servers, queue }) => {
                 let workload = queue.workload(rate.per_second()?)?.servers(*servers);
-                let answer = limits::smallest_capacity(&workload, *loss)?;
+                let answer = limits::smallest_capacity(&workload, *blocking)?;
                 let bytes = |size: u64| {
                     countable(size.saturating_add(RAM_OVERHEAD_BYTES).saturating_mul(answer.value))
                 };

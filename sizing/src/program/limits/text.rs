@@ -80,7 +80,7 @@ fn figures(size: &BufferSize) -> Vec<String> {
         lines.push(line(&format!("p{percentile} wait"), rough_seconds(size.percentile_wait_seconds)));
     }
     if !workload.outage.is_zero() {
-        lines.push(line("mean catch-up", rough_seconds(size.drain_seconds)));
+        lines.push(line("drain time", rough_seconds(size.drain_seconds)));
     }
     lines.extend(size.blocking.map(|share| line("refused", percent(share))));
     lines

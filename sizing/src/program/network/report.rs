@@ -1,5 +1,5 @@
 use mq_sizing::limits::Budget;
-use mq_sizing::network::{self, Backlog, Cause, Hop, Manager};
+use mq_sizing::network::{self, Backlog, Hop, Manager};
 use mq_sizing::{Plan, Storage, Workload};
 use serde::Serialize;
 
@@ -23,14 +23,14 @@ pub(super) struct HopSize {
     pub(super) count: u32,
     pub(super) to: Option<String>,
     pub(super) rate: f64,
-    pub(super) capacity: f64,
+    pub(super) max_rate: f64,
     pub(super) limited_by: &'static str,
     pub(super) utilization: f64,
     pub(super) percentile_messages: u64,
     pub(super) outage_messages: u64,
     pub(super) memory_bytes: u64,
     pub(super) disk_bytes: u64,
-    pub(super) catch_up_seconds: f64,
+    pub(super) drain_seconds: f64,
     fits: bool,
     pub(super) failures: Vec<Effect>,
     pub(super) storage: Storage,
@@ -51,7 +51,7 @@ pub(super) struct Effect {
     pub(super) seconds: f64,
     pub(super) backlog_messages: f64,
     pub(super) peak_rate: f64,
-    pub(super) catch_up_seconds: f64,
+    pub(super) drain_seconds: f64,
 }
 
 #[derive(Serialize)]
@@ -95,14 +95,14 @@ impl HopSize {
             count: manager.count,
             to: manager.to.clone(),
             rate: hop.size.workload.rate,
-            capacity: hop.capacity,
+            max_rate: hop.max_rate,
             limited_by: if hop.is_link { "link" } else { "service" },
             utilization: hop.size.utilization,
             percentile_messages: hop.size.percentile_messages,
             outage_messages: hop.size.outage_messages,
             memory_bytes: hop.plan.memory_bytes,
             disk_bytes: hop.plan.disk_bytes,
-            catch_up_seconds: hop.catch_up_seconds(),
+            drain_seconds: hop.drain_seconds(),
             fits: budget.miss(&hop.plan).is_none(),
             failures: hop.backlogs.iter().map(|backlog| Effect::new(managers, backlog)).collect(),
             storage: manager.shape.storage,
@@ -118,17 +118,13 @@ impl HopSize {
 
 impl Effect {
     fn new(managers: &[Manager], backlog: &Backlog) -> Self {
-        let (at, kind, length) = match backlog.cause {
-            Cause::Outage(at) => (at, "outage", managers[at].outage),
-            Cause::Downtime(at) => (at, "downtime", managers[at].downtime),
-        };
         Self {
-            manager: managers[at].name.clone(),
-            kind,
-            seconds: length.as_secs_f64(),
+            manager: managers[backlog.cause.manager()].name.clone(),
+            kind: backlog.cause.field(),
+            seconds: backlog.length.as_secs_f64(),
             backlog_messages: backlog.messages,
             peak_rate: backlog.peak_rate,
-            catch_up_seconds: backlog.catch_up_seconds,
+            drain_seconds: backlog.drain_seconds,
         }
     }
 }

@@ -18,7 +18,7 @@ impl Display for Report {
             )?;
             writeln!(out)?;
         }
-        let header = ["manager", "count", "rate", "utilization", "RAM", "disk", "catch-up"];
+        let header = ["manager", "count", "rate", "utilization", "RAM", "disk", "drain"];
         section(out, "Each manager needs", table(&header, self.hops.iter().map(row)))?;
         let bottleneck = &self.bottleneck;
         writeln!(
@@ -57,11 +57,11 @@ fn steady(hop: &HopSize) -> Vec<String> {
         (Some(service), Some(link)) => format!("min({service}, {link})"),
         (service, link) => service.or(link).unwrap_or_default(),
     };
-    let (rate, capacity) = (rough_number(hop.rate), rough_number(hop.capacity));
+    let (rate, max_rate) = (rough_number(hop.rate), rough_number(hop.max_rate));
     vec![
         line("rate", arrivals.join(" + ")),
-        line("capacity", format!("{pace} = {capacity}/s")),
-        line("utilization ρ", format!("{rate}/s / {capacity}/s = {}", rough_number(hop.utilization))),
+        line("max rate", format!("{pace} = {max_rate}/s")),
+        line("utilization ρ", format!("{rate}/s / {max_rate}/s = {}", rough_number(hop.utilization))),
     ]
 }
 
@@ -74,12 +74,12 @@ fn failures(hop: &HopSize) -> Vec<String> {
             String::new()
         };
         format!(
-            "{} after a {} {} of {}{surge}; caught up in {}",
+            "{} after a {} {} of {}{surge}; drained in {}",
             format_count(effect.backlog_messages.round() as u64),
             rough_seconds(effect.seconds),
             effect.kind,
             effect.manager,
-            rough_seconds(effect.catch_up_seconds)
+            rough_seconds(effect.drain_seconds)
         )
     };
     hop.failures.iter().map(|effect| line("mean backlog", describe(effect))).collect()
@@ -93,6 +93,6 @@ fn row(hop: &HopSize) -> Vec<String> {
         format!("{}%", rough_number(hop.utilization * 100.0)),
         format_bytes(hop.memory_bytes),
         format_bytes(hop.disk_bytes),
-        rough_seconds(hop.catch_up_seconds),
+        rough_seconds(hop.drain_seconds),
     ]
 }

@@ -12,7 +12,7 @@ use crate::program::failure::Failure;
 const PERIOD_SECONDS: [u64; 5] = [1, 10, 60, 900, 3600];
 /// A shorter recording has no quiet periods to set a peak against.
 const MIN_PERIODS: u32 = 4;
-const MAX_LISTED_GAPS: usize = 10;
+const MAX_LISTED_SILENCES: usize = 10;
 
 /// What a trace shows. Its fields are the JSON object `trace`.
 #[derive(Serialize)]
@@ -25,7 +25,7 @@ pub(crate) struct Report {
     pub(super) gap_cv: f64,
     /// Shortest first. The last is the peak period.
     pub(super) periods: Vec<Busiest>,
-    pub(super) gaps: Gaps,
+    pub(super) silences: Silences,
     pub(super) resolution_seconds: f64,
     pub(super) coarse: Option<Coarse>,
     pub(super) service_cv: f64,
@@ -54,14 +54,14 @@ pub(super) struct Busiest {
 }
 
 #[derive(Serialize)]
-pub(super) struct Gaps {
+pub(super) struct Silences {
     pub(super) count: u64,
     pub(super) seconds: f64,
-    pub(super) longest: Vec<Gap>,
+    pub(super) longest: Vec<Silence>,
 }
 
 #[derive(Serialize)]
-pub(super) struct Gap {
+pub(super) struct Silence {
     pub(super) start: Moment,
     pub(super) seconds: f64,
 }
@@ -117,7 +117,7 @@ impl Report {
             reading: recording.reading.clone(),
             gap_cv: arrivals.gap_cv(),
             periods: periods.iter().map(busiest).collect(),
-            gaps: Gaps::of(recording),
+            silences: Silences::of(recording),
             resolution_seconds: arrivals.resolution().as_secs_f64(),
             coarse: Coarse::of(arrivals, &served),
             service_cv: served.cv,
@@ -148,10 +148,10 @@ fn at_rate(workload: &Workload, rate: f64) -> Workload {
     workload
 }
 
-impl Gaps {
+impl Silences {
     fn of(recording: &Recording) -> Self {
         let silences = recording.arrivals.silences();
-        let longest = silences.iter().take(MAX_LISTED_GAPS).map(|silence| Gap {
+        let longest = silences.iter().take(MAX_LISTED_SILENCES).map(|silence| Silence {
             start: recording.moment(silence.start),
             seconds: silence.length.as_secs_f64(),
         });

@@ -50,17 +50,17 @@ impl Report {
     }
 
     fn silent(&self) -> Option<String> {
-        let (gaps, longest) = (&self.gaps, self.gaps.longest.first()?);
+        let (silences, longest) = (&self.silences, self.silences.longest.first()?);
         let (length, start) = (duration(longest.seconds), &longest.start.time);
-        let found = match gaps.count {
-            1 => format!("a gap of {length} from {start}"),
+        let found = match silences.count {
+            1 => format!("a silence of {length} from {start}"),
             count => format!(
-                "{} gaps, {} in all, the longest {length} from {start}",
+                "{} silences, {} in all, the longest {length} from {start}",
                 format_count(count),
-                duration(gaps.seconds)
+                duration(silences.seconds)
             ),
         };
-        let rate = self.rows as f64 / (self.span_seconds - gaps.seconds);
+        let rate = self.rows as f64 / (self.span_seconds - silences.seconds);
         Some(format!(
             "the trace has {found}; if the recording stopped and the traffic did not, the mean rate is {}/s",
             rough_number(rate)

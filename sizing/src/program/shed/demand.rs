@@ -58,7 +58,7 @@ fn check_combination(keys: &schema::Output) -> Result<(), Mistake> {
     let aggregate = keys.aggregate.as_ref().map(Spanned::span);
     let utility = keys.utility.as_ref().map(Spanned::span);
     let attribute = keys.attribute.as_ref().map(Spanned::span);
-    let default = keys.default_utility.as_ref().map(Spanned::span);
+    let default = keys.default.as_ref().map(Spanned::span);
     let has_table = utility.is_some();
     let rules = [
         (
@@ -121,7 +121,7 @@ impl Semantic {
     fn new(keys: &schema::Output, listed: &Spanned<Vec<Spanned<Entry>>>) -> Result<Self, Mistake> {
         let spanned = listed.get_ref();
         let entries = spanned.iter().map(entry).collect::<Result<_, _>>()?;
-        let default = keys.default_utility.as_ref().map(|utility| utility.get_ref().0);
+        let default = keys.default.as_ref().map(|utility| utility.get_ref().0);
         let table = UtilityTable::new(entries, default.unwrap_or(0.0)).map_err(|error| {
             Mistake::at(error.entry().map_or(listed.span(), |at| spanned[at].span()), error)
         })?;
@@ -129,7 +129,7 @@ impl Semantic {
         let frequencies: Vec<_> = spanned.iter().map(|entry| entry.get_ref().frequency.0).collect();
         let total = frequencies.iter().fold(0.0, |total, frequency| total + frequency);
         if total > 1.0 + FREQUENCY_SLACK || (total < 1.0 - FREQUENCY_SLACK && default.is_none()) {
-            let fix = if total < 1.0 { ", or give `default_utility` for the rest" } else { "" };
+            let fix = if total < 1.0 { ", or give `default` for the rest" } else { "" };
             let cause =
                 format!("the frequencies add up to {}; make them add up to 1{fix}", format_number(total));
             return Err(Mistake::at(listed.span(), cause));

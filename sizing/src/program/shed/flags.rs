@@ -7,7 +7,7 @@ const EXAMPLES: &str = r#"Examples:
     mq-size shed examples/networks/toll.toml
 
 A file to start from:
-  capacity = 1    # servers: seconds of work that can be done each second
+  servers = 1     # seconds of work that can be done each second
   headroom = 0.9  # the share of that to use
 
   [inputs.positions]

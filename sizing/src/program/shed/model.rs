@@ -16,7 +16,7 @@ const MAX_KNEES: usize = 2048;
 pub(super) struct Model {
     pub(super) network: Network,
     pub(super) objective: Objective,
-    pub(super) capacity: f64,
+    pub(super) servers: f64,
     pub(super) headroom: f64,
     pub(super) drop_cost: Duration,
     pub(super) melt_time: Option<Duration>,
@@ -44,7 +44,7 @@ impl Model {
         let mut model = Self {
             network: Network::new(),
             objective: file.objective.0,
-            capacity: file.capacity.map_or(1.0, |servers| servers.0),
+            servers: file.servers.map_or(1.0, |servers| servers.0),
             headroom: file.headroom.map_or(1.0, |share| share.0),
             drop_cost: file.drop_cost.0,
             melt_time: file.melt_time.as_ref().map(|time| time.get_ref().0),

@@ -16,7 +16,7 @@ use crate::program::source::{self, Mistake, Source};
 pub(crate) struct Report {
     #[serde(serialize_with = "name")]
     pub(super) objective: Objective,
-    pub(super) capacity: f64,
+    pub(super) servers: f64,
     pub(super) headroom: f64,
     pub(super) budget: f64,
     pub(super) load: f64,
@@ -97,13 +97,13 @@ impl Report {
     }
 
     fn plan(model: &Model) -> Result<Self, ShedError> {
-        let budget = model.capacity * model.headroom;
+        let budget = model.servers * model.headroom;
         let road_map = model.network.road_map(model.objective)?;
         let plan = road_map.plan(budget)?;
         let entries: Vec<_> = road_map.entries().collect();
         Ok(Self {
             objective: model.objective,
-            capacity: model.capacity,
+            servers: model.servers,
             headroom: model.headroom,
             budget,
             load: model.network.load(),

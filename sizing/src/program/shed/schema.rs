@@ -17,7 +17,7 @@ pub(super) struct File {
     /// Checked before the rest is read.
     #[serde(default, rename = "version")]
     _version: IgnoredAny,
-    pub(super) capacity: Option<Servers>,
+    pub(super) servers: Option<Servers>,
     pub(super) headroom: Option<Headroom>,
     #[serde(default)]
     pub(super) objective: Goal,
@@ -76,7 +76,7 @@ pub(super) struct Output {
     pub(super) aggregate: Option<Spanned<Aggregate>>,
     pub(super) attribute: Option<Spanned<Name>>,
     pub(super) utility: Option<Spanned<Vec<Spanned<Entry>>>>,
-    pub(super) default_utility: Option<Spanned<Amount>>,
+    pub(super) default: Option<Spanned<Amount>>,
 }
 
 #[derive(Deserialize)]

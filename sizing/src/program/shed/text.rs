@@ -41,14 +41,14 @@ impl Display for Report {
 
 impl Report {
     fn load_lines(&self) -> Vec<String> {
-        let [capacity, headroom] = [self.capacity, self.headroom].map(format_number);
+        let [servers, headroom] = [self.servers, self.headroom].map(format_number);
         let mut lines: Vec<_> =
             self.inputs.iter().map(|input| line(&input.name, self.working(input))).collect();
         lines.push(line(
             "load",
-            format!("{}, or {} of capacity", rough_number(self.load), percent(self.load / self.capacity)),
+            format!("{}, or {} of capacity", rough_number(self.load), percent(self.load / self.servers)),
         ));
-        lines.push(line("budget", format!("{headroom} × {capacity} = {}", rough_number(self.budget))));
+        lines.push(line("budget", format!("{headroom} × {servers} = {}", rough_number(self.budget))));
         lines
     }
 
@@ -74,7 +74,7 @@ impl Report {
         let mut lines = Vec::new();
         if !self.feasible {
             lines.push(format!(
-                "The budget cannot be met: what cannot be shed needs a capacity of {}, at this headroom.",
+                "The budget cannot be met: what cannot be shed needs {} servers, at this headroom.",
                 rough_number(plan.load / self.headroom)
             ));
         }

@@ -1,5 +1,6 @@
 /// The value that a message is judged by.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Reading<'a> {
     /// A number, looked up among the ranges.
     Number(f64),
