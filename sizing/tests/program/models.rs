@@ -122,6 +122,7 @@ fn service_times_are_read_as_people_save_them() {
         (b"ms\n1\nslow\n", ["times.csv:3", "slow"]),
         (b"ms\n-1\n", ["times.csv:2", "zero or more"]),
         (b"id,ms\n1,2\n", ["times.csv:1", "several columns"]),
+        (b"ms\r1\r2\r", ["times.csv:1", "carriage return"]),
         (b"", ["times.csv", "no service time"]),
     ] {
         assert_mentions(&complaint(&mut with(contents, "--rate 1"), 2), &phrases);

@@ -35,6 +35,9 @@ pub(crate) fn parse(name: &str, file: impl Read, unit: Option<Duration>) -> Resu
         let taken = match read.map_err(|error| unreadable(name, &error))? {
             0 => break,
             _ if number > MAX_LINES => Err("there are over ten million lines; give a sample of them".into()),
+            _ if line.trim_ascii().contains(&b'\r') && !line.contains(&0) => {
+                Err("lines end in a lone carriage return; save the file with LF or CRLF".into())
+            }
             length if length as u64 == MAX_LINE_BYTES || line.contains(&0) => {
                 Err("this is not a line of text; give plain text with one time to a line".into())
             }
