@@ -57,7 +57,7 @@ fn a_sweep_has_a_row_for_each_value_even_if_it_cannot_be_sized() {
     let rows = json(&mut command(flags))["rows"].take();
     assert_eq!((&rows[0]["percentile_messages"], &rows[1]["value"]), (&4.into(), &250.0.into()));
     assert_mentions(rows[2]["error"].as_str().unwrap(), &["not below 1"]);
-    assert_mentions(&printed(&mut buffer(&[("--sweep", "outage=1m,15m")])), &["catch-up", "300,975"]);
+    assert_mentions(&printed(&mut buffer(&[("--sweep", "outage=1m,15m")])), &["drain", "300,975"]);
 }
 
 #[test]
@@ -70,6 +70,14 @@ fn the_table_is_toml_and_loses_no_digits() {
         "percentile": "99%", "burst": 3, "outage": "15m", "servers": 4,
     }});
     assert_eq!(file["managers"]["centre"]["queues"]["tolls"], expected);
+}
+
+#[test]
+fn the_table_takes_the_names_that_a_broker_does() {
+    let table = |name: &str| command(&format!("--rate 1 --service-time 1ms --toml {name}"));
+    let file: Value = toml::from_str(&printed(&mut table("toll/北京:1@a.b"))).unwrap();
+    assert!(file["managers"]["a.b"]["queues"]["toll/北京:1"].is_object());
+    assert_mentions(&complaint(&mut table(&"q".repeat(129)), 2), &["--toml", "128 bytes"]);
 }
 
 #[test]
@@ -114,6 +122,7 @@ fn service_times_are_read_as_people_save_them() {
         (b"ms\n1\nslow\n", ["times.csv:3", "slow"]),
         (b"ms\n-1\n", ["times.csv:2", "zero or more"]),
         (b"id,ms\n1,2\n", ["times.csv:1", "several columns"]),
+        (b"ms\r1\r2\r", ["times.csv:1", "carriage return"]),
         (b"", ["times.csv", "no service time"]),
     ] {
         assert_mentions(&complaint(&mut with(contents, "--rate 1"), 2), &phrases);
