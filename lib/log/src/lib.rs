@@ -1,5 +1,8 @@
 //! A segmented log that is appended with `pwrite` and read through memory maps.
 //!
+//! **This crate is a part of `mq-broker` and `mq-client`, and not for applications.** Its items are hidden, and may
+//! change in any release. Its files stay readable.
+//!
 //! [`Log::open`] repairs what a crash left, and gives three parts that may live on three threads:
 //!
 //! - the [`Appender`] gives records their positions and gathers them into batches, with no I/O;
@@ -34,10 +37,17 @@
 //!
 //! `docs/storage.md` has the byte layout, and the verdict on each state that a crash can leave.
 
+#[cfg(not(unix))]
+compile_error!("WeirMQ needs a Unix file system, and is tested on Linux");
+
 mod appender;
+#[doc(hidden)]
 pub mod disk;
 mod error;
 mod format;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod pack;
 mod position;
 mod reader;
@@ -47,12 +57,21 @@ mod segment;
 mod snapshot;
 mod writer;
 
+#[doc(hidden)]
 pub use appender::{Appender, Batch};
+#[doc(hidden)]
 pub use error::{Damage, LogError};
+#[doc(hidden)]
 pub use format::RECORD_OVERHEAD_BYTES;
+#[doc(hidden)]
 pub use position::Position;
+#[doc(hidden)]
 pub use reader::Reader;
+#[doc(hidden)]
 pub use recovery::{Log, Options, SegmentFile};
+#[doc(hidden)]
 pub use scan::{Found, Scan};
+#[doc(hidden)]
 pub use snapshot::FrozenFile;
+#[doc(hidden)]
 pub use writer::Writer;

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use crate::disk::{Directory, File, Map};
 use crate::error::SYNC;
-use crate::format::{FIRST_OFFSET, FileKind, FileName, RecordHeader, SegmentHeader, VERSION};
+use crate::format::{FIRST_OFFSET, FileKind, FileName, RecordHeader, SegmentHeader};
 use crate::{Damage, LogError, Position, RECORD_OVERHEAD_BYTES};
 
 /// Maps kept open. Each holds page tables, and pages that count as the process's own.
@@ -129,12 +129,25 @@ impl Shelf {
         let mut bytes = Vec::new();
         segment.copy(0, FIRST_OFFSET, &mut bytes);
         segment.header = SegmentHeader::parse(&bytes);
-        match segment.header {
-            Some(SegmentHeader { version, .. }) if version != VERSION => {
-                Err(LogError::Version { path: segment.path, version })
+        self.check_version(name, &bytes).map(|()| Some(segment))
+    }
+
+    /// Reads the header of every file, and changes nothing.
+    pub(crate) fn check_versions(&self) -> Result<(), LogError> {
+        for name in self.list()?.into_iter().filter(|name| name.kind != FileKind::Damaged) {
+            let Some(file) = self.open(name)? else { continue };
+            let mut bytes = [0; FIRST_OFFSET as usize];
+            // One that cannot be read is damage, which shows where its records are wanted.
+            if file.read_at(0, &mut bytes).is_ok() {
+                self.check_version(name, &bytes)?;
             }
-            _ => Ok(Some(segment)),
         }
+        Ok(())
+    }
+
+    fn check_version(&self, name: FileName, header: &[u8]) -> Result<(), LogError> {
+        let later = SegmentHeader::later_version(header);
+        later.map_or(Ok(()), |version| Err(LogError::Version { path: self.path(name), version }))
     }
 }
 

@@ -217,15 +217,78 @@ fn a_full_disk_may_be_tried_again_and_a_failed_sync_may_not() {
 }
 
 #[test]
-fn a_later_format_is_refused_and_left_alone() {
+fn a_bad_sector_at_the_end_is_damage_and_costs_only_the_records_in_it() {
     let disk = SimulatedDisk::new(0);
-    write(&mut open(&disk, Position::ZERO), 1);
-    let (file, mut header) = (disk.open(FIRST).unwrap(), [0; 32]);
-    file.read_at(0, &mut header).unwrap();
-    header[8] = 2;
-    let crc = crc32fast::hash(&header[..28]);
-    header[28..].copy_from_slice(&crc.to_le_bytes());
-    file.write_at(0, &header).unwrap();
-    let refusal = Log::open(Arc::new(disk), &Options::new(SEGMENT, 1), Position::ZERO).unwrap_err();
-    assert!(matches!(refusal, LogError::Version { version: 2, .. }));
+    let open = || Log::open(Arc::new(disk.clone()), &Options::new(64 << 10, 7), Position::ZERO).unwrap();
+    let mut log = open();
+    log.writer.extend().unwrap();
+    let positions: Vec<_> = (0..40).map(|number| log.appender.append(&[&[number; 100]])).collect();
+    log.writer.write(&mut log.appender.take(1).unwrap()).unwrap();
+    disk.injure("0000000001.log", Injury::BadSector(positions[39].offset().into())).unwrap();
+
+    let log = open();
+    assert_eq!((log.torn_bytes, log.damage.len(), log.appender.end().segment()), (0, 1, 2));
+    let intact = positions.iter().filter(|&&position| log.reader.read(position, &mut Vec::new()).is_ok());
+    assert!((35..40).contains(&intact.count()));
+}
+
+fn contents(disk: &SimulatedDisk) -> BTreeMap<String, Vec<u8>> {
+    let read = |name: String| {
+        let file = disk.open(&name).unwrap();
+        let mut bytes = vec![0; file.size().unwrap() as usize];
+        file.read_at(0, &mut bytes).unwrap();
+        (name, bytes)
+    };
+    disk.list().unwrap().into_iter().map(read).collect()
+}
+
+#[test]
+fn a_later_format_in_any_segment_is_refused_before_anything_is_repaired() {
+    for (name, keeps_layout) in
+        [FIRST, "0000000002.log"].into_iter().flat_map(|name| [(name, true), (name, false)])
+    {
+        let disk = SimulatedDisk::new(0);
+        let last = *write(&mut open(&disk, Position::ZERO), 40).keys().last().unwrap();
+        disk.injure("0000000002.log", Injury::FlipBit(u64::from(last.offset() + 50) * 8)).unwrap();
+        disk.create("0000000003.partial").unwrap();
+        let (file, mut header) = (disk.open(name).unwrap(), [0; 32]);
+        file.read_at(0, &mut header).unwrap();
+        header[8] = 2;
+        let crc = if keeps_layout { crc32fast::hash(&header[..28]) } else { 0 };
+        header[28..].copy_from_slice(&crc.to_le_bytes());
+        file.write_at(0, &header).unwrap();
+
+        let (before, options) = (contents(&disk), Options::new(SEGMENT, 1));
+        for synced in [Position::ZERO, last] {
+            let refusal = Log::open(Arc::new(disk.clone()), &options, synced).unwrap_err();
+            assert!(matches!(refusal, LogError::Version { version: 2, path } if path.ends_with(name)));
+            assert!(contents(&disk) == before);
+        }
+    }
+}
+
+#[test]
+fn a_file_with_a_number_that_no_segment_has_is_left_alone() {
+    for name in ["0000000000.log", "4294967295.log", "4294967295.packed"] {
+        let disk = SimulatedDisk::new(0);
+        disk.create(name).unwrap();
+        let records = write(&mut open(&disk, Position::ZERO), 1);
+        assert_eq!(replay(&open(&disk, Position::ZERO)), (records, 0));
+        assert!(disk.open(name).is_ok());
+    }
+}
+
+#[test]
+fn any_records_in_any_order_leave_a_log_that_works() {
+    let mut rng = Rng::with_seed(1);
+    for _ in 0..2000 {
+        let mut data = vec![rng.u8(..4)];
+        for _ in 0..rng.u8(..12) {
+            let edges = [0, 32, 56, 4096, u32::MAX, rng.u32(..400)];
+            let offset = rng.choice(edges).unwrap().to_le_bytes();
+            let body = if rng.bool() { offset.to_vec() } else { vec![rng.u8(..); rng.usize(..40)] };
+            data.extend([rng.u8(..3), body.len() as u8].into_iter().chain(body));
+        }
+        mq_log::fuzzing::segment(&data);
+    }
 }

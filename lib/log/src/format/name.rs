@@ -1,6 +1,10 @@
 //! A file's name says which segment it is, and in which form.
 
 use std::fmt;
+use std::ops::Range;
+
+/// Recovery counts one back and some on from a segment's number. A file with another number is a stranger's.
+const NUMBERS: Range<u32> = 1..u32::MAX - 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum FileKind {
@@ -37,7 +41,7 @@ pub(crate) struct FileName {
 
 impl FileName {
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        let segment = text.split_once('.')?.0.parse().ok()?;
+        let segment = text.split_once('.')?.0.parse().ok().filter(|segment| NUMBERS.contains(segment))?;
         [FileKind::Plain, FileKind::Packed, FileKind::Damaged, FileKind::Partial]
             .map(|kind| kind.of(segment))
             .into_iter()

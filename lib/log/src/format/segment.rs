@@ -3,6 +3,8 @@
 //! ```text
 //! "WEIR" | "LOG\n" | version | tag | segment number | end of the records | file size | CRC of those seven
 //! ```
+//!
+//! A later format must keep the first three words, and may change the rest.
 
 use super::words;
 
@@ -35,5 +37,16 @@ impl SegmentHeader {
         let [weir, log, version, tag, segment, records_end, file_bytes, crc] = words(bytes)?;
         let intact = [weir, log] == MAGIC && crc == crc32fast::hash(&bytes[..28]);
         intact.then_some(Self { version, tag, segment, records_end, file_bytes })
+    }
+
+    /// The version of a header that a later release wrote. One of ours with a damaged version is not that.
+    pub(crate) fn later_version(bytes: &[u8]) -> Option<u32> {
+        let [weir, log, version] = words(bytes)?;
+        let as_ours = || [&bytes[..8], &VERSION.to_le_bytes(), &bytes[12..]].concat();
+        let is_later = match Self::parse(bytes) {
+            Some(_) => version != VERSION,
+            None => (VERSION + 1..256).contains(&version) && Self::parse(&as_ours()).is_none(),
+        };
+        ([weir, log] == MAGIC && is_later).then_some(version)
     }
 }

@@ -56,6 +56,11 @@ pub struct Log {
 }
 
 impl Log {
+    /// Refuses a directory with any segment of a later format, as [`Self::open`] does before it changes anything.
+    pub fn check_format(directory: Arc<dyn Directory>) -> Result<(), LogError> {
+        Shelf::new(directory, 0).check_versions()
+    }
+
     /// Opens or makes the log in a directory. `synced` is a position that the log is known to have
     /// reached, such as that of the caller's last checkpoint, or else [`Position::ZERO`].
     pub fn open(
@@ -65,6 +70,7 @@ impl Log {
     ) -> Result<Self, LogError> {
         let segment_bytes = options.segment_bytes.clamp(4 << 10, 1 << 30);
         let mut shelf = Shelf::new(directory, options.tag | 1);
+        shelf.check_versions()?;
         shelf.tag = find_tag(&shelf)?.unwrap_or(shelf.tag);
         let shelf = Arc::new(shelf);
         let reader = Reader { shelf: shelf.clone() };
