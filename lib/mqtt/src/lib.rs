@@ -1,5 +1,8 @@
 //! A strict, zero-copy codec for MQTT 3.1.1 and 5.0, written from the OASIS specifications.
 //!
+//! **This crate is a part of `mq-broker`, and not for applications.** Its items are hidden, and may change in any
+//! release.
+//!
 //! Nothing here touches a socket or a clock. One set of types serves both versions: under 3.1.1,
 //! decoding leaves the properties at their defaults, and encoding drops them and maps the reasons.
 //!
@@ -52,35 +55,52 @@ mod reason;
 mod subscribe;
 mod writer;
 
+#[doc(hidden)]
 pub use ack::{Ack, SubAck};
+#[doc(hidden)]
 pub use bytestring::ByteString;
+#[doc(hidden)]
 pub use connack::ConnAck;
+#[doc(hidden)]
 pub use connect::{Connect, Will, decode_connect};
+#[doc(hidden)]
 pub use disconnect::Disconnect;
+#[doc(hidden)]
 pub use error::Error;
+#[doc(hidden)]
 pub use header::frame_length;
+#[doc(hidden)]
 pub use message::{MessageProperties, Qos};
+#[doc(hidden)]
 pub use packet::{ClientPacket, ServerPacket, decode, decode_server};
+#[doc(hidden)]
 pub use publish::Publish;
+#[doc(hidden)]
 pub use reason::Reason;
+#[doc(hidden)]
 pub use subscribe::{RetainHandling, Subscribe, SubscriptionOptions, Unsubscribe};
 
 /// The longest string or binary field.
+#[doc(hidden)]
 pub const MAX_FIELD_BYTES: usize = u16::MAX as usize;
 
 /// The largest variable byte integer, and so the largest subscription identifier.
+#[doc(hidden)]
 pub const MAX_VARINT: u32 = (1 << 28) - 1;
 
 /// The longest packet that a fixed header can describe, that header included.
+#[doc(hidden)]
 pub const MAX_PACKET_BYTES: usize = 5 + MAX_VARINT as usize;
 
 /// The most filters or user properties that one list may hold when decoded.
 ///
 /// MQTT sets no such limit, but two bytes on the wire can become 32 in memory. A longer list is
 /// refused with [`Reason::QUOTA_EXCEEDED`].
+#[doc(hidden)]
 pub const MAX_LIST_ITEMS: usize = 1024;
 
 /// A version of MQTT.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Version {
     /// MQTT 3.1.1, which is protocol level 4.

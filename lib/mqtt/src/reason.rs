@@ -77,8 +77,6 @@ reasons! {
 impl Reason {
     /// Success, as a DISCONNECT calls it.
     pub const NORMAL_DISCONNECTION: Self = Self::SUCCESS;
-    /// Success, as a SUBACK calls it.
-    pub const GRANTED_QOS_0: Self = Self::SUCCESS;
 
     /// The SUBACK code that grants a QoS.
     pub const fn granted(qos: Qos) -> Self {

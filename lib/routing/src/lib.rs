@@ -1,5 +1,8 @@
 //! Which messages go where: topic filters and selectors, as `docs/selectors.md` specifies them.
 //!
+//! **This crate is a part of `mq-broker`, and not for applications.** Its items are hidden, and may change in any
+//! release. The language that it reads stays.
+//!
 //! Nothing here touches a file or a clock, and the same input always gives the same answer.
 //!
 //! - A [`Route`] is a [`Filter`] on the topic and perhaps a [`Selector`] on the descriptor.
@@ -31,25 +34,35 @@ mod selector;
 mod sieve;
 mod topic;
 
+#[doc(hidden)]
 pub use index::{Filing, Index, Key, Signatures};
+#[doc(hidden)]
 pub use route::{Route, RouteError};
+#[doc(hidden)]
 pub use selector::{Selector, SelectorError};
+#[doc(hidden)]
 pub use sieve::Sieve;
+#[doc(hidden)]
 pub use topic::{Filter, TopicError, check_topic};
 
 /// The longest topic or filter.
+#[doc(hidden)]
 pub const MAX_TOPIC_BYTES: usize = 1024;
 
 /// The most levels in a topic or filter.
+#[doc(hidden)]
 pub const MAX_TOPIC_LEVELS: usize = 64;
 
 /// The longest selector.
+#[doc(hidden)]
 pub const MAX_SELECTOR_BYTES: usize = 8 << 10;
 
 /// The most parentheses, `NOT`s and signs that may enclose any part of a selector.
+#[doc(hidden)]
 pub const MAX_SELECTOR_DEPTH: usize = 32;
 
 /// The most distinct signatures, and so the most probes for one message.
+#[doc(hidden)]
 pub const MAX_SIGNATURES: usize = 256;
 
 /// What a string holds outside itself, its two reference counts included.

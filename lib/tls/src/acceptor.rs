@@ -101,7 +101,7 @@ impl fmt::Debug for Acceptor {
 }
 
 /// That of the subject, if it has exactly one. See section 4.1 of RFC 5280.
-fn common_name(certificate: &[u8]) -> Option<String> {
+pub(crate) fn common_name(certificate: &[u8]) -> Option<String> {
     let sequence =
         |der: &[u8]| yasna::parse_der(der, |all| all.collect_sequence_of(|one| one.read_der())).ok();
     let set = |der: &[u8]| yasna::parse_der(der, |all| all.collect_set_of(|one| one.read_der())).ok();

@@ -44,7 +44,8 @@ impl Connector {
         Ok(Self { config: config.map_err(|error| files::mismatch(certificate, key, error))?.into(), ..self })
     }
 
-    /// The same settings, for a library that dials by itself.
+    /// The same settings, for a library that dials by itself. The type is rustls's, so it is no part of the interface.
+    #[doc(hidden)]
     pub fn into_config(self) -> ClientConfig {
         Arc::unwrap_or_clone(self.config)
     }
