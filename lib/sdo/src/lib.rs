@@ -36,7 +36,6 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | none | [`Roster`], the logic alone, for programs that do their own I/O |
 //! | `container` | `Container` and the `Store` trait, on tokio |
 //! | `embedded` (default) | a store in one file |
 //! | `mysql` | a store in MySQL or MariaDB |
@@ -47,7 +46,12 @@ mod roster;
 #[cfg(feature = "container")]
 pub mod store;
 
+#[cfg(all(feature = "container", any(test, feature = "fuzzing")))]
+#[doc(hidden)]
+pub use container::fuzzing;
 #[cfg(feature = "container")]
 pub use container::{Builder, Container, Error, Guard, HookError, Object, Saved, State, Stats};
-pub use mq_sizing::window::{Estimate, Outlook};
+pub use mq_sizing::window::Outlook;
+// For `mq-broker`, which saves its sessions in transactions of its own. These may change in any release.
+#[doc(hidden)]
 pub use roster::{Policy, Roster, Usage, Window};

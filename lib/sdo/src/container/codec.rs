@@ -7,6 +7,8 @@
 //! | 8 | the last use, in microseconds since 1970, or 0 |
 //! | any | the object, in MessagePack with named fields |
 //! | 4 | CRC-32 of the key and all the above |
+//!
+//! A later format must keep the first field and the last, and may change what is between.
 
 use std::io::{self, Write};
 use std::time::Duration;
@@ -14,7 +16,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{HookError, depth};
+use super::{Error, HookError, depth};
 
 const FORMAT: u8 = 1;
 
@@ -37,18 +39,20 @@ impl<'a> Saved<'a> {
         Ok(T::deserialize(&mut rmp_serde::Deserializer::from_read_ref(self.body).with_human_readable())?)
     }
 
-    pub(super) fn unseal(key: &str, bytes: &'a [u8]) -> Result<Self, &'static str> {
-        const SHORT: &str = "it is cut short";
-        let (sealed, sum) = bytes.split_last_chunk().ok_or(SHORT)?;
+    pub(super) fn unseal(key: &str, bytes: &'a [u8]) -> Result<Self, Error> {
+        let undecodable = |cause: &str| Error::Undecodable { key: key.to_owned(), cause: cause.to_owned() };
+        let short = || undecodable("it is cut short");
+        let (sealed, sum) = bytes.split_last_chunk().ok_or_else(short)?;
         if checksum(key, sealed) != *sum {
-            return Err("its checksum is wrong");
+            return Err(undecodable("its checksum is wrong"));
         }
-        let Some((&FORMAT, rest)) = sealed.split_first() else {
-            return Err("a later release of mq-sdo wrote it");
-        };
-        let (version, rest) = rest.split_first_chunk().ok_or(SHORT)?;
-        let (micros, body) = rest.split_first_chunk().ok_or(SHORT)?;
-        depth::check(body)?;
+        let (&format, rest) = sealed.split_first().ok_or_else(short)?;
+        if format != FORMAT {
+            return Err(Error::LaterFormat { key: key.to_owned(), format: format.into() });
+        }
+        let (version, rest) = rest.split_first_chunk().ok_or_else(short)?;
+        let (micros, body) = rest.split_first_chunk().ok_or_else(short)?;
+        depth::check(body).map_err(undecodable)?;
         let last_used =
             Some(Duration::from_micros(u64::from_le_bytes(*micros))).filter(|time| !time.is_zero());
         Ok(Self { version: u32::from_le_bytes(*version), last_used, body })
@@ -84,7 +88,7 @@ fn encode(value: &impl Serialize, out: impl Write) -> Result<(), rmp_serde::enco
 }
 
 /// It covers the key, so that one object is never taken for another.
-fn checksum(key: &str, bytes: &[u8]) -> [u8; 4] {
+pub(super) fn checksum(key: &str, bytes: &[u8]) -> [u8; 4] {
     let mut hasher = crc32fast::Hasher::new();
     hasher.update(key.as_bytes());
     hasher.update(bytes);

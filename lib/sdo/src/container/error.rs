@@ -17,26 +17,41 @@ pub enum Error {
     Full(Box<Error>),
     /// An object was to be created under a key that has one.
     #[error("object {key:?} exists already")]
+    #[non_exhaustive]
     Exists {
         /// Its key.
         key: String,
     },
     /// A key is longer than [`MAX_KEY_BYTES`].
     #[error("a key of {bytes} bytes is more than the limit of {MAX_KEY_BYTES}")]
+    #[non_exhaustive]
     KeyTooLong {
         /// Its length.
         bytes: usize,
     },
     /// The store's copy is damaged, or is not of this type. It stays there until it is removed.
     #[error("cannot read object {key:?}: {cause}")]
+    #[non_exhaustive]
     Undecodable {
         /// Its key.
         key: String,
         /// What is wrong.
         cause: String,
     },
+    /// A later release of this crate wrote the store's copy, which is left as it is.
+    #[error(
+        "object {key:?} is in format {format}, which this release of mq-sdo cannot read; run a later one"
+    )]
+    #[non_exhaustive]
+    LaterFormat {
+        /// Its key.
+        key: String,
+        /// The format that it is in.
+        format: u32,
+    },
     /// The store's copy is of a newer version, or of an older one with no hook to upgrade it.
     #[error("object {key:?} is of version {found}, and this program reads version {expected}")]
+    #[non_exhaustive]
     Version {
         /// Its key.
         key: String,
@@ -47,6 +62,7 @@ pub enum Error {
     },
     /// The hook to upgrade or to restore an object failed, so it is still inactive.
     #[error("cannot restore object {key:?}: {cause}")]
+    #[non_exhaustive]
     Restore {
         /// Its key.
         key: String,
@@ -55,6 +71,7 @@ pub enum Error {
     },
     /// An object cannot be encoded, or is too large for the store. It stays in RAM; the others are saved.
     #[error("cannot save object {key:?}: {cause}")]
+    #[non_exhaustive]
     Unsavable {
         /// Its key.
         key: String,

@@ -50,7 +50,7 @@ impl<T: Object> Hooks<T> {
     pub(super) fn restore(&self, key: &str, bytes: &[u8]) -> Result<Restored<T>, Error> {
         let undecodable = |cause| Error::Undecodable { key: key.to_owned(), cause };
         let failed = |cause| Error::Restore { key: key.to_owned(), cause };
-        let saved = Saved::unseal(key, bytes).map_err(|cause| undecodable(cause.to_owned()))?;
+        let saved = Saved::unseal(key, bytes)?;
         let (found, expected) = (saved.version(), self.version);
         let mut value = match &self.upgrade {
             _ if found == expected => contained(|| saved.decode()).map_err(undecodable)?,

@@ -1,9 +1,11 @@
-//! The [`Roster`](crate::Roster) with a store, a clock and locks around it.
+//! The roster with a store, a clock and locks around it.
 
 mod builder;
 mod codec;
 mod depth;
 mod error;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod guard;
 mod health;
 mod hooks;

@@ -18,6 +18,14 @@ pub enum StoreError {
         /// What is wrong.
         cause: String,
     },
+    /// A later release made the store, which is left as it is.
+    #[error("{place} is in format {format}, which this release of mq-sdo cannot read; run a later one")]
+    LaterFormat {
+        /// Which store.
+        place: String,
+        /// The format that it is in.
+        format: u32,
+    },
     /// The URL, the path or the table cannot serve as a store.
     #[error("{0}")]
     Invalid(String),

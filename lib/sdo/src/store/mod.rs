@@ -6,9 +6,8 @@ mod error;
 #[cfg(feature = "mysql")]
 mod mysql;
 
+use std::pin::Pin;
 use std::sync::Arc;
-
-use futures_util::future::BoxFuture;
 
 #[cfg(feature = "embedded")]
 pub use self::embedded::EmbeddedStore;
@@ -20,7 +19,7 @@ pub use self::mysql::MySqlStore;
 pub const MAX_KEY_BYTES: usize = 512;
 
 /// What a store's methods return: `Box::pin(async move { .. })`.
-pub type Reply<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
+pub type Reply<'a, T> = Pin<Box<dyn Future<Output = Result<T, StoreError>> + Send + 'a>>;
 
 /// Keeps values under keys, which it compares byte by byte.
 ///
@@ -90,6 +89,20 @@ pub fn at(location: &str) -> Result<Arc<dyn Store>, StoreError> {
         #[cfg(not(feature = "mysql"))]
         Some("mysql" | "mariadb") => invalid("a MySQL store needs mq-sdo's feature `mysql`"),
         Some(_) => invalid("a store is a file's path, or a URL that starts with mysql:// or mariadb://"),
+    }
+}
+
+/// The format of a store's file or table. Each object in it has its own.
+#[cfg(any(feature = "embedded", feature = "mysql"))]
+const FORMAT: u32 = 1;
+
+/// `format` is what a store says that it is in, or `None` if it holds something else.
+#[cfg(any(feature = "embedded", feature = "mysql"))]
+fn check_format(place: String, format: Option<u32>) -> Result<(), StoreError> {
+    match format {
+        Some(FORMAT) => Ok(()),
+        Some(format) => Err(StoreError::LaterFormat { place, format }),
+        None => Err(StoreError::Invalid(format!("{place} was not made for objects; name another"))),
     }
 }
 

@@ -74,7 +74,7 @@ async fn older_objects_are_upgraded_and_newer_ones_refused() {
     let second = || Container::<String>::builder().version(2);
     let container = second().open(store.clone()).await.unwrap();
     let error = container.get_or_create("a", String::new).await.unwrap_err();
-    assert_eq!(error, Error::Version { key: "a".into(), found: 1, expected: 2 });
+    assert!(matches!(error, Error::Version { key, found: 1, expected: 2, .. } if key == "a"));
 
     let upgrading =
         second().upgrade(|old| Ok(format!("{} of version {}", old.decode::<u64>()?, old.version())));
@@ -84,7 +84,7 @@ async fn older_objects_are_upgraded_and_newer_ones_refused() {
 
     let container = Container::<u64>::builder().upgrade(|_| Ok(0)).open(store).await.unwrap();
     let error = container.get_or_create("a", || 0).await.unwrap_err();
-    assert_eq!(error, Error::Version { key: "a".into(), found: 2, expected: 1 });
+    assert!(matches!(error, Error::Version { key, found: 2, expected: 1, .. } if key == "a"));
 }
 
 #[tokio::test]

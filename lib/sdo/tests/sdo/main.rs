@@ -8,6 +8,8 @@ mod encoding;
 mod expiry;
 #[cfg(feature = "container")]
 mod failures;
+#[cfg(feature = "embedded")]
+mod formats;
 #[cfg(feature = "mysql")]
 mod mariadb;
 #[cfg(feature = "container")]

@@ -165,6 +165,9 @@ async fn a_wrong_password_or_table_is_an_error() {
     let (first, second) = (connected(&url).await, connected(&format!("{url}?table=second")).await);
     first.store(vec![pair("a", b"1")]).await.unwrap();
     assert_eq!(second.load("a").await, Ok(None));
+    sql(&url, "ALTER TABLE second COMMENT = 'mq-sdo format 2'").await;
+    let error = MySqlStore::new(&format!("{url}?table=second")).unwrap().connect().await;
+    assert!(matches!(error, Err(StoreError::LaterFormat { format: 2, .. })), "{error:?}");
     sql(&url, "DROP TABLE sdo_objects").await;
     first.connect().await.unwrap_err();
     first.load("a").await.unwrap_err();

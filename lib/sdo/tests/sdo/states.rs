@@ -12,17 +12,16 @@ use crate::support::{open, settle, until, value};
 #[tokio::test(start_paused = true)]
 async fn an_object_passes_through_every_state() {
     let (container, store) = open(Container::builder()).await;
-    let exists = Err(Error::Exists { key: "a".into() });
     assert_eq!(container.state("a").await, Ok(State::Absent));
     assert_eq!(container.update("a", |_| ()).await, Ok(None));
     container.deactivate("a").await.unwrap();
 
     container.create("a", 1).await.unwrap();
-    assert_eq!(container.create("a", 9).await, exists);
+    assert!(matches!(container.create("a", 9).await, Err(Error::Exists { key, .. }) if key == "a"));
     assert_eq!(container.state("a").await, Ok(State::Ready));
     container.deactivate("a").await.unwrap();
     assert_eq!(container.state("a").await, Ok(State::Inactive));
-    assert_eq!(container.create("a", 9).await, exists);
+    assert!(matches!(container.create("a", 9).await, Err(Error::Exists { key, .. }) if key == "a"));
     settle().await;
     assert_eq!(container.state("a").await, Ok(State::Inactive));
     assert_eq!(*container.get_or_create("a", || 9).await.unwrap(), 1);
@@ -40,7 +39,8 @@ async fn an_object_passes_through_every_state() {
     }
     container.remove("a").await.unwrap();
     let bytes = MAX_KEY_BYTES + 1;
-    assert_eq!(container.create(&"k".repeat(bytes), 1).await, Err(Error::KeyTooLong { bytes }));
+    let refusal = container.create(&"k".repeat(bytes), 1).await;
+    assert!(matches!(refusal, Err(Error::KeyTooLong { bytes: found, .. }) if found == bytes));
 }
 
 #[tokio::test(start_paused = true)]

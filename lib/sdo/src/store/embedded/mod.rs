@@ -1,4 +1,4 @@
-//! A store in one redb file.
+//! A store in one redb file. Its table `mq-sdo` holds the format, which a later one must keep, and `objects` the rest.
 
 use std::fs::File;
 use std::io::ErrorKind::{InvalidData, UnexpectedEof};
@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::{RwLock, RwLockWriteGuard};
-use redb::{Database, ReadableDatabase, Table, TableDefinition};
+use redb::{Database, ReadableDatabase, Table, TableDefinition, TableError, WriteTransaction};
 
-use super::{Reply, Store, StoreError, check_batch};
+use super::{FORMAT, Reply, Store, StoreError, check_batch, check_format};
 
+const LABEL: TableDefinition<&str, u32> = TableDefinition::new("mq-sdo");
 const OBJECTS: TableDefinition<&[u8], &[u8]> = TableDefinition::new("objects");
 const MAX_VALUE_BYTES: usize = 1 << 30;
 
@@ -48,7 +49,9 @@ impl EmbeddedStore {
 
 impl Store for EmbeddedStore {
     fn connect(&self) -> Reply<'_, ()> {
-        self.blocking(Engine::connect)
+        Box::pin(async move {
+            check_format(self.0.path.display().to_string(), self.blocking(Engine::connect).await?)
+        })
     }
 
     fn close(&self) -> Reply<'_, ()> {
@@ -106,21 +109,32 @@ struct Engine {
 }
 
 impl Engine {
-    fn connect(&self) -> Stored<()> {
+    /// Gives the file's format, and connects only if that is this release's.
+    fn connect(&self) -> Stored<Option<u32>> {
         let mut link = self.link.write();
         if let Link::Closed = *link {
+            // Opening it for writing changes it. That alone says why it cannot be read, or recovers it from a crash.
+            let found = Database::builder().open_read_only(&self.path).map(|database| format_of(&database));
+            if let Ok(Ok(format)) = found
+                && format != Some(FORMAT)
+            {
+                return Ok(format);
+            }
             let folder =
                 self.path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
             std::fs::create_dir_all(folder)?;
             let database = self.builder().create(&self.path)?;
-            write(&database, |_| Ok(()))?;
+            match format_of(&database)? {
+                Some(FORMAT) => label(&database)?,
+                other => return Ok(other),
+            }
             if cfg!(unix) {
                 File::open(folder)?.sync_all()?;
             }
             *link = Link::Open(database);
         }
         drop(link);
-        self.with_database(|_| Ok(()))
+        self.with_database(|_| Ok(Some(FORMAT)))
     }
 
     fn with_database<T>(&self, work: impl FnOnce(&Database) -> Stored<T>) -> Stored<T> {
@@ -169,12 +183,35 @@ impl Engine {
     }
 }
 
+/// A file with no tables is a new store, and one with tables and no label is another program's.
+fn format_of(database: &impl ReadableDatabase) -> Stored<Option<u32>> {
+    let transaction = database.begin_read()?;
+    match transaction.open_table(LABEL) {
+        Err(TableError::TableDoesNotExist(_)) => {
+            Ok(transaction.list_tables()?.next().is_none().then_some(FORMAT))
+        }
+        label => Ok(label?.get_owned("format")?.map(|format| format.value())),
+    }
+}
+
+fn label(database: &Database) -> Stored<()> {
+    let transaction = begin(database)?;
+    transaction.open_table(LABEL)?.insert("format", FORMAT)?;
+    transaction.open_table(OBJECTS)?;
+    Ok(transaction.commit()?)
+}
+
 fn write(database: &Database, work: impl FnOnce(&mut Table<&[u8], &[u8]>) -> redb::Result) -> Stored<()> {
+    let transaction = begin(database)?;
+    work(&mut transaction.open_table(OBJECTS)?)?;
+    Ok(transaction.commit()?)
+}
+
+fn begin(database: &Database) -> Stored<WriteTransaction> {
     let mut transaction = database.begin_write()?;
     // Nothing then refers to pages whose sync failed, so it is safe to go on after one.
     transaction.set_two_phase_commit(true);
-    work(&mut transaction.open_table(OBJECTS)?)?;
-    Ok(transaction.commit()?)
+    Ok(transaction)
 }
 
 #[cfg(test)]

@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 
 use self::address::Address;
 use self::statements::Request;
-use super::{Reply, Store, StoreError, check_batch};
+use super::{Reply, Store, StoreError, check_batch, check_format};
 
 const MAX_CONNECTIONS: usize = 8;
 
@@ -106,10 +106,9 @@ impl Store for MySqlStore {
         Box::pin(async move {
             // Never created anew: a table that went missing must not pass for an empty store.
             let may_create = self.idle.lock().is_none();
-            if self.call(Request::Inspect { may_create }).await?.is_none() {
-                let place = &self.address.place;
-                return Err(StoreError::Invalid(format!("{place} was not made for objects; name another")));
-            }
+            let format = self.call(Request::Inspect { may_create }).await?;
+            let format = format.and_then(|bytes| bytes.try_into().ok()).map(u32::from_le_bytes);
+            check_format(self.address.place.clone(), format)?;
             self.idle.lock().get_or_insert_default();
             Ok(())
         })

@@ -3,8 +3,10 @@
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Result, Value};
 
-use crate::store::MAX_KEY_BYTES;
+use crate::store::{FORMAT, MAX_KEY_BYTES};
 
+/// Begins the table's comment, and its format follows.
+const LABEL: &str = "mq-sdo format ";
 const MAX_ROWS: usize = 256;
 /// What the protocol adds to a row's key and value, at most.
 const ROW_OVERHEAD_BYTES: usize = 32;
@@ -16,7 +18,7 @@ pub(super) type Row<'a> = (&'a str, Option<&'a [u8]>);
 
 #[derive(Clone, Copy)]
 pub(super) enum Request<'a> {
-    /// Answers with something if the table is fit for use.
+    /// Answers with the table's format, little-endian, unless it was not made for objects.
     Inspect {
         may_create: bool,
     },
@@ -41,7 +43,9 @@ pub(super) async fn run(
     request: Request<'_>,
 ) -> Result<Option<Vec<u8>>> {
     match request {
-        Request::Inspect { may_create } => Ok(inspect(conn, table, may_create).await?.then(Vec::new)),
+        Request::Inspect { may_create } => {
+            Ok(inspect(conn, table, may_create).await?.map(|format| format.to_le_bytes().into()))
+        }
         Request::Load(key) => {
             let query = format!("SELECT object FROM `{table}` WHERE object_key = ?");
             let found = conn.exec_first::<mysql_async::Row, _, _>(query, (key,)).await?;
@@ -62,25 +66,32 @@ pub(super) async fn run(
 
 /// A table of other types would fold the case of keys or cut values short, and one of another engine would
 /// ignore transactions.
-async fn inspect(conn: &mut Conn, table: &str, may_create: bool) -> Result<bool> {
+async fn inspect(conn: &mut Conn, table: &str, may_create: bool) -> Result<Option<u32>> {
     const NO_SUCH_TABLE: u16 = 1146;
     match conn.query_drop(format!("SELECT 1 FROM `{table}` LIMIT 0")).await {
         Err(mysql_async::Error::Server(error)) if error.code == NO_SUCH_TABLE && may_create => {
             let columns =
                 format!("object_key VARBINARY({MAX_KEY_BYTES}) PRIMARY KEY, object LONGBLOB NOT NULL");
-            conn.query_drop(format!("CREATE TABLE IF NOT EXISTS `{table}` ({columns}) ENGINE = InnoDB"))
-                .await?;
+            let options = format!("ENGINE = InnoDB COMMENT = '{LABEL}{FORMAT}'");
+            conn.query_drop(format!("CREATE TABLE IF NOT EXISTS `{table}` ({columns}) {options}")).await?;
         }
         other => other?,
     }
     let this = format!("table_schema = DATABASE() AND table_name = '{table}'");
+    let comment = format!("SELECT table_comment FROM information_schema.tables WHERE {this}");
+    let comment: Vec<u8> = conn.query_first(comment).await?.unwrap_or_default();
+    // A table that its owner made may have no label.
+    let format = String::from_utf8_lossy(&comment).strip_prefix(LABEL).and_then(|text| text.parse().ok());
+    if format.is_some_and(|format| format != FORMAT) {
+        return Ok(format);
+    }
     let fitting = format!(
         "SELECT (SELECT COUNT(*) FROM information_schema.tables WHERE {this} AND engine = 'InnoDB') \
          + (SELECT COUNT(*) FROM information_schema.columns WHERE {this} AND ( \
              column_name = 'object' AND data_type = 'longblob' OR column_name = 'object_key' AND \
              data_type = 'varbinary' AND character_maximum_length >= {MAX_KEY_BYTES} AND column_key = 'PRI'))"
     );
-    Ok(conn.query_first(fitting).await? == Some(3_u64))
+    Ok((conn.query_first(fitting).await? == Some(3_u64)).then_some(FORMAT))
 }
 
 /// Even one statement gets a transaction. Its COMMIT is sent only once it holds the rows' locks, so a write that
