@@ -1,6 +1,7 @@
 //! The `toll` program, shrunk.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
 use std::process::{Command, Output, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -59,18 +60,38 @@ fn the_broker_bears_out_the_plan_within_1024_descriptors() {
     let share = |counts| number(&format!("/rush/{counts}/arrived")) / number(&format!("/rush/{counts}/sent"));
     assert!(number("/rush/queue/shed") > 0.0 && share("speeding") > share("readings"), "{stdout}");
 
+    let drivers = |field| number(&format!("/drivers/{field}"));
+    assert_eq!(["count", "idle/inactive", "sessions/books/accepted"].map(drivers), [666.0; 3]);
+    assert_eq!(["billed", "sessions/books/acked"].map(drivers), [67.0; 2]);
+    assert!(drivers("idle/evictions") >= 666.0 && drivers("sessions/restores") >= 67.0, "{stdout}");
+
     assert_eq!(report["faults"], json!([]));
     assert_eq!([number("/queue/refused"), number("/queue/depth")], [0.0; 2]);
     assert_eq!([number("/queue/acked"), number("/passages/charged")], [number("/passages/sent"); 2]);
 }
 
 #[test]
-fn without_a_terminal_it_prints_plain_lines_and_raises_a_low_soft_limit() {
-    let (code, stdout, stderr) = run("-S -n 256", &["--shrink", "100"]);
-    assert_eq!(code, Some(0), "{stderr}");
-    assert_eq!(stderr.lines().count(), 6, "{stderr}");
-    assert!(!stderr.contains(['\r', '\x1b']));
-    assert!(stdout.contains("planned   observed") && stdout.contains("The books balance"), "{stdout}");
+fn it_raises_a_low_soft_limit_prints_plain_lines_and_stays_up_for_the_console() {
+    let temporary = tempfile::tempdir().unwrap();
+    let mut command = toll(&temporary, "-S -n 256", &["--shrink", "100", "--console"]);
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let (mut stderr, mut text) = (BufReader::new(child.stderr.take().unwrap()), String::new());
+    while !text.contains("until Ctrl-C") && stderr.read_line(&mut text).unwrap() > 0 {}
+    let page = text.split('/').nth(2).and_then(|address| {
+        let (mut socket, mut page) = (TcpStream::connect(address).ok()?, String::new());
+        write!(socket, "GET / HTTP/1.0\r\nHost: {address}\r\n\r\n").ok()?;
+        socket.read_to_string(&mut page).ok().map(|_| page)
+    });
+    kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+
+    let Output { status, stdout, .. } = child.wait_with_output().unwrap();
+    assert_eq!((status.code(), text.lines().count()), (Some(0), 10), "{text}");
+    assert!(!text.contains(['\r', '\x1b']) && is_empty(&temporary));
+    assert!(page.is_some_and(|page| page.contains("200 OK") && page.contains("WeirMQ")));
+    let stdout = String::from_utf8(stdout).unwrap();
+    for part in ["planned   observed", "100 sessions were evicted", "were shed", "The books balance"] {
+        assert!(stdout.contains(part), "{stdout}");
+    }
 }
 
 #[test]

@@ -43,9 +43,10 @@ impl Progress {
         ));
     }
 
-    pub(crate) fn announce_rush(&self, seconds: f64) {
+    /// A part that has no bar.
+    pub(crate) fn announce(&self, title: &str, figure: &str, text: &str) {
         if !self.quiet {
-            drop(writeln!(io::stderr(), "{:16} {:>6} in real time", "rush hour", time(seconds)));
+            drop(writeln!(io::stderr(), "{title:16} {figure:>6} {text}"));
         }
     }
 

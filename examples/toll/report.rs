@@ -3,6 +3,7 @@
 use mq_broker::status::{QueueStatus, Status};
 use serde::Serialize;
 
+use crate::drivers::Drivers;
 use crate::ledger::Audit;
 use crate::plan::Figures;
 use crate::scenario::{Phase, QUEUE, Scenario};
@@ -16,6 +17,7 @@ pub(crate) struct Report {
     pub(crate) phases: Vec<PhaseReport>,
     /// Why the overload cannot be sized.
     pub(crate) overload_sizing: Option<String>,
+    pub(crate) drivers: Drivers,
     pub(crate) rush: Rush,
     pub(crate) peaks: Peaks,
     pub(crate) passages: Audit,
@@ -58,13 +60,14 @@ impl Peaks {
 }
 
 /// Checks the broker's books, the ledger, and each against the other, once the queue is drained.
-pub(crate) fn faults(queue: &QueueStatus, passages: &Audit, rush: &Rush) -> Vec<String> {
+pub(crate) fn faults(queue: &QueueStatus, passages: &Audit, drivers: &Drivers, rush: &Rush) -> Vec<String> {
     let books = &queue.books;
     let agreed = (books.accepted, books.acked, queue.refused)
         == (passages.sent - passages.refused, passages.charged, passages.refused);
     let checks = [
         (books.balance(), "the books do not balance".to_owned()),
         (agreed, "the books disagree with what the stations and the centre counted".to_owned()),
+        (drivers.is_accounted_for(), "a bill neither reached its driver nor waits for it".to_owned()),
         (rush.is_accounted_for(), "a speed reading neither arrived nor was shed".to_owned()),
         (passages.missing == 0, format!("{} passage(s) missing", passages.missing)),
         (passages.doubled == 0, format!("{} passage(s) doubled", passages.doubled)),
@@ -82,7 +85,7 @@ mod tests {
         (queue.books.accepted, queue.books.acked, queue.refused) = (9, 9, 1);
         let mut passages = Audit { sent: 10, refused: 1, charged: 9, ..Audit::default() };
         change(&mut queue, &mut passages);
-        faults(&queue, &passages, &Rush::default())
+        faults(&queue, &passages, &Drivers::default(), &Rush::default())
     }
 
     #[test]
@@ -90,7 +93,9 @@ mod tests {
         assert!(faults_after(|_, _| {}).is_empty());
         let mut rush = Rush::default();
         rush.readings.sent = 1;
-        assert!(faults(&QueueStatus::default(), &Audit::default(), &rush)[0].contains("reading"));
+        let drivers = Drivers { count: 1, ..Drivers::default() };
+        let found = faults(&QueueStatus::default(), &Audit::default(), &drivers, &rush);
+        assert!(found[0].contains("bill") && found[1].contains("reading"));
         assert_eq!(faults_after(|queue, _| queue.books.depth = 1), ["the books do not balance"]);
         assert!(faults_after(|queue, _| queue.refused = 0)[0].contains("disagree"));
         assert_eq!(faults_after(|_, passages| passages.missing = 1), ["1 passage(s) missing"]);

@@ -47,6 +47,11 @@ impl Scenario {
         (6.0 / f64::from(self.shrink)).max(2.0)
     }
 
+    /// How many drivers have a session.
+    pub(crate) fn drivers(self) -> u64 {
+        10_000 / u64::from(self.shrink)
+    }
+
     pub(crate) fn phases(self) -> [Phase; 5] {
         let minutes = |minutes: f64| Some(minutes * 60.0 / f64::from(self.shrink));
         let phase =

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use mq_broker::Broker;
 use mq_broker::status::QueueStatus;
+use mq_sizing::units::format_count;
 
 use crate::centre::Centre;
 use crate::failure::{Failure, patiently};
@@ -17,7 +18,8 @@ use crate::progress::Progress;
 use crate::report::{Peaks, PhaseReport, Report};
 use crate::scenario::{self, Kind, MOST_STATIONS, Phase, QUEUE, SERVICE_SECONDS, Scenario};
 use crate::stations::Stations;
-use crate::telemetry;
+use crate::text::time;
+use crate::{drivers, telemetry};
 
 /// Long enough for the queue to forget its depth, so that each sample is a fresh one.
 const SHORTEST_STEP_SECONDS: f64 = 0.05;
@@ -67,7 +69,9 @@ pub(crate) async fn run(broker: &Broker, scenario: Scenario, progress: Progress)
     let Simulation { plan, stations, mut centre, mut ledger, progress, now, peaks, .. } = simulation;
     patiently("the centre to close", centre.staff(0, now)).await?;
     patiently("the stations to close", stations.close()).await?;
-    progress.announce_rush(scenario.rush_seconds());
+    progress.announce("idle drivers", &format_count(scenario.drivers()), "sessions, in real time");
+    let drivers = drivers::run(broker, scenario.drivers()).await?;
+    progress.announce("rush hour", &time(scenario.rush_seconds()), "in real time");
     let rush = telemetry::run(broker, scenario.rush_seconds(), random, &mut ledger).await?;
     let queue = broker.status().await.queue(QUEUE).cloned().unwrap_or_default();
     let passages = ledger.audit();
@@ -77,7 +81,8 @@ pub(crate) async fn run(broker: &Broker, scenario: Scenario, progress: Progress)
         phases,
         overload_sizing: plan.objection(MOST_STATIONS),
         peaks,
-        faults: crate::report::faults(&queue, &passages, &rush),
+        faults: crate::report::faults(&queue, &passages, &drivers, &rush),
+        drivers,
         rush,
         passages,
         queue,

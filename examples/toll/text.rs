@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use mq_sizing::units::{format_bytes, format_count, format_duration, format_number};
 
+use crate::drivers::Drivers;
 use crate::passage::PAYLOAD_BYTES;
 use crate::plan::Figures;
 use crate::report::Report;
@@ -13,7 +14,14 @@ use crate::telemetry::{Counts, READINGS_PER_SECOND, Rush, SPEED_LIMIT};
 const WIDTH: usize = 100;
 
 pub(crate) fn render(report: &Report) -> String {
-    let sections = [plan(report), phases(report), notes(report), rush(&report.rush), accounts(report)];
+    let sections = [
+        plan(report),
+        phases(report),
+        notes(report),
+        drivers(&report.drivers),
+        rush(&report.rush),
+        accounts(report),
+    ];
     format!("\n{}", sections.map(|lines| lines.join("\n")).join("\n\n"))
 }
 
@@ -96,6 +104,24 @@ fn notes(report: &Report) -> Vec<String> {
         )));
     }
     lines
+}
+
+fn drivers(drivers: &Drivers) -> Vec<String> {
+    let Drivers { idle, sessions, .. } = drivers;
+    let [count, inactive, ready, returned, billed, waiting] =
+        [drivers.count, idle.inactive, idle.ready, drivers.returned, drivers.billed, sessions.books.depth]
+            .map(format_count);
+    let (window, memory) =
+        (time(idle.window.seconds.unwrap_or(f64::INFINITY)), format_bytes(idle.memory_bytes));
+    vec![
+        format!("Idle   {count} drivers subscribed to their bills, and went offline."),
+        format!(
+            "       Idle for {window}, {inactive} sessions were evicted to disk and {ready} stayed. All took {memory} of RAM."
+        ),
+        format!(
+            "       Each was sent a bill. {returned} drivers came back, {billed} got theirs, and {waiting} bills wait on disk."
+        ),
+    ]
 }
 
 fn rush(rush: &Rush) -> Vec<String> {
