@@ -32,9 +32,9 @@ pub enum Error {
         /// Why the last attempt failed.
         cause: Arc<io::Error>,
     },
-    /// The connection was lost before the broker confirmed a consumer's settlements.
+    /// The connection was lost before the broker confirmed a consumer's verdicts.
     #[error(
-        "the connection was lost before the broker confirmed the last settlements; those messages may come again"
+        "the connection was lost before the broker confirmed the last verdicts; those messages may come again"
     )]
     Interrupted,
     /// A request got no reply in this time. It may yet be served.

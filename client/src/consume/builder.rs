@@ -29,7 +29,8 @@ impl ConsumerBuilder {
     }
 
     /// The most deliveries that may be unsettled at once, waiting here or held by the application. The
-    /// default is 1,024; slow work and large messages want fewer.
+    /// default is 1,024; slow work and large messages want fewer. The consumer's RAM is at most this many of the
+    /// broker's largest messages.
     pub fn prefetch(self, deliveries: u32) -> Self {
         Self { prefetch: deliveries, ..self }
     }

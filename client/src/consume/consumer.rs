@@ -54,7 +54,7 @@ impl Consumer {
         self.feed.with(Feed::take).map_or(Ok(None), |next| self.hand_over(next))
     }
 
-    /// Gives back what the application never saw, and waits until the broker has made every settlement since
+    /// Gives back what the application never saw, and waits until the broker has made every verdict since
     /// the last reconnection durable.
     ///
     /// A delivery that is still unsettled counts as a failed attempt. Without a connection this does not

@@ -95,9 +95,9 @@ impl SpoolBuilder {
         self
     }
 
-    /// The size of the log's files, from 4 KiB to 1 GiB. A message must fit in one, and an empty spool keeps up
+    /// The size of the log's files in bytes, from 4 KiB to 1 GiB. A message must fit in one, and an empty spool keeps up
     /// to three. A new spool takes 4 MiB.
-    pub fn segment_bytes(mut self, bytes: u32) -> Self {
+    pub fn segment_size(mut self, bytes: u32) -> Self {
         self.request.segment_bytes = Some(bytes);
         self
     }

@@ -54,11 +54,20 @@ pub enum SpoolError {
         /// The directory.
         path: PathBuf,
     },
-    /// The file system refused, or a later release wrote the files.
+    /// A later release wrote one of its files. Nothing was changed.
+    #[error("{} is in format {format}, which this release cannot read; run a later one", path.display())]
+    #[non_exhaustive]
+    LaterFormat {
+        /// The file.
+        path: PathBuf,
+        /// The format that it is in.
+        format: u32,
+    },
+    /// The file system refused.
     #[error(transparent)]
     #[non_exhaustive]
     Disk {
-        /// Which of these, and where.
+        /// What it said, and of which file.
         cause: DiskError,
     },
 }
@@ -66,7 +75,10 @@ pub enum SpoolError {
 impl SpoolError {
     /// Not a `From`, which would make the log's types part of the interface.
     pub(super) fn log(error: LogError) -> Self {
-        Self::Disk { cause: DiskError(error) }
+        match error {
+            LogError::Version { path, version, .. } => Self::LaterFormat { path, format: version },
+            error => Self::Disk { cause: DiskError(error) },
+        }
     }
 
     /// Names the action and the file in an error of the file system.

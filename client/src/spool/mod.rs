@@ -35,3 +35,6 @@ pub use error::{DiskError, SpoolError};
 pub use handle::Spool;
 pub use receipt::{PendingSpoolReceipt, SpoolReceipt};
 pub use status::{Drops, LinkState, SpoolStatus, WhenFull};
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub use store::fuzzing;

@@ -34,6 +34,23 @@ pub(super) struct Checkpoint {
 }
 
 impl Checkpoint {
+    /// Whether its numbers leave room to count on. Only a file that was edited, checksum and all, fails this.
+    pub(super) fn is_sound(&self) -> bool {
+        let State { books, cursor, .. } = self.state;
+        let Drops { oldest, random, priority, expired, damaged, undeliverable } = books.drops;
+        let counts = [books.held, books.held_bytes, books.forwarded, books.diverted, books.refused];
+        let others = [cursor.confirmed, cursor.stored, self.clock.as_secs()];
+        let mut all = counts.into_iter().chain(others).chain([
+            oldest,
+            random,
+            priority,
+            expired,
+            damaged,
+            undeliverable,
+        ]);
+        all.all(|number| number < 1 << 60) && self.logged < u64::MAX << 40 && self.marks.len() <= 256
+    }
+
     /// `wall` is the time since 1970.
     pub(super) fn status(&self, wall: Duration) -> SpoolStatus {
         let Self { state, times, .. } = self;

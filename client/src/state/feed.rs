@@ -168,7 +168,7 @@ impl Feed {
         }
     }
 
-    /// Ends without the broker's word that the settlements are safe.
+    /// Ends without the broker's word that the verdicts are safe.
     fn finish_unconfirmed(&mut self) {
         self.finish(self.has_settled.then_some(Error::Interrupted));
     }

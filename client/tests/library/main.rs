@@ -3,6 +3,7 @@
 mod blocking;
 mod connection;
 mod consume;
+mod formats;
 #[path = "../mock/mod.rs"]
 mod mock;
 mod publish;

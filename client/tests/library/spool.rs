@@ -13,10 +13,10 @@ use crate::mock::{Listener, Peer, STORED, Vacancy, receive, soon};
 use crate::{eager, ms};
 
 fn settings(directory: &Path) -> SpoolBuilder {
-    Spool::builder(directory).segment_bytes(64 << 10).connection(eager())
+    Spool::builder(directory).segment_size(64 << 10).connection(eager())
 }
 
-async fn status_when(spool: &Spool, check: impl Fn(&SpoolStatus) -> bool) -> SpoolStatus {
+pub(crate) async fn status_when(spool: &Spool, check: impl Fn(&SpoolStatus) -> bool) -> SpoolStatus {
     let passing = async {
         while !check(&spool.status()) {
             tokio::time::sleep(ms(5)).await;
@@ -26,7 +26,7 @@ async fn status_when(spool: &Spool, check: impl Fn(&SpoolStatus) -> bool) -> Spo
     spool.status()
 }
 
-async fn next_publish(peer: &mut Peer) -> Publish {
+pub(crate) async fn next_publish(peer: &mut Peer) -> Publish {
     loop {
         match peer.next().await {
             Some(ClientFrame::Publish(publish)) => return publish,
@@ -51,7 +51,7 @@ async fn leave(settings: SpoolBuilder, messages: impl IntoIterator<Item: Into<Me
 }
 
 #[track_caller]
-fn cause(error: &Error) -> &SpoolError {
+pub(crate) fn cause(error: &Error) -> &SpoolError {
     let Error::Spool(cause) = error else { panic!("{error}") };
     cause
 }
@@ -240,7 +240,7 @@ async fn a_lossless_spool_keeps_a_refused_message_until_there_is_room_to_set_it_
 #[tokio::test]
 async fn a_large_message_gets_longer_to_cross() {
     let (folder, listener) = (tempfile::tempdir().unwrap(), Listener::new());
-    let settings = settings(folder.path()).segment_bytes(1 << 20).stall_after(ms(500));
+    let settings = settings(folder.path()).segment_size(1 << 20).stall_after(ms(500));
     let spool = settings.open("q", listener.address()).await.unwrap();
     let (large, mut peer) = (spool.publish(vec![0; 200 << 10]).await.unwrap(), listener.accept().await);
     let handle = peer.open_stream(Continuity::New).await.handle;

@@ -146,6 +146,7 @@ impl Peer {
         loop {
             match self.next().await {
                 Some(ClientFrame::Settle(settle)) => runs.extend(settle.runs),
+                Some(ClientFrame::Statement(_)) => {}
                 Some(ClientFrame::Close(close)) => {
                     self.send(Closed::new(close.handle, None)).await;
                     return runs;

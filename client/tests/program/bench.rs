@@ -14,7 +14,7 @@ async fn it_reports_on_every_message_and_leaves_the_queue_empty() {
     assert!(report["messages_per_second"].as_f64().unwrap() > 0.0);
     assert!(
         ["p50", "p90", "p99", "p999", "max"]
-            .map(|name| report["latency_us"][name].as_u64().unwrap())
+            .map(|name| report["latency_seconds"][name].as_f64().unwrap())
             .is_sorted()
     );
     assert!(broker.messages("bench").is_empty());
@@ -22,7 +22,8 @@ async fn it_reports_on_every_message_and_leaves_the_queue_empty() {
 
 #[tokio::test]
 async fn a_rate_sets_the_pace() {
-    let ended = mq(&Broker::start().address(), "bench --count 21 --rate 200 --size 0 --json", "").await;
+    let ended =
+        mq(&Broker::start().address(), "bench --count 21 --rate 200 --message-size 0B --json", "").await;
     assert!(ended.with(0, &[]).json()["seconds"].as_f64().unwrap() >= 0.1);
 }
 
@@ -31,8 +32,8 @@ async fn latency_counts_from_the_intended_send_time() {
     // Every message is due at once, so the last waits for all the round trips before its own.
     let arguments = "bench --count 2000 --rate 1e9 --window 1 --json";
     let report = mq(&Broker::start().address(), arguments, "").await.with(0, &[]).json();
-    let latency = |name: &str| report["latency_us"][name].as_u64().unwrap();
-    assert!(latency("p50") > 2000, "{report:#}");
+    let latency = |name: &str| report["latency_seconds"][name].as_f64().unwrap();
+    assert!(latency("p50") > 0.002, "{report:#}");
 }
 
 #[tokio::test]

@@ -8,7 +8,7 @@ use crate::run::{finish, mq, start};
 
 const TOTALS: &str = "\
 sessions: 2 (1 ready, 1 inactive, 1 connected), memory 2 KiB; 7 evictions, 6 restores
-their messages: 1,500 accepted, 290 acked, 1,200 held, 10 shed
+their messages: 1,500 accepted, 290 acked, 1,200 depth, 10 shed
 idle window: 42s, 95.20% hits, 13.11ms from RAM, 349.91ms from disk; target 30ms needs 94.99% hits: met
 ";
 
@@ -62,7 +62,7 @@ patrol   inactive  no         1m30s      58m30s  1,200     1,210      0    10  t
 async fn one_session_is_shown_in_full() {
     let expected = "\
 session patrol@centre: inactive, not connected, idle for 1m30s, expires in 58m30s
-messages: 1,210 accepted, 0 acked, 1,200 held, 10 shed
+messages: 1,210 accepted, 0 acked, 1,200 depth, 10 shed
 depth: 1,200 of 1,200, 4 KiB of unlimited, 0 in flight; when full, drop-oldest
 subscribed to toll/# where speed > 120
 ";

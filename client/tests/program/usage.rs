@@ -35,9 +35,10 @@ async fn a_bad_flag_is_named_and_exits_2() {
         ("sessions a@one --manager other", "different managers"),
         ("bench --count 0", "--count"),
         ("bench --rate NaN", "--rate"),
-        ("bench --size 1GiB", "16MiB"),
+        ("bench --message-size 1GiB", "16MiB"),
         ("queue create q a.a.a.a.a.a.a.a.a=1", "more than 8 parts"),
         ("size --percentile 100% --rate 1 --service-time 1ms --message-size 1B", "percentile"),
+        ("reconcile --manager a*b", "cannot hold '*'"),
         ("status --server=", "HOST:PORT"),
     ];
     for (arguments, text) in cases {
@@ -50,4 +51,10 @@ async fn the_server_flag_overrides_the_environment() {
     let (vacancy, broker) = (Vacancy::new(), Broker::start());
     mq(&vacancy.address(), "status", "").await.with(1, &[&vacancy.address()]);
     mq(&vacancy.address(), &format!("status --server {}", broker.address()), "").await.with(0, &[]);
+}
+
+#[tokio::test]
+async fn flags_that_no_message_can_carry_are_refused_before_a_broker_is_sought() {
+    let (vacancy, arguments) = (Vacancy::new(), format!("put q --attr note={}", "x".repeat(70_000)));
+    mq(&vacancy.address(), &arguments, "a\n").await.with(2, &["the flags are too long"]);
 }

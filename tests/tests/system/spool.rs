@@ -28,7 +28,7 @@ fn vacancy() -> (TcpSocket, std::net::SocketAddr) {
 fn settings(directory: &Path) -> SpoolBuilder {
     let pause = Duration::from_millis(10);
     Spool::builder(directory)
-        .segment_bytes(64 << 10)
+        .segment_size(64 << 10)
         .connection(Client::builder().reconnect_backoff(pause, pause))
 }
 

@@ -64,7 +64,10 @@ impl Failure {
             | Self::Client(Error::Invalid(_)) => true,
             Self::Client(Error::Spool(error)) => !matches!(
                 **error,
-                SpoolError::InUse { .. } | SpoolError::Damaged { .. } | SpoolError::Disk { .. }
+                SpoolError::InUse { .. }
+                    | SpoolError::Damaged { .. }
+                    | SpoolError::LaterFormat { .. }
+                    | SpoolError::Disk { .. }
             ),
             Self::Undrained(_) | Self::Undeliverable(_) | Self::StoppedShort(_) | Self::File(..) => false,
             Self::Client(error) | Self::Unaccepted { error, .. } => {

@@ -9,6 +9,7 @@ use mq_sizing::units::format_count;
 use serde::Serialize;
 
 use crate::failure::Failure;
+use crate::flags;
 use crate::output::{Format, age, printable, table};
 use crate::server::Server;
 
@@ -17,7 +18,7 @@ const ACCOUNTS: [&str; 5] = ["accepted", "forwarded", "held", "dropped", "divert
 #[derive(Args)]
 pub(crate) struct Flags {
     /// Only this manager
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = flags::manager)]
     manager: Option<String>,
     /// Only the origins whose names begin with this
     #[arg(long, value_name = "NAME")]

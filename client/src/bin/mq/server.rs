@@ -6,9 +6,7 @@ use std::time::Duration;
 use clap::Args;
 use clap::builder::FalseyValueParser;
 use mq_client::spool::SpoolBuilder;
-use mq_client::{
-    Client, ClientBuilder, DEFAULT_SERVER, Error, ErrorCode, FileError, Spool, Tls, read_password,
-};
+use mq_client::{Client, ClientBuilder, DEFAULT_SERVER, Error, ErrorCode, FileError, Spool, Tls};
 use mq_sizing::units::format_duration;
 
 use crate::failure::Failure;
@@ -60,7 +58,7 @@ impl Server {
         if let Some(user) = &self.user {
             let missing = |_| invalid("--user needs a password; give --password-file, or set MQ_PASSWORD");
             let password = match &self.password_file {
-                Some(file) => read_password(file).map_err(unusable),
+                Some(file) => mq_tls::read_password(file).map_err(unusable),
                 None => std::env::var(PASSWORD).map_err(missing),
             };
             builder = builder.credentials(user, password?);

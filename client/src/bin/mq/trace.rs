@@ -30,7 +30,7 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     count: Option<u64>,
     /// Stop after this long, such as 1h [default: at Ctrl-C]
-    #[arg(long = "for", alias = "duration", value_name = "TIME", value_parser = flags::positive_duration)]
+    #[arg(long = "for", value_name = "TIME", value_parser = flags::positive_duration)]
     span: Option<Duration>,
 }
 

@@ -1,6 +1,8 @@
 //! A spool's files: the log of messages, the checkpoint, and what is set aside. Every call waits for the disk.
 
 mod diverted;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod lock;
 mod record;
 mod recovery;

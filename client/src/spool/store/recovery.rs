@@ -8,6 +8,7 @@
 //! | A stamped message is unreadable | That shows when it is sent, and the broker may have it. |
 //! | Both slots fail their checks | It starts again under a new identity, with all that the log has. |
 //! | Both slots are missing | The same, if every file and record is of a kind that a spool writes. |
+//! | Any file has a later format | An error, before anything is written. |
 //! | The system fails to read a slot | An error: the slot may be the newer, and have been acted on. |
 
 use std::collections::BTreeSet;
@@ -63,6 +64,7 @@ impl Store {
     ) -> Result<(Self, Recovered), SpoolError> {
         let mut random = fastrand::Rng::with_seed(seed);
         let saved = slots::newest(&*directory)?;
+        Log::check_format(directory.clone()).map_err(SpoolError::log)?;
         let mut checkpoint = match &saved {
             Some(saved) => resume(saved, wall),
             None => begin(&directory, request, random.u64(..))?,
@@ -257,7 +259,7 @@ fn replay(
     Ok((log, backlog))
 }
 
-fn describe(position: Position, body: &[u8]) -> Option<(u8, Held)> {
+pub(super) fn describe(position: Position, body: &[u8]) -> Option<(u8, Held)> {
     let (header, message) = Header::split(body)?;
     let payload_bytes = Summary::of(message).ok()?.payload_bytes as u32;
     let extent = Extent { position, record_bytes: Header::record_bytes(message.len()) as u32, payload_bytes };

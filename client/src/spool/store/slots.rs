@@ -4,14 +4,14 @@
 //! "WEIRSPL\n" | CRC of the rest: u32 | version: u32 | length: u32 | generation: u64 | wall clock in ms: u64 | JSON
 //! ```
 //!
-//! Integers are little-endian. The length is that of the JSON.
+//! Integers are little-endian. The length is that of the JSON. A later format must keep the magic and the place of
+//! the version, and may change the rest.
 
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, BufMut};
-use mq_log::LogError;
 use mq_log::disk::{Directory, File};
 
 use super::on;
@@ -21,6 +21,7 @@ use crate::spool::state::Checkpoint;
 pub(super) const NAMES: [&str; 2] = ["a.state", "b.state"];
 const MAGIC: &[u8; 8] = b"WEIRSPL\n";
 const VERSION: u32 = 1;
+const VERSION_AT: usize = MAGIC.len() + 4;
 /// From the version to the wall clock.
 const COVERED_HEADER_BYTES: usize = 24;
 /// Room for a checkpoint with every rank, name and alarm at its longest, and for each stamp in it.
@@ -55,13 +56,23 @@ fn read(directory: &dyn Directory, name: &str) -> Result<Option<Saved>, SpoolErr
         Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(None),
         read => on(directory, "read", name, read)?,
     }
-    match check(&bytes) {
+    parse(&bytes).map_err(|format| SpoolError::LaterFormat { path: directory.path().join(name), format })
+}
+
+/// The checkpoint, unless it is torn or damaged. The error is a later format's version.
+pub(super) fn parse(bytes: &[u8]) -> Result<Option<Saved>, u32> {
+    match check(bytes) {
         Some((VERSION, covered)) => Ok(decode(covered)),
-        Some((version, _)) => {
-            Err(SpoolError::log(LogError::Version { path: directory.path().join(name), version }))
-        }
-        None => Ok(None),
+        Some((version, _)) => Err(version),
+        None => version_of_other_layout(bytes).map_or(Ok(None), Err),
     }
+}
+
+/// A later version in a file that fails our check, unless it is one of ours with that word damaged.
+fn version_of_other_layout(bytes: &[u8]) -> Option<u32> {
+    let (head, mut rest) = bytes.split_at_checked(VERSION_AT).filter(|(head, _)| head.starts_with(MAGIC))?;
+    let version = rest.try_get_u32_le().ok().filter(|version| (VERSION + 1..256).contains(version))?;
+    check(&[head, &VERSION.to_le_bytes(), rest].concat()).is_none().then_some(version)
 }
 
 /// The version of an intact file, and the bytes that its checksum covers.
@@ -76,18 +87,22 @@ fn check(bytes: &[u8]) -> Option<(u32, &[u8])> {
 fn decode(covered: &[u8]) -> Option<Saved> {
     let mut rest = covered.get(8..)?;
     let (generation, wall_ms) = (rest.try_get_u64_le().ok()?, rest.try_get_u64_le().ok()?);
-    let checkpoint = serde_json::from_slice(rest).ok()?;
+    let checkpoint = serde_json::from_slice(rest).ok().filter(Checkpoint::is_sound)?;
     Some(Saved { checkpoint, wall: Duration::from_millis(wall_ms), generation, bytes: seal(covered) })
 }
 
-fn encode(checkpoint: &Checkpoint, generation: u64, wall: Duration) -> Vec<u8> {
+pub(super) fn encode(checkpoint: &Checkpoint, generation: u64, wall: Duration) -> Vec<u8> {
     let json = serde_json::to_vec(checkpoint).expect("every key is text, and a Vec takes all bytes");
+    wrap(&json, generation, wall)
+}
+
+pub(super) fn wrap(json: &[u8], generation: u64, wall: Duration) -> Vec<u8> {
     let mut covered = Vec::with_capacity(COVERED_HEADER_BYTES + json.len());
     covered.put_u32_le(VERSION);
     covered.put_u32_le(json.len() as u32);
     covered.put_u64_le(generation);
     covered.put_u64_le(wall.as_millis() as u64);
-    covered.put_slice(&json);
+    covered.put_slice(json);
     seal(&covered)
 }
 
@@ -174,12 +189,16 @@ mod tests {
     }
 
     #[test]
-    fn a_later_format_is_refused_and_not_taken_for_damage() {
-        let disk = SimulatedDisk::new(0);
-        let mut covered = encode(&Checkpoint::default(), 1, Duration::ZERO).split_off(MAGIC.len() + 4);
+    fn a_later_format_is_told_from_damage() {
+        let ours = encode(&Checkpoint::default(), 1, Duration::ZERO);
+        let mut covered = ours[VERSION_AT..].to_vec();
         covered[0] += 1;
-        disk.create(NAMES[1]).unwrap().write_at(0, &seal(&covered)).unwrap();
-        let error = newest(&disk).err().unwrap().to_string();
-        assert!(error.contains("b.state is in format 2"), "{error}");
+        assert_eq!(parse(&seal(&covered)).err(), Some(2));
+        assert_eq!(parse(b"WEIRSPL\n....\x02\0\0\0another layout").err(), Some(2));
+        for bit in 0..8 * ours.len() {
+            let mut damaged = ours.clone();
+            damaged[bit / 8] ^= 1 << (bit % 8);
+            assert!(matches!(parse(&damaged), Ok(None)), "bit {bit}");
+        }
     }
 }

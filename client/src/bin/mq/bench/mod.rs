@@ -32,8 +32,8 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "N", default_value = "200000", value_parser = value_parser!(u64).range(1..Stamp::NUMBERS))]
     count: u64,
     /// The size of each payload
-    #[arg(long, default_value = "512B", value_parser = size)]
-    size: usize,
+    #[arg(long, value_name = "SIZE", default_value = "512B", value_parser = size)]
+    message_size: usize,
     /// The most messages without a receipt, and the most without an acknowledgement
     #[arg(long, value_name = "N", default_value = "4096", value_parser = flags::window)]
     window: u32,
@@ -46,7 +46,7 @@ pub(crate) struct Flags {
 }
 
 fn size(text: &str) -> Result<usize, String> {
-    let bytes = text.parse().or_else(|_| parse_bytes(text)).map_err(|error| error.to_string())?;
+    let bytes = parse_bytes(text).map_err(|error| error.to_string())?;
     let fits = |bytes: &usize| *bytes <= MAX_PAYLOAD_BYTES;
     usize::try_from(bytes).ok().filter(fits).ok_or("no broker takes more than 16MiB; write less".into())
 }
@@ -119,8 +119,8 @@ impl Run<'_> {
 
     /// Returns the last receipt.
     async fn publish(&self, publisher: &Publisher) -> Result<Receipt, Failure> {
-        let Flags { count, size, window, transient, rate, .. } = *self.flags;
-        let mut payload = vec![0; size];
+        let Flags { count, message_size, window, transient, rate, .. } = *self.flags;
+        let mut payload = vec![0; message_size];
         fastrand::Rng::with_seed(0).fill(&mut payload);
         let payload = Bytes::from(payload);
         let mut pacer = rate.map(|rate| Pacer::start(self.start, rate, count)).transpose()?;
@@ -178,7 +178,7 @@ impl Run<'_> {
         let Some(stamp) = message.id.map(Stamp::from_id).filter(|stamp| stamp.run == self.id) else {
             return Err(self.spoilt("somebody else's message arrived, and was put back; name another queue"));
         };
-        if stamp.number != due || message.payload.len() != self.flags.size {
+        if stamp.number != due || message.payload.len() != self.flags.message_size {
             let (number, bytes) = (stamp.number, message.payload.len());
             let text =
                 format!("message {number} ({bytes} bytes) arrived when {due} was due; see `mq status`");

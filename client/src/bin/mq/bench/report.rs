@@ -28,41 +28,41 @@ impl Latencies {
 pub(super) struct Report {
     queue: String,
     messages: u64,
-    size_bytes: u64,
+    message_bytes: u64,
     window: u32,
     rate: Option<f64>,
     receipt: &'static str,
     seconds: f64,
     messages_per_second: f64,
     bytes_per_second: f64,
-    latency_us: Percentiles,
+    latency_seconds: Percentiles,
 }
 
 #[derive(Serialize)]
 struct Percentiles {
-    p50: u64,
-    p90: u64,
-    p99: u64,
-    p999: u64,
-    max: u64,
+    p50: f64,
+    p90: f64,
+    p99: f64,
+    p999: f64,
+    max: f64,
 }
 
 impl Report {
     pub(super) fn new(flags: &Flags, receipt: Receipt, elapsed: Duration, latencies: &Latencies) -> Self {
         let [p50, p90, p99, p999, max] =
-            [0.5, 0.9, 0.99, 0.999, 1.0].map(|q| latencies.0.value_at_quantile(q));
+            [0.5, 0.9, 0.99, 0.999, 1.0].map(|q| latencies.0.value_at_quantile(q) as f64 / 1e6);
         let (messages, seconds) = (latencies.0.len(), elapsed.as_secs_f64());
         Self {
             queue: flags.queue.clone(),
             messages,
-            size_bytes: flags.size as u64,
+            message_bytes: flags.message_size as u64,
             window: flags.window,
             rate: flags.rate,
             receipt: receipt.name(),
             seconds,
             messages_per_second: messages as f64 / seconds,
-            bytes_per_second: messages as f64 * flags.size as f64 / seconds,
-            latency_us: Percentiles { p50, p90, p99, p999, max },
+            bytes_per_second: messages as f64 * flags.message_size as f64 / seconds,
+            latency_seconds: Percentiles { p50, p90, p99, p999, max },
         }
     }
 }
@@ -70,7 +70,7 @@ impl Report {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { queue, receipt, seconds, window, .. } = self;
-        let (messages, size) = (format_count(self.messages), format_bytes(self.size_bytes));
+        let (messages, size) = (format_count(self.messages), format_bytes(self.message_bytes));
         writeln!(f, "{queue}: {messages} messages of {size} {receipt}, delivered in order and acknowledged")?;
         let rate = format_count(self.messages_per_second.round() as u64);
         let bytes = format_bytes(self.bytes_per_second as u64);
@@ -78,9 +78,9 @@ impl fmt::Display for Report {
             f,
             "throughput  {rate} messages/s, {bytes}/s, over {seconds:.2}s with a window of {window}"
         )?;
-        let Percentiles { p50, p90, p99, p999, max } = self.latency_us;
+        let Percentiles { p50, p90, p99, p999, max } = self.latency_seconds;
         let [p50, p90, p99, p999, max] =
-            [p50, p90, p99, p999, max].map(|us| format_duration(Duration::from_micros(us)));
+            [p50, p90, p99, p999, max].map(|seconds| format_duration(Duration::from_secs_f64(seconds)));
         write!(f, "latency     p50 {p50}, p90 {p90}, p99 {p99}, p99.9 {p999}, max {max}")
     }
 }

@@ -22,9 +22,11 @@ use report::Report;
 
 pub(crate) async fn run(job: Job, server: &Server, format: Format) -> Result<(), Failure> {
     let mut report = Report::new(job.target.clone());
-    let outcome = match &job.spool {
-        Some(spool) => put_spooled(&job, spool, server, &mut report).await,
-        None => put(&job, server, &mut report).await,
+    // Every line gets a copy of this, so it is checked before any is read.
+    let outcome = match (job.template().encode(), &job.spool) {
+        (Err(error), _) => Err(Error::Invalid(format!("the flags are too long: {error}")).into()),
+        (Ok(_), Some(spool)) => put_spooled(&job, spool, server, &mut report).await,
+        (Ok(_), None) => put(&job, server, &mut report).await,
     };
     if let Err(failure) = outcome {
         report.fail(failure);

@@ -59,7 +59,7 @@ fn write_window(f: &mut fmt::Formatter<'_>, window: &WindowStatus) -> fmt::Resul
 }
 
 pub(super) fn books_line(books: &Books) -> String {
-    let usual = [("accepted", books.accepted), ("acked", books.acked), ("held", books.depth)];
+    let usual = [("accepted", books.accepted), ("acked", books.acked), ("depth", books.depth)];
     tally(usual, RARE_FATES.map(|(name, count)| (name, count(books))))
 }
 

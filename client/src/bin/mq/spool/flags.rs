@@ -69,7 +69,7 @@ impl SpoolFlags {
         builder = self.when_full.into_iter().fold(builder, SpoolBuilder::when_full);
         builder = self.wait_timeout.into_iter().fold(builder, SpoolBuilder::wait_timeout);
         let segment_bytes = self.segment_size.map(|bytes| bytes.try_into().unwrap_or(u32::MAX));
-        builder = segment_bytes.into_iter().fold(builder, SpoolBuilder::segment_bytes);
+        builder = segment_bytes.into_iter().fold(builder, SpoolBuilder::segment_size);
         Some(Spooling { settings: builder, forwarding: self.forwarding })
     }
 }

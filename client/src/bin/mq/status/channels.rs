@@ -6,17 +6,8 @@ use mq_sizing::units::format_count;
 use crate::output::{self, age, printable};
 
 pub(super) fn table(channels: &[ChannelStatus]) -> String {
-    let header = vec![
-        "channel",
-        "from",
-        "to",
-        "state",
-        "backlog",
-        "in flight",
-        "oldest",
-        "last confirmed",
-        "drains in",
-    ];
+    let header =
+        vec!["channel", "from", "to", "state", "held", "in flight", "oldest", "last confirmed", "drains in"];
     output::table(header, channels.iter().map(row).collect(), 4..usize::MAX)
 }
 

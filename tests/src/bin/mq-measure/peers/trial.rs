@@ -85,11 +85,12 @@ async fn once(contest: &Contest, side: &Side, work: Work) -> Result<Figures> {
 async fn bench(endpoint: &Endpoint, queue: &str, Work { bytes, window, span, .. }: Work) -> Result<Outcome> {
     let (messages, address) = ((span.as_secs_f64() * LIBRARY_RATE).ceil() as u64, endpoint.address);
     let flags = format!(
-        "bench {queue} --json --count {messages} --size {bytes}B --window {window} --server {address}"
+        "bench {queue} --json --count {messages} --message-size {bytes}B --window {window} --server {address}"
     );
     let output = Command::new(program("mq")).args(flags.split(' ')).output().await?;
     let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
-    let figures = report["seconds"].as_f64().zip(report["latency_us"]["p99"].as_u64());
+    let p99_micros = report["latency_seconds"]["p99"].as_f64().map(|seconds| (seconds * 1e6).round() as u64);
+    let figures = report["seconds"].as_f64().zip(p99_micros);
     let failure = || format!("mq bench failed: {}", String::from_utf8_lossy(&output.stderr));
     let (seconds, p99_micros) = figures.filter(|_| output.status.success()).ok_or_else(failure)?;
     Ok(Outcome { messages, seconds, p99_micros })
