@@ -22,7 +22,7 @@ pub fn open(path: &Path) -> io::Result<Arc<dyn Directory>> {
     Ok(Arc::new(OsDirectory { handle: fs::File::open(&path)?, path, writable: true }))
 }
 
-/// Opens a directory that exists, whose files are only to be read, as under an [`overlay`](super::overlay).
+/// Opens a directory that exists, whose files are only to be read, as under an `overlay`.
 pub fn open_read_only(path: &Path) -> io::Result<Arc<dyn Directory>> {
     let path = std::path::absolute(path)?;
     Ok(Arc::new(OsDirectory { handle: fs::File::open(&path)?, path, writable: false }))
