@@ -1,5 +1,6 @@
 //! A message as a line of JSON. `mq get --json` and `mq-broker dump` write it, and `mq put --jsonl` reads it.
 
+mod given;
 mod values;
 
 use std::time::{Duration, SystemTime};

@@ -9,6 +9,7 @@ use serde::de::{self, MapAccess};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value as Json, json};
 
+use super::given::{Given, Scalar};
 use crate::{Attributes, MAX_DESCRIPTOR_BYTES, Value};
 
 /// A string if it is UTF-8, and otherwise `{"base64": "..."}`.
@@ -25,7 +26,7 @@ impl Serialize for Blob {
 
 impl<'de> Deserialize<'de> for Blob {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match from_json(Json::deserialize(deserializer)?) {
+        match Scalar::deserialize(deserializer)?.one() {
             Some(Value::Text(text)) => Ok(Self(text.into())),
             Some(Value::Bytes(bytes)) => Ok(Self(bytes)),
             _ => Err(de::Error::custom(r#"expected a string, or {"base64": "..."} with valid base64"#)),
@@ -67,17 +68,16 @@ impl<'de> de::Visitor<'de> for Pairs {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         let mut bytes = 0usize;
-        while let Some((name, json)) = map.next_entry::<String, Json>()? {
-            let values = if let Json::Array(values) = json { values } else { vec![json] };
+        while let Some((name, Given::<true>(values))) = map.next_entry::<String, _>()? {
             // Each value gets a copy of the name, so a short line could stand for any amount of RAM.
             bytes = bytes.saturating_add((name.len() + 1).saturating_mul(values.len()));
             if bytes > MAX_DESCRIPTOR_BYTES {
                 return Err(de::Error::custom("the attributes are over 64 KiB, with a name for each value"));
             }
-            for json in values {
+            for value in values {
                 let kinds = r#"a string, a boolean, a float, a signed 64-bit integer or {"base64": "..."}"#;
                 let bad = || de::Error::custom(format!("attribute {name:?} must be {kinds}"));
-                self.0.append(&name, from_json(json).ok_or_else(bad)?);
+                self.0.append(&name, value.ok_or_else(bad)?);
             }
         }
         Ok(self)
@@ -86,7 +86,8 @@ impl<'de> de::Visitor<'de> for Pairs {
 
 /// The value that a word of the command line stands for: what it is in JSON, or else text.
 pub fn scalar(text: &str) -> Value {
-    let typed = serde_json::from_str(text).ok().filter(|json: &Json| !json.is_object()).and_then(from_json);
+    let typed =
+        serde_json::from_str(text).ok().filter(|_| !text.trim_start().starts_with('{')).and_then(Scalar::one);
     match typed {
         // A whole number too long for 64 bits is an identifier, which a float would round.
         Some(Value::Float(_)) if !text.contains(['.', 'e', 'E']) => text.into(),
@@ -105,26 +106,18 @@ fn to_json(value: &Value) -> Json {
     }
 }
 
-fn from_json(json: Json) -> Option<Value> {
-    match json {
-        Json::Bool(flag) => Some(flag.into()),
-        Json::Number(number) if number.is_f64() => number.as_f64().map(Value::Float),
-        Json::Number(number) => number.as_i64().map(Value::Int),
-        Json::String(text) => Some(text.into()),
-        Json::Object(fields) if fields.len() == 1 => match fields.iter().next()? {
-            (form, Json::String(text)) if form == "base64" => {
-                BASE64_STANDARD.decode(text).ok().map(Value::from)
-            }
-            (form, Json::String(text)) if form == "float" => text.parse().ok().map(Value::Float),
-            _ => None,
-        },
-        _ => None,
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_long_list_is_not_kept() {
+        let list = format!("[{}1]", "1,".repeat(4 * MAX_DESCRIPTOR_BYTES));
+        assert!(serde_json::from_str::<Given<true>>(&list).unwrap().0.len() <= MAX_DESCRIPTOR_BYTES + 2);
+        let refusal = serde_json::from_str::<Pairs>(&format!(r#"{{"a": {list}}}"#)).err().unwrap();
+        assert!(refusal.to_string().contains("over 64 KiB"), "{refusal}");
+        assert!(serde_json::from_str::<Blob>(&list).is_err());
+    }
 
     #[test]
     fn a_word_is_typed_only_where_nothing_is_lost() {
