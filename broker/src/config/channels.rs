@@ -1,5 +1,6 @@
 //! The channels: which queue goes where, and how fast.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use mq_protocol::{Address, DEFAULT_SERVER, check_name};
 use mq_sizing::units::{format_bytes, format_number};
 use serde::Deserialize;
 
+use super::table::tables;
 use super::values::{Bandwidth, Limit, Positive};
 use super::{ConfigError, ManagerSettings, QueueSettings};
 
@@ -19,7 +21,8 @@ const STALL_AFTER: (Duration, Duration) = (Duration::from_secs(1), Duration::fro
 /// Each takes a handle at either end of its connection.
 const MAX_CHANNELS: usize = 256;
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
+#[serde(remote = "Self")]
 #[serde(
     deny_unknown_fields,
     expecting = "a table such as { from = \"tolls\", to = \"mq://centre:7411/tolls\" }"
@@ -35,6 +38,8 @@ pub(super) struct Table {
     stall_after: Option<Positive<Duration>>,
 }
 
+tables!(Table);
+
 #[derive(Clone, Debug)]
 pub(crate) struct ChannelSettings {
     pub(crate) name: String,
@@ -47,7 +52,7 @@ pub(crate) struct ChannelSettings {
 }
 
 /// A queue in this broker or another.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct End {
     /// The other broker's host and port, or with commas between them those of several that it may dial.
     pub(crate) server: Option<String>,
@@ -189,9 +194,15 @@ fn channel(name: &str, table: &Table, manager: &str) -> Result<ChannelSettings, 
 
 /// Refuses channels whose ends in this broker are missing, shared or in a circle, and caps that are too low.
 pub(super) fn check(managers: &[ManagerSettings]) -> Result<(), ConfigError> {
-    let all =
-        || managers.iter().flat_map(|manager| manager.channels.iter().map(move |channel| (manager, channel)));
-    for (manager, channel) in all() {
+    let all: Vec<_> = managers
+        .iter()
+        .flat_map(|manager| manager.channels.iter().map(move |channel| (manager, channel)))
+        .collect();
+    // The place of the first channel that leaves each end.
+    let leaving: HashMap<_, _> =
+        all.iter().enumerate().rev().map(|(place, (_, own))| (&own.from, place)).collect();
+    let looped = loops(&all.iter().map(|(_, own)| leaving.get(&own.to).copied()).collect::<Vec<_>>());
+    for (place, &(manager, channel)) in all.iter().enumerate() {
         let refuse = |key: &str, cause: String| {
             Err(ConfigError::at(format!("managers.{}.channels.{}.{key}", manager.name, channel.name), cause))
         };
@@ -200,15 +211,14 @@ pub(super) fn check(managers: &[ManagerSettings]) -> Result<(), ConfigError> {
                 return refuse(key, cause);
             }
         }
-        let leaving = |end: &End| all().map(|(_, other)| other).find(|other| other.from == *end);
-        if let Some(first) = leaving(&channel.from).filter(|&first| !std::ptr::eq(first, channel)) {
+        if leaving[&channel.from] != place {
+            let first = &all[leaving[&channel.from]].1.name;
             return refuse(
                 "from",
-                format!("channel {} forwards this already; route its topics to a second queue", first.name),
+                format!("channel {first} forwards this already; route its topics to a second queue"),
             );
         }
-        let onward = std::iter::successors(leaving(&channel.to), |last| leaving(&last.to));
-        if onward.take(all().count()).any(|later| std::ptr::eq(later, channel)) {
+        if looped[place] {
             return refuse("to", format!("messages would come back to {}; break the loop", channel.from));
         }
         let source = manager.declared(channel.from.queue()).filter(|_| channel.from.server.is_none());
@@ -217,6 +227,21 @@ pub(super) fn check(managers: &[ManagerSettings]) -> Result<(), ConfigError> {
         }
     }
     Ok(())
+}
+
+/// Given the channel that follows each, marks one channel of every loop.
+fn loops(next: &[Option<usize>]) -> Vec<bool> {
+    let (mut reached_from, mut looped) = (vec![None; next.len()], vec![false; next.len()]);
+    for start in 0..next.len() {
+        for place in std::iter::successors(Some(start), |&place| next[place]) {
+            if let Some(earlier) = reached_from[place] {
+                looped[place] |= earlier == start;
+                break;
+            }
+            reached_from[place] = Some(start);
+        }
+    }
+    looped
 }
 
 fn absence(end: &End, managers: &[ManagerSettings]) -> Option<String> {

@@ -9,6 +9,7 @@ use mq_sizing::cluster::{DUPLICATE_WINDOW, MAX_PARTITIONS, MAX_REPLICAS, partiti
 use serde::Deserialize;
 
 use super::channels::host_and_port;
+use super::table::tables;
 use super::values::Positive;
 use super::{
     ConfigError, ManagerSettings, PeerTable, QueueSettings, Resends, Source, WhenFull, file, queue, routes,
@@ -22,7 +23,8 @@ const MIN_WINDOW: Duration = Duration::from_secs(1);
 /// The gateway has this part of the manager's memory, up to so much.
 pub(super) const MEMORY: (u64, u64) = (8, 32 << 20);
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(remote = "Self")]
 #[serde(
     default,
     deny_unknown_fields,
@@ -41,6 +43,8 @@ pub(super) struct Table {
     password_env: Option<String>,
     credentials_file: Option<PathBuf>,
 }
+
+tables!(Table);
 
 #[derive(Debug)]
 pub(crate) struct ClusterSettings {

@@ -1,6 +1,9 @@
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 
+/// Of each end of a key or a cause, which may repeat the user's text.
+const SHOWN_BYTES: usize = 1000;
+
 /// Why a configuration was refused. Its text gives the place, the cause and the fix.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ConfigError {
@@ -41,14 +44,23 @@ impl Display for ConfigError {
         let file = self.file.as_ref().map(|file| file.display().to_string());
         let line = self.line.map(|line| format!("line {line}"));
         let parts = [file.as_deref(), line.as_deref(), self.key(), Some(&self.cause)];
+        let parts: Vec<_> = parts.into_iter().flatten().map(shortened).collect();
         // Keys are the user's text, and must not steer a terminal.
-        parts.into_iter().flatten().collect::<Vec<_>>().join(": ").chars().try_for_each(|c| {
-            match c.is_control() {
-                true => write!(f, "{}", c.escape_default()),
-                false => write!(f, "{c}"),
-            }
+        parts.join(": ").chars().try_for_each(|c| match c.is_control() {
+            true => write!(f, "{}", c.escape_default()),
+            false => write!(f, "{c}"),
         })
     }
+}
+
+/// Leaves out the middle of a long text. The fix is at its end.
+fn shortened(text: &str) -> String {
+    if text.len() <= 2 * SHOWN_BYTES {
+        return text.to_owned();
+    }
+    let (start, end) =
+        (text.floor_char_boundary(SHOWN_BYTES), text.ceil_char_boundary(text.len() - SHOWN_BYTES));
+    format!("{}…{}", &text[..start], &text[end..])
 }
 
 impl std::error::Error for ConfigError {}

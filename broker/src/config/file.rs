@@ -1,6 +1,7 @@
 //! The configuration file's tables, key for key.
 
 use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -9,17 +10,22 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::routes::Topic;
+use super::table::tables;
 use super::values::{Any, Limit, Positive, Size};
-use super::{ConfigError, WhenFull, channels, cluster, listeners, mqtt, pools, security, shed, sizing};
+use super::{
+    ConfigError, QueueSettings, WhenFull, channels, cluster, listeners, mqtt, pools, security, shed, sizing,
+};
 use crate::format::Overflow;
 
 #[derive(Debug, Default, Deserialize)]
+#[serde(remote = "Self")]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub(super) struct File {
     pub(super) data_dir: Option<PathBuf>,
     pub(super) max_message_size: Option<Positive<Size>>,
     pub(super) max_connections: Option<Limit<u64>>,
     pub(super) heartbeat: Option<Positive<Duration>>,
+    pub(super) handshake_timeout: Option<Positive<Duration>>,
     pub(super) strict: bool,
     pub(super) listen: listeners::Table,
     pub(super) allow_anonymous: bool,
@@ -32,7 +38,8 @@ pub(super) struct File {
     pub(super) managers: IndexMap<String, Manager>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(remote = "Self")]
 #[serde(default, deny_unknown_fields, expecting = "a table such as [managers.centre]")]
 pub(super) struct Manager {
     pub(super) memory: Option<Positive<Size>>,
@@ -43,12 +50,13 @@ pub(super) struct Manager {
     pub(super) resends: Resends,
     pub(super) sessions: Sessions,
     pub(super) cluster: Option<cluster::Table>,
-    pub(super) queues: IndexMap<String, Queue>,
+    pub(super) queues: IndexMap<String, Arc<Queue>>,
     pub(super) pools: IndexMap<String, pools::Table>,
     pub(super) channels: IndexMap<String, channels::Table>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(remote = "Self")]
 #[serde(default, deny_unknown_fields, expecting = "a table such as { idle_after = \"30s\" }")]
 pub(super) struct Sessions {
     pub(super) idle_after: Option<Limit<Duration>>,
@@ -66,7 +74,8 @@ pub(super) struct Sessions {
     pub(super) lease: Option<Limit<Duration>>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(remote = "Self")]
 #[serde(default, deny_unknown_fields, expecting = "a table such as { keep = \"90d\" }")]
 pub(super) struct Resends {
     pub(super) keep: Option<Limit<Duration>>,
@@ -74,6 +83,7 @@ pub(super) struct Resends {
 }
 
 #[derive(Debug, Default, Deserialize)]
+#[serde(remote = "Self")]
 #[serde(default, deny_unknown_fields, expecting = "a table such as [managers.centre.queues.tolls]")]
 pub(super) struct Queue {
     pub(super) storage: Storage,
@@ -96,14 +106,23 @@ pub(super) struct Queue {
     pub(super) shed: Option<shed::Table>,
     pub(super) partitions: Option<Positive<u64>>,
     pub(super) partition_key: Option<String>,
+    /// The table as it was written.
+    #[serde(skip)]
+    pub(super) stated: OnceLock<Arc<toml::Table>>,
+    /// Its settings under segments of some size. Each order of an operator's needs those of all queues again.
+    #[serde(skip)]
+    pub(super) resolved: OnceLock<(u32, QueueSettings)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(remote = "Self")]
 #[serde(default, deny_unknown_fields, expecting = "a table such as { first = \"100ms\", max = \"1m\" }")]
 pub(super) struct Backoff {
     pub(super) first: Option<Any<Duration>>,
     pub(super) max: Option<Any<Duration>>,
 }
+
+tables!(File, Manager, Sessions, Resends, Queue, Backoff);
 
 /// Reads a text into tables of some type. An error has its line.
 pub(super) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, ConfigError> {
@@ -132,5 +151,8 @@ fn explain(key: String, error: &toml::de::Error) -> ConfigError {
             Some((_, expected)) if is_delicate => format!("this is text; write {expected}"),
             _ => cause,
         };
-    ConfigError::at(key, cause.replace("missing field", "missing key"))
+    ConfigError::at(
+        key,
+        cause.replace("missing field", "missing key").replace("type: sequence", "type: list"),
+    )
 }

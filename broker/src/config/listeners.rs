@@ -7,8 +7,10 @@ use mq_protocol::DEFAULT_SERVER;
 use serde::Deserialize;
 
 use super::ConfigError;
+use super::table::tables;
 
 #[derive(Debug, Default, Deserialize)]
+#[serde(remote = "Self")]
 #[serde(default, deny_unknown_fields, expecting = "a table such as [listen]")]
 pub(super) struct Table {
     native: Option<String>,
@@ -20,6 +22,8 @@ pub(super) struct Table {
     http: Option<String>,
     http_tls: Option<String>,
 }
+
+tables!(Table);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Protocol {
@@ -54,12 +58,12 @@ impl Listener {
     }
 }
 
-pub(super) fn resolve(table: Table) -> Result<Listeners, ConfigError> {
+pub(super) fn resolve(table: &Table) -> Result<Listeners, ConfigError> {
     let stated = [
-        (Protocol::Native, [table.native, table.native_tls]),
-        (Protocol::Mqtt, [table.mqtt, table.mqtt_tls]),
-        (Protocol::WebSocket, [table.websocket, table.websocket_tls]),
-        (Protocol::Http, [table.http, table.http_tls]),
+        (Protocol::Native, [&table.native, &table.native_tls]),
+        (Protocol::Mqtt, [&table.mqtt, &table.mqtt_tls]),
+        (Protocol::WebSocket, [&table.websocket, &table.websocket_tls]),
+        (Protocol::Http, [&table.http, &table.http_tls]),
     ];
     let mut listeners = Listeners::new();
     for (protocol, texts) in stated {

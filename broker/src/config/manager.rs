@@ -114,13 +114,16 @@ fn segment_bytes(
 }
 
 fn queues(table: &file::Manager, segment_bytes: u32) -> Result<IndexMap<String, QueueSettings>, ConfigError> {
-    let mut queues = IndexMap::new();
+    let mut queues = IndexMap::with_capacity(table.queues.len() + 1);
     for (name, queue) in &table.queues {
-        let place = format!("queues.{name}");
-        check_name(name).map_err(|error| ConfigError::at(&place, error))?;
-        let settings = queue::resolve(queue, segment_bytes).map_err(|error| error.within(&place))?;
-        let ramp = || QueueSettings { max_attempts: None, ram_messages: 0, ..QueueSettings::default() };
-        queues.insert(name.clone(), if queue.storage == Storage::Replicated { ramp() } else { settings });
+        let checked = check_name(name).map_err(|error| ConfigError::at("", error));
+        let mut settings = (checked.and_then(|()| queue::resolve(queue, segment_bytes)))
+            .map_err(|error| error.within(&format!("queues.{name}")))?;
+        if queue.storage == Storage::Replicated {
+            settings = QueueSettings { max_attempts: None, ram_messages: 0, ..QueueSettings::default() };
+        }
+        settings.stated = queue.stated.get().cloned();
+        queues.insert(name.clone(), settings);
     }
     let refuse = |key: &str, cause: &str| Err(ConfigError::at(format!("queues.{DEAD_LETTER}.{key}"), cause));
     if table.queues.get(DEAD_LETTER).is_some_and(|queue| queue.max_attempts.is_some()) {

@@ -18,10 +18,12 @@ mod sessions;
 mod settings;
 mod shed;
 mod sizing;
+mod table;
 pub(crate) mod text;
 mod values;
 
 use std::net::SocketAddr;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,6 +32,7 @@ pub(crate) use channels::{ChannelSettings, End, crossing_allowance};
 pub(crate) use cluster::{ClusterSettings, ReplicatedQueue};
 pub(crate) use definitions::{DEFINITIONS_FILE, Definitions};
 pub use error::ConfigError;
+use indexmap::IndexMap;
 pub(crate) use listeners::{Listener, Listeners, Protocol};
 use mq_protocol::DEFAULT_SERVER;
 use mq_sizing::QueueShape;
@@ -49,6 +52,10 @@ const DEFAULT_MESSAGE_BYTES: u64 = 1 << 20;
 const MAX_MESSAGE_BYTES: u64 = 16 << 20;
 const DEFAULT_MAX_CONNECTIONS: u64 = 30_000;
 const DEFAULT_HEARTBEAT: Duration = Duration::from_secs(10);
+const DEFAULT_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const HANDSHAKE_TIMEOUT: RangeInclusive<Duration> = Duration::from_millis(100)..=Duration::from_secs(600);
+/// Each has threads and open files of its own.
+const MAX_MANAGERS: usize = 256;
 pub(crate) const MIN_HEARTBEAT: Duration = Duration::from_millis(50);
 pub(crate) const MAX_HEARTBEAT: Duration = Duration::from_secs(3600);
 
@@ -71,10 +78,12 @@ pub struct Config {
     pub(crate) max_message_bytes: usize,
     pub(crate) max_connections: Option<u64>,
     pub(crate) heartbeat: Duration,
+    pub(crate) handshake_timeout: Duration,
     /// Never empty. The first is the default.
     pub(crate) managers: Vec<ManagerSettings>,
-    /// As they were stated.
+    /// As they were stated, and as they were read.
     tables: Arc<Table>,
+    keys: Arc<file::File>,
     file: Option<PathBuf>,
 }
 
@@ -175,21 +184,28 @@ impl Config {
         if !(MIN_HEARTBEAT..=MAX_HEARTBEAT).contains(&heartbeat) {
             return Err(ConfigError::at("heartbeat", "this is out of range; give 50ms to 1h"));
         }
+        let handshake_timeout = file.handshake_timeout.map_or(DEFAULT_HANDSHAKE_TIMEOUT, |span| span.0);
+        if !HANDSHAKE_TIMEOUT.contains(&handshake_timeout) {
+            return Err(ConfigError::at("handshake_timeout", "this is out of range; give 100ms to 10m"));
+        }
         let data_dir = file.data_dir.take().unwrap_or_else(|| "data".into());
         if data_dir.as_os_str().is_empty() {
             return Err(ConfigError::at("data_dir", "this is empty; name a folder, such as \"data\""));
         }
-        let managers = resolve_managers(&mut file, &tables)?;
+        complete_managers(&mut file, &tables)?;
+        let managers = resolve_managers(&file, &file.managers)?;
         Ok(Self {
             data_dir,
             security: security::resolve(&file, &managers)?,
             mqtt: mqtt::resolve(&file.mqtt, &managers).map_err(|error| error.within("mqtt"))?,
             max_message_bytes: max_message_bytes(&file)?,
             max_connections: file.max_connections.map_or(Some(DEFAULT_MAX_CONNECTIONS), |limit| limit.0),
-            listeners: listeners::resolve(file.listen).map_err(|error| error.within("listen"))?,
+            listeners: listeners::resolve(&file.listen).map_err(|error| error.within("listen"))?,
             heartbeat,
+            handshake_timeout,
             managers,
             tables: tables.into(),
+            keys: file.into(),
             file: None,
         })
     }
@@ -202,21 +218,34 @@ fn max_message_bytes(file: &file::File) -> Result<usize, ConfigError> {
     }
 }
 
-fn resolve_managers(file: &mut file::File, tables: &Table) -> Result<Vec<ManagerSettings>, ConfigError> {
+/// Adds the usual manager if there is none, and gives each queue its table as it was written.
+fn complete_managers(file: &mut file::File, tables: &Table) -> Result<(), ConfigError> {
+    if file.managers.len() > MAX_MANAGERS {
+        return Err(ConfigError::at("managers", format!("these are too many; give at most {MAX_MANAGERS}")));
+    }
     if file.managers.is_empty() {
         file.managers.insert("main".to_owned(), file::Manager::default());
     }
-    let largest = (max_message_bytes(file)?, file.max_message_size.is_some());
-    let mut managers = Vec::new();
-    for (name, table) in &file.managers {
-        let settings = manager::resolve(name, table, largest, file.strict);
-        let mut settings = settings.map_err(|error| error.within(&format!("managers.{name}")))?;
+    for (name, manager) in &file.managers {
         let stated = tables.get("managers").and_then(|managers| managers.get(name)?.get("queues"));
-        for (name, queue) in &mut settings.queues {
-            queue.stated = stated.and_then(|queues| queues.get(name)?.as_table()).cloned().map(Arc::new);
+        for (name, queue) in &manager.queues {
+            let table = stated.and_then(|queues| queues.get(name)?.as_table());
+            queue.stated.get_or_init(|| table.cloned().unwrap_or_default().into());
         }
-        managers.push(settings);
     }
+    Ok(())
+}
+
+fn resolve_managers(
+    file: &file::File,
+    tables: &IndexMap<String, file::Manager>,
+) -> Result<Vec<ManagerSettings>, ConfigError> {
+    let largest = (max_message_bytes(file)?, file.max_message_size.is_some());
+    let one = |(name, table): (&String, _)| {
+        manager::resolve(name, table, largest, file.strict)
+            .map_err(|error| error.within(&format!("managers.{name}")))
+    };
+    let managers: Vec<_> = tables.iter().map(one).collect::<Result<_, _>>()?;
     channels::check(&managers)?;
     Ok(managers)
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use mq_routing::Filter;
 use serde::Deserialize;
 
+use super::table::tables;
 use super::values::{Limit, Positive};
 use super::{ConfigError, ManagerSettings};
 
@@ -12,20 +13,23 @@ const DEFAULT_IN_FLIGHT: u64 = 256;
 const MAX_IN_FLIGHT: u64 = 1024;
 
 #[derive(Debug, Default, Deserialize)]
+#[serde(remote = "Self")]
 #[serde(default, deny_unknown_fields, expecting = "a table such as [mqtt]")]
 pub(super) struct Table {
     manager: Option<String>,
     max_keepalive: Option<Limit<Duration>>,
-    max_inflight: Option<Positive<u64>>,
+    in_flight: Option<Positive<u64>>,
     deny_subscribe: Vec<String>,
 }
+
+tables!(Table);
 
 #[derive(Clone, Debug)]
 pub(crate) struct MqttSettings {
     /// The place of the manager that has their sessions and topics.
     pub(crate) manager: usize,
     pub(crate) max_keepalive_seconds: Option<u16>,
-    pub(crate) max_inflight: u16,
+    pub(crate) in_flight: u16,
     pub(crate) deny_subscribe: Vec<Filter>,
 }
 
@@ -41,17 +45,14 @@ pub(super) fn resolve(table: &Table, managers: &[ManagerSettings]) -> Result<Mqt
     let filter = |(index, text): (usize, &String)| {
         Filter::parse(text).map_err(|error| ConfigError::at(format!("deny_subscribe[{index}]"), error))
     };
-    let max_inflight = table.max_inflight.map_or(DEFAULT_IN_FLIGHT, |count| count.0);
-    if max_inflight > MAX_IN_FLIGHT {
-        return Err(ConfigError::at(
-            "max_inflight",
-            format!("this is too many; give at most {MAX_IN_FLIGHT}"),
-        ));
+    let in_flight = table.in_flight.map_or(DEFAULT_IN_FLIGHT, |count| count.0);
+    if in_flight > MAX_IN_FLIGHT {
+        return Err(ConfigError::at("in_flight", format!("this is too many; give at most {MAX_IN_FLIGHT}")));
     }
     Ok(MqttSettings {
         manager: table.manager.as_ref().map_or(Ok(0), place)?,
         max_keepalive_seconds: table.max_keepalive.and_then(|limit| limit.0).map(seconds).transpose()?,
-        max_inflight: max_inflight as u16,
+        in_flight: in_flight as u16,
         deny_subscribe: table.deny_subscribe.iter().enumerate().map(filter).collect::<Result<_, _>>()?,
     })
 }

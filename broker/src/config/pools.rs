@@ -9,6 +9,7 @@ use mq_sizing::units::{format_bytes, format_duration, format_number};
 use serde::Deserialize;
 
 use super::channels::planned_traffic;
+use super::table::tables;
 use super::values::{Bandwidth, Positive};
 use super::{ChannelSettings, ConfigError, QueueSettings, ShedSettings};
 
@@ -17,7 +18,8 @@ const MAX_SERVERS: u64 = 4096;
 const MAX_QUEUES: usize = 256;
 const DEFAULT_WINDOW: Duration = Duration::from_secs(60);
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
+#[serde(remote = "Self")]
 #[serde(deny_unknown_fields, expecting = "a table such as { queues = [\"tolls\", \"speeds\"] }")]
 pub(super) struct Table {
     queues: Vec<String>,
@@ -27,6 +29,8 @@ pub(super) struct Table {
     bandwidth: Option<Positive<Bandwidth>>,
     window: Option<Positive<Duration>>,
 }
+
+tables!(Table);
 
 #[derive(Clone, Debug)]
 pub(crate) struct PoolSettings {

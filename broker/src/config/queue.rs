@@ -12,6 +12,15 @@ use super::{ConfigError, file, shed};
 const MAX_IN_FLIGHT: u64 = 1 << 16;
 
 pub(super) fn resolve(table: &file::Queue, segment_bytes: u32) -> Result<QueueSettings, ConfigError> {
+    if let Some((_, known)) = table.resolved.get().filter(|(bytes, _)| *bytes == segment_bytes) {
+        return Ok(known.clone());
+    }
+    let settings = settings(table, segment_bytes)?;
+    table.resolved.get_or_init(|| (segment_bytes, settings.clone()));
+    Ok(settings)
+}
+
+fn settings(table: &file::Queue, segment_bytes: u32) -> Result<QueueSettings, ConfigError> {
     check(table)?;
     let defaults = QueueSettings::default();
     let first = table.backoff.first.map(|first| first.0);

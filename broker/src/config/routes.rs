@@ -1,6 +1,7 @@
 //! The routes that lead from topics to declared queues.
 
 use std::fmt;
+use std::sync::OnceLock;
 
 use mq_routing::{Index, Route, RouteError};
 use serde::Deserialize;
@@ -9,9 +10,9 @@ use serde::de::{Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
 use super::{ConfigError, file};
 
-/// An item of a queue's `topics`: a filter, or a table that adds a selector.
+/// An item of a queue's `topics`: a filter, or a table that adds a selector. Its route is parsed once.
 #[derive(Debug)]
-pub(super) struct Topic(Table);
+pub(super) struct Topic(Table, OnceLock<Route>);
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -23,6 +24,22 @@ struct Table {
 impl Topic {
     pub(super) fn filter(&self) -> &str {
         &self.0.filter
+    }
+
+    /// An error has the key within this item.
+    fn route(&self) -> Result<&Route, (&'static str, String)> {
+        let Self(Table { filter, selector }, parsed) = self;
+        if let Some(route) = parsed.get() {
+            return Ok(route);
+        }
+        if selector.as_ref().is_some_and(String::is_empty) {
+            return Err((".selector", "this is empty; give a condition, or remove the key".to_owned()));
+        }
+        match Route::parse(filter, selector.as_deref().unwrap_or("")) {
+            Ok(route) => Ok(parsed.get_or_init(|| route)),
+            Err(error @ RouteError::Selector(_)) => Err((".selector", error.to_string())),
+            Err(error) => Err(("", error.to_string())),
+        }
     }
 }
 
@@ -46,7 +63,7 @@ impl<'de> Deserialize<'de> for Topic {
             }
         }
 
-        input.deserialize_any(Either).map(Self)
+        input.deserialize_any(Either).map(|table| Self(table, OnceLock::new()))
     }
 }
 
@@ -77,21 +94,9 @@ pub(super) fn resolve(
     let mut index = Index::default();
     for (name, queue) in &table.queues {
         let Some(place) = place_of(name) else { continue };
-        for (item, Topic(Table { filter, selector })) in queue.topics.iter().enumerate() {
-            let key = |field| format!("queues.{name}.topics[{item}]{field}");
-            if selector.as_ref().is_some_and(String::is_empty) {
-                return Err(ConfigError::at(
-                    key(".selector"),
-                    "this is empty; give a condition, or remove the key",
-                ));
-            }
-            let route = Route::parse(filter, selector.as_deref().unwrap_or("")).map_err(|error| {
-                ConfigError::at(
-                    key(if matches!(error, RouteError::Selector(_)) { ".selector" } else { "" }),
-                    error,
-                )
-            })?;
-            index.insert(route, place);
+        for (item, topic) in queue.topics.iter().enumerate() {
+            let located = |(key, cause)| ConfigError::at(format!("queues.{name}.topics[{item}]{key}"), cause);
+            index.insert(topic.route().map_err(located)?.clone(), place);
         }
     }
     Ok(index)

@@ -6,10 +6,12 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 
 use super::channels::broker_address;
+use super::table::tables;
 use super::{ConfigError, ManagerSettings, file};
 use crate::security::{ANONYMOUS, Grants, Role, check_user_name};
 
 #[derive(Debug, Default, Deserialize)]
+#[serde(remote = "Self")]
 #[serde(default, deny_unknown_fields, expecting = "a table such as [users.station-17]")]
 pub(super) struct UserTable {
     role: Option<Role>,
@@ -24,6 +26,7 @@ pub(super) struct UserTable {
 }
 
 #[derive(Clone, Debug, Deserialize)]
+#[serde(remote = "Self")]
 #[serde(deny_unknown_fields, expecting = "a table such as [tls]")]
 pub(crate) struct TlsTable {
     pub(crate) certificate: PathBuf,
@@ -34,6 +37,7 @@ pub(crate) struct TlsTable {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
+#[serde(remote = "Self")]
 #[serde(default, deny_unknown_fields, expecting = "a table such as [http]")]
 pub(crate) struct HttpTable {
     pub(crate) hosts: Vec<String>,
@@ -41,6 +45,7 @@ pub(crate) struct HttpTable {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
+#[serde(remote = "Self")]
 #[serde(default, deny_unknown_fields, expecting = "a table such as [peers.\"centre.example:7411\"]")]
 pub(crate) struct PeerTable {
     pub(crate) tls: Option<bool>,
@@ -51,6 +56,8 @@ pub(crate) struct PeerTable {
     pub(crate) password_file: Option<PathBuf>,
     pub(crate) password_env: Option<String>,
 }
+
+tables!(UserTable, TlsTable, HttpTable, PeerTable);
 
 #[derive(Clone, Debug)]
 pub(crate) struct SecuritySettings {

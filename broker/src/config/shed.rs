@@ -8,6 +8,7 @@ use mq_sizing::shed::{Tolerance, UtilityEntry, UtilityTable};
 use serde::Deserialize;
 
 use super::ConfigError;
+use super::table::tables;
 
 /// A shorter one would be lost in the time that the broker and the consumer take to wake.
 const MIN_DELAY: Duration = Duration::from_millis(10);
@@ -21,6 +22,7 @@ enum Policy {
 }
 
 #[derive(Debug, Deserialize)]
+#[serde(remote = "Self")]
 #[serde(deny_unknown_fields, expecting = "a table such as { policy = \"random\" }")]
 pub(super) struct Table {
     policy: Policy,
@@ -39,6 +41,7 @@ pub(super) struct Table {
 }
 
 #[derive(Debug, Deserialize)]
+#[serde(remote = "Self")]
 #[serde(deny_unknown_fields, expecting = "a table such as { from = 0, to = 50, value = 0.2 }")]
 struct Worth {
     from: Option<f64>,
@@ -48,11 +51,14 @@ struct Worth {
 }
 
 #[derive(Debug, Deserialize)]
+#[serde(remote = "Self")]
 #[serde(deny_unknown_fields, expecting = "a table such as { delivered = 0.5, utility = 0.8 }")]
 struct Knee {
     delivered: f64,
     utility: f64,
 }
+
+tables!(Table, Worth, Knee);
 
 #[derive(Debug)]
 pub(crate) struct ShedSettings {

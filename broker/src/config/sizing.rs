@@ -6,12 +6,14 @@ use mq_sizing::{BufferSize, Workload};
 use serde::Deserialize;
 
 use super::ConfigError;
+use super::table::tables;
 use super::values::{Any, Percentile, Positive, Size};
 
 /// What a queue that is created on first use is sized to survive.
 const USUAL_OUTAGE: Duration = Duration::from_secs(15 * 60);
 
 #[derive(Debug, Deserialize)]
+#[serde(remote = "Self")]
 #[serde(
     deny_unknown_fields,
     expecting = "a table with rate, service_time and message_size, or with auto = true"
@@ -29,6 +31,8 @@ pub(super) struct Table {
     burst: Option<f64>,
     outage: Option<Any<Duration>>,
 }
+
+tables!(Table);
 
 /// The goals of a queue that sizes itself.
 #[derive(Clone, Debug)]

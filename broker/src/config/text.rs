@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::ConfigError;
 
-pub(super) const MAX_FILE_BYTES: u64 = 16 << 20;
+pub(crate) const MAX_FILE_BYTES: u64 = 16 << 20;
 
 pub(crate) fn read(path: &Path) -> Result<String, ConfigError> {
     let mut bytes = Vec::new();
@@ -16,9 +16,15 @@ pub(crate) fn read(path: &Path) -> Result<String, ConfigError> {
         Ok(size) if size as u64 > MAX_FILE_BYTES => {
             Err(ConfigError::at("", "the file is over 16 MiB; check its name"))
         }
-        Ok(_) if bytes.starts_with(b"\xff\xfe") => utf16(&bytes, u16::from_le_bytes),
-        Ok(_) if bytes.starts_with(b"\xfe\xff") => utf16(&bytes, u16::from_be_bytes),
-        Ok(_) => String::from_utf8(bytes).map_err(|error| {
+        Ok(_) => decode(bytes),
+    }
+}
+
+pub(crate) fn decode(bytes: Vec<u8>) -> Result<String, ConfigError> {
+    match bytes[..] {
+        [0xff, 0xfe, ..] => utf16(&bytes, u16::from_le_bytes),
+        [0xfe, 0xff, ..] => utf16(&bytes, u16::from_be_bytes),
+        _ => String::from_utf8(bytes).map_err(|error| {
             let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
             let line = valid.split(|&byte| byte == b'\n').count();
             ConfigError::at("", "the text is not UTF-8; save the file in that encoding").on_line(Some(line))

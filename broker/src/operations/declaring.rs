@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use mq_protocol::admin::{Effect, Settings};
-use mq_protocol::{DEAD_LETTER, ErrorCode, Fault, check_name};
+use mq_protocol::{DEAD_LETTER, ErrorCode, Fault, TOPICS, check_name};
 use serde_json::Value;
 use tokio::task::spawn_blocking;
 use toml::Table;
@@ -14,6 +14,8 @@ use super::{bad_request, interrupted};
 use crate::config::{DEFINITIONS_FILE, Definitions, ManagerSettings};
 use crate::hub::Hub;
 use crate::manager::chores::Task;
+use crate::manager::{ALL_SESSIONS, Manager};
+use crate::runtime::ManagerHandle;
 use crate::security::Policy;
 use crate::{Config, ConfigError};
 
@@ -82,15 +84,8 @@ impl Declared {
         table: Option<Table>,
     ) -> Result<Vec<ManagerSettings>, Fault> {
         let (name, mut definitions) = (&self.config.managers[manager].name, self.definitions.clone());
-        let is_new = table.is_some() && definitions.get(name, queue).is_none();
-        definitions.set(name, queue, table);
+        definitions.set(name, queue, table).map_err(bad_request)?;
         let managers = self.config.managers_with(&definitions).map_err(bad_request)?;
-        if let Some(max) =
-            managers[manager].max_queues.filter(|&max| is_new && managers[manager].queues.len() as u64 > max)
-        {
-            let text = format!("manager {name} has {max} queues; delete some, or raise its max_queues");
-            return Err(Fault::new(ErrorCode::LimitReached, text));
-        }
         let folder = self.config.data_dir.join(name);
         mq_log::disk::open(&folder).and_then(|folder| definitions.save(name, &*folder)).map_err(|error| {
             let code =
@@ -111,6 +106,9 @@ pub(super) async fn edit(hub: Arc<Hub>, address: &str, edit: Edit) -> Result<Eff
         Err(fault) if !matches!(edit, Edit::Create(_)) => return Err(fault),
         found => found.is_err(),
     };
+    if is_new && let Some(max) = declared.config.managers[place].max_queues {
+        check_room(manager, max).await?;
+    }
     let (table, name) = (declared.edited(place, queue, edit)?, queue.to_owned());
     let is_deletion = table.is_none();
     let commit = move || (declared.commit(place, &name, table), declared);
@@ -128,6 +126,20 @@ pub(super) async fn edit(hub: Arc<Hub>, address: &str, edit: Edit) -> Result<Eff
     let mut effect = Effect::default();
     effect.queue = format!("{queue}@{}", manager.name);
     Ok(effect)
+}
+
+/// Queues that were made on first use count too.
+async fn check_room(manager: &ManagerHandle, max_queues: u64) -> Result<(), Fault> {
+    let count =
+        |own: &mut Manager| own.depths().filter(|(name, _)| ![TOPICS, ALL_SESSIONS].contains(name)).count();
+    match manager.call(count).await? {
+        count if (count as u64) < max_queues => Ok(()),
+        count => {
+            let text =
+                format!("manager {} has {count} queues; delete some, or raise its max_queues", manager.name);
+            Err(Fault::new(ErrorCode::LimitReached, text))
+        }
+    }
 }
 
 pub(crate) async fn reload(

@@ -87,7 +87,7 @@ impl Guest {
             has_new_expiry: false,
             keep_alive_seconds: imposed_keep_alive.unwrap_or(keep_alive),
             imposed_keep_alive,
-            window: connect.receive_maximum.unwrap_or(u16::MAX).min(door.settings.max_inflight),
+            window: connect.receive_maximum.unwrap_or(u16::MAX).min(door.settings.in_flight),
             max_packet_bytes: connect.max_packet_size.map_or(usize::MAX, |bytes| bytes as usize),
             topic_aliases: connect.topic_alias_max.min(TOPIC_ALIASES),
             wants_problems: connect.request_problem_info,

@@ -66,8 +66,7 @@ async fn a_session_expires_as_its_client_last_said() {
 
 #[tokio::test]
 async fn the_operator_caps_keep_alive_and_denies_filters() {
-    let site =
-        start("mqtt = { max_keepalive = '60s', deny_subscribe = ['secret/#'], max_inflight = 1 }").await;
+    let site = start("mqtt = { max_keepalive = '60s', deny_subscribe = ['secret/#'], in_flight = 1 }").await;
     let mut device = Device::connect(&site, Connect { keep_alive: 600, ..hello("bus") }).await;
     assert_eq!(device.welcome.server_keep_alive, Some(60));
     for filter in ["secret/plans", "$share/group/secret/plans"] {

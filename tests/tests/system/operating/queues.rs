@@ -52,6 +52,8 @@ async fn an_order_that_cannot_be_carried_out_says_why_and_changes_nothing() {
         ("queue create new a=1 a.b=2", 2, "set twice"),
         ("queue create ~new", 2, "only a queue that lasts"),
         (&format!("queue create new {too_much}"), 2, "memory"),
+        ("queue create new backoff=[]", 2, "new.backoff: invalid type: list"),
+        ("queue create new storage.replicated={}", 2, "all brokers must agree"),
         ("queue create q", 1, "the configuration file declares it"),
         ("queue change missing max_messages=5", 1, "no-such-queue"),
         ("queue delete q --yes", 1, "the configuration file declares it"),
@@ -73,6 +75,21 @@ async fn an_order_that_cannot_be_carried_out_says_why_and_changes_nothing() {
         (status.queues.len(), status.queue("q").unwrap().books.depth, status.managers[0].sessions.count),
         (5, 3, 1)
     );
+}
+
+#[tokio::test]
+async fn queues_made_on_first_use_count_against_an_operator_s_too() {
+    let site = Site::start("managers.m.max_queues = 3").await;
+    let client = site.client().await;
+    let create = async |queue: &str| {
+        client.order(&Order::Create { queue: queue.into(), settings: Default::default() }).await
+    };
+    fill(&client, "used", 0..1, small).await;
+    create("created").await.unwrap();
+    assert_eq!(create("too-many").await.unwrap_err().code(), Some(ErrorCode::LimitReached));
+    create("used").await.unwrap();
+    client.order(&Order::Delete { queue: "created".into() }).await.unwrap();
+    create("another").await.unwrap();
 }
 
 #[tokio::test]

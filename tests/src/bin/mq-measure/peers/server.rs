@@ -77,7 +77,7 @@ impl Broker {
         let tls = |lines| if has_tls { lines } else { "" };
         match self {
             Self::WeirMq => format!(
-                "listen.{}{} = '127.0.0.1:{port}'\n{}mqtt.max_inflight = {window}\n\
+                "listen.{}{} = '127.0.0.1:{port}'\n{}mqtt.in_flight = {window}\n\
                  managers.main.queues.memory.storage = 'memory'\n\
                  managers.main.queues.persistent.storage = 'persistent'\n\
                  managers.main.queues.backlog.storage = 'persistent'\n",

@@ -1,5 +1,10 @@
 //! What a configuration means, and how a bad one is refused.
 
+mod channels;
+#[cfg(feature = "cluster")]
+mod cluster;
+mod reference;
+
 use mq_broker::Config;
 use serde_json::{Value, json};
 
@@ -77,6 +82,12 @@ fn every_refusal_names_the_key_and_the_fix() {
         ("max_message_size = '17MiB'", "max_message_size", "at most 16MiB"),
         ("max_connections = 0", "max_connections", "write \"unlimited\""),
         ("heartbeat = '1ms'", "heartbeat", "50ms to 1h"),
+        ("handshake_timeout = '1h'", "handshake_timeout", "100ms to 10m"),
+        (
+            &(0..257).map(|number| format!("[managers.m{number}]\n")).collect::<String>(),
+            "managers",
+            "at most 256",
+        ),
         ("[managers.'../up']", "managers.../up", "folder"),
         ("managers.m.memory = 256", "managers.m.memory", "has no unit"),
         ("managers.m.memory = '1MiB'", "managers.m.memory", "at least 4 MiB"),
@@ -163,6 +174,22 @@ fn every_refusal_names_the_key_and_the_fix() {
 fn a_syntax_error_names_its_line_and_a_key_cannot_steer_the_terminal() {
     assert!(Config::from_toml("strict = true\n[listen").unwrap_err().to_string().starts_with("line 2: "));
     assert!(!Config::from_toml("\"\\u001b[2J\" = 1").unwrap_err().to_string().contains('\u{1b}'));
+}
+
+#[test]
+fn a_file_has_a_limit_and_an_error_repeats_little_of_it() {
+    assert!(Config::from_toml(&format!("{} = 1", "k".repeat(1 << 20))).unwrap_err().to_string().len() < 5000);
+    assert!(Config::from_file("/dev/zero").unwrap_err().to_string().contains("over 16 MiB"));
+}
+
+#[test]
+fn the_created_queues_of_a_later_format_are_not_read() {
+    let data_dir = tempfile::tempdir().unwrap();
+    let folder = data_dir.path().join("main");
+    std::fs::create_dir(&folder).unwrap();
+    std::fs::write(folder.join("FORMAT"), "weirmq 99\n").unwrap();
+    std::fs::write(folder.join("queues.toml"), "q.later_key = 1").unwrap();
+    assert!(Config::new(data_dir.path()).check().unwrap_err().to_string().contains("in format 99"));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use mq_broker::Config;
 
-const MANUAL: &str = include_str!("../../docs/configuration.md");
+const MANUAL: &str = include_str!("../../../docs/configuration.md");
 
 fn quoted(text: &str) -> impl Iterator<Item = &str> {
     text.split('`').skip(1).step_by(2)
@@ -59,18 +59,32 @@ fn the_manual_has_every_key_and_no_other() {
 }
 
 #[test]
+fn a_list_is_refused_wherever_a_table_belongs() {
+    let keys = keys_within("");
+    let tables = keys.iter().flat_map(|(key, _)| key.match_indices('.').map(|(end, _)| &key[..end]));
+    for table in tables.collect::<BTreeSet<_>>() {
+        let error = Config::from_toml(&format!("{table} = []")).expect_err(table);
+        assert!(error.key() == Some(table) && error.to_string().contains("type: list"), "{error}");
+    }
+    for item in ["utility = [[0, 50, 'x', 1]]", "tolerance = [[0.5, 0.8]]"] {
+        let error = Config::from_toml(&format!("managers.m.queues.q.shed = {{ policy = 'random', {item} }}"));
+        assert!(error.unwrap_err().to_string().contains("a table such as"), "{item}");
+    }
+}
+
+#[test]
 fn the_examples_of_the_manual_are_valid() {
     let pages = [
         MANUAL,
-        include_str!("../../docs/security.md"),
-        include_str!("../../docs/cluster.md"),
-        include_str!("../../README.md"),
+        include_str!("../../../docs/security.md"),
+        include_str!("../../../docs/cluster.md"),
+        include_str!("../../../README.md"),
     ];
     let examples = pages
         .iter()
         .flat_map(|page| page.split("```toml\n").skip(1))
         .map(|rest| rest.split("```").next().unwrap());
-    for example in examples.chain([include_str!("../../packaging/broker.toml")]) {
+    for example in examples.chain([include_str!("../../../packaging/broker.toml")]) {
         Config::from_toml(example).unwrap_or_else(|error| panic!("{error}\n{example}"));
     }
 }

@@ -1,7 +1,5 @@
 //! What a replicated queue cannot do is refused in its configuration.
 
-#![cfg(feature = "cluster")]
-
 use mq_broker::Config;
 use serde_json::json;
 
