@@ -52,7 +52,7 @@ fn lines(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// A line that is wrong may be a password, so no error repeats it.
-fn parse(text: &str) -> Result<HashMap<String, Arc<str>>, ConfigError> {
+pub(crate) fn parse(text: &str) -> Result<HashMap<String, Arc<str>>, ConfigError> {
     let mut hashes = HashMap::new();
     for (number, line) in (1..).zip(lines(text)) {
         let Some((user, hash)) = fields(line) else { continue };
@@ -73,13 +73,23 @@ fn rewrite(path: &Path, user: &str, hash: Option<&str>) -> Result<(), ConfigErro
     let folder = File::open(folder).and_then(|folder| folder.lock().map(|()| folder)).map_err(failed)?;
 
     let old = if path.exists() { text::read(path)? } else { String::new() };
-    if !parse(&old)?.contains_key(user) && hash.is_none() {
+    replace(path, &edited(&old, user, hash)?).and_then(|()| folder.sync_all()).map_err(failed)
+}
+
+/// The file's text with a user's line set or removed.
+pub(crate) fn edited(old: &str, user: &str, hash: Option<&str>) -> Result<String, ConfigError> {
+    if !parse(old)?.contains_key(user) && hash.is_none() {
         return Err(ConfigError::at("", format!("there is no user {user:?}; check the name")));
     }
-    let others = lines(&old).filter(|line| fields(line).is_none_or(|(name, _)| name != user));
+    let others = lines(old).filter(|line| fields(line).is_none_or(|(name, _)| name != user));
     let new: String =
         others.map(|line| format!("{line}\n")).chain(hash.map(|hash| format!("{user}:{hash}\n"))).collect();
-    replace(path, &new).and_then(|()| folder.sync_all()).map_err(failed)
+    match new.len() as u64 > text::MAX_FILE_BYTES {
+        true => {
+            Err(ConfigError::at("", "the file would be over 16 MiB; remove some users, or use certificates"))
+        }
+        false => Ok(new),
+    }
 }
 
 /// In one step, and with the owner and the permissions that it had. A new one is its maker's alone.

@@ -17,6 +17,8 @@ use crate::{Config, ConfigError};
 pub(crate) struct Policy {
     /// With none, nobody signs in and everybody may do everything.
     users: IndexMap<String, Option<Grants>>,
+    /// The places of those that are patterns. A fleet may have a table for each vehicle.
+    patterns: Vec<usize>,
     pub(super) hashes: HashMap<String, Arc<str>>,
     pub(crate) tls: Option<Acceptor>,
     pub(crate) http: HttpTable,
@@ -69,6 +71,9 @@ impl Policy {
         Ok(Self {
             clusters: clusters.map(cluster).collect::<Result<_, ConfigError>>()?,
             users: settings.users.clone(),
+            patterns: (0..settings.users.len())
+                .filter(|&place| settings.users.keys()[place].contains('*'))
+                .collect(),
             hashes: config
                 .password_file()
                 .map(|path| password_file::load(&path))
@@ -87,7 +92,8 @@ impl Policy {
     /// Its own table counts, or else the first whose pattern fits, unless any that fits is revoked.
     pub(super) fn user(&self, name: &str) -> Option<User> {
         check_user_name(name).ok()?;
-        let fitting = self.users.iter().filter(|(pattern, _)| name != ANONYMOUS && glob(pattern, name));
+        let patterns = self.patterns.iter().filter_map(|&place| self.users.get_index(place));
+        let fitting = patterns.filter(|(pattern, _)| name != ANONYMOUS && glob(pattern, name));
         let mut tables = self.users.get(name).into_iter().chain(fitting.map(|(_, grants)| grants));
         let first = tables.next()?.as_ref()?;
         tables.all(Option::is_some).then(|| User::new(name, first))
