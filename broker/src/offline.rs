@@ -26,7 +26,6 @@ pub struct Findings {
     repaired: bool,
     managers: Vec<ManagerFindings>,
     /// The managers that were restored, and that the configuration lacks.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     unserved: Vec<String>,
 }
 
@@ -97,10 +96,9 @@ pub fn restore(config: &Config, backup: impl Read) -> Result<Findings, Error> {
 }
 
 /// Writes the queued messages as JSON lines that `mq put --jsonl` reads, each queue's in the order of delivery.
-/// With an address, only that queue's. It changes nothing, and blocks. Each has what is left of its expiry. Expired and
-/// damaged messages are left out, and the
-/// result says what damage it met.
-pub fn dump(config: &Config, queue: Option<&str>, out: &mut dyn Write) -> Result<Findings, Error> {
+/// With an address, only that queue's. Each has what is left of its expiry. Expired and damaged messages are left out,
+/// and the result says what damage it met. It changes nothing, and blocks.
+pub fn dump(config: &Config, queue: Option<&str>, mut out: impl Write) -> Result<Findings, Error> {
     let (name, manager) =
         queue.map(|queue| queue.split_once('@').map_or((queue, None), |(q, m)| (q, Some(m)))).unzip();
     let (mut found, mut written, mut line) = (name.is_none(), Ok(()), Vec::new());

@@ -65,7 +65,7 @@ fn run(flags: &Flags) -> Result<ExitCode, Failure> {
         Some(Command::Restore { file }) => return judge(restore(&config()?, file)?),
         Some(Command::Repair) => report(&offline::repair(&config()?)?, flags.json)?,
         Some(Command::Dump { queue }) => {
-            match offline::dump(&config()?, queue.as_deref(), &mut BufWriter::new(io::stdout())) {
+            match offline::dump(&config()?, queue.as_deref(), BufWriter::new(io::stdout())) {
                 Err(Error::Output { source, .. }) if source.kind() == io::ErrorKind::BrokenPipe => {}
                 Ok(findings) if !findings.is_sound() => return Err(Failure::Damaged),
                 dumped => drop(dumped?),
