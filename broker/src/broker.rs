@@ -40,12 +40,12 @@ impl Broker {
         let data_dir = lock(&config)?;
         let definitions = Definitions::load(&config)?;
         let managers = config.managers_with_saved(&definitions)?;
-        let (mut entrances, addresses) = bind(&config.listeners, &gate)?;
+        let (mut entrances, addresses) = bind(&config, &gate)?;
         let (stopping, hang_up) = (CancellationToken::new(), CancellationToken::new());
         let stop = stopping.clone().drop_guard();
 
         let (mut listening, site) =
-            (JoinSet::new(), Arc::new(http::Site::new(gate.clone(), stopping.clone())));
+            (JoinSet::new(), Arc::new(http::Site::new(&config, gate.clone(), stopping.clone())));
         for (_, entrance) in entrances.extract_if(.., |(protocol, _)| *protocol == Protocol::Http) {
             listening.spawn(http::serve(entrance, site.clone(), hang_up.clone()));
         }
@@ -153,13 +153,13 @@ fn lock(config: &Config) -> Result<Arc<DataDir>, Error> {
     Ok(data_dir.into())
 }
 
-fn bind(listeners: &Listeners, gate: &Arc<Gate>) -> Result<(Vec<(Protocol, Entrance)>, Listeners), Error> {
+fn bind(config: &Config, gate: &Arc<Gate>) -> Result<(Vec<(Protocol, Entrance)>, Listeners), Error> {
     let one = |(&listener, &address): (&Listener, _)| {
-        let bound = Entrance::bind(address, listener.has_tls.then(|| gate.clone()));
+        let bound = Entrance::bind(address, listener.has_tls.then(|| gate.clone()), config);
         let (entrance, address) = bound.map_err(|source| Error::Listen { address, source })?;
         Ok(((listener.protocol, entrance), (listener, address)))
     };
-    listeners.iter().map(one).collect()
+    config.listeners.iter().map(one).collect()
 }
 
 /// Starts all the managers, or none.

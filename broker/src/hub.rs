@@ -86,8 +86,8 @@ impl Hub {
             (2 * (config.max_message_bytes + MAX_DESCRIPTOR_BYTES)).min(MAX_FRAME_BYTES as usize);
         let memory = config.managers.iter().map(|manager| manager.memory).fold(0, u64::saturating_add);
         let reserve = Reserve::of(config);
-        if config.max_connections.is_some_and(|max| reserve.connections() < max) {
-            let most = reserve.connections();
+        if config.max_connections.is_some_and(|max| reserve.clients() < max) {
+            let most = reserve.clients();
             tracing::warn!("the limit on open files leaves room for {most} connections; raise it for more");
         }
         Self {
@@ -117,7 +117,7 @@ impl Hub {
         let seat = Seat { hub: self.clone(), id: self.new_connection() };
         let fix = match self.max_connections {
             Some(max) if before >= max => "max_connections",
-            _ if before >= self.reserve.connections() => "limit on open files",
+            _ if before >= self.reserve.clients() => "limit on open files",
             _ => return Ok(seat),
         };
         let text = format!("the broker has {before} connections; try later, or raise its {fix}");

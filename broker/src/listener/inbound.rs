@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{BufMut, Bytes, BytesMut};
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadHalf, WriteHalf};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::{unconstrained, yield_now};
 use tokio::time::{Instant, timeout};
 
-use super::buffers::{Buffers, FULL_BYTES, LARGE_BYTES, LARGE_CHECK};
+use super::buffers::{Allowance, Buffers, FULL_BYTES, LARGE_BYTES, PACE_CHECK, SMALL_BYTES};
 
 /// Why no more frames come.
 #[derive(Clone, Copy, Debug)]
@@ -21,7 +21,7 @@ pub(super) enum Halt {
     Slow(usize),
 }
 
-/// A whole frame, and its share of the RAM for large frames if it needed one.
+/// A whole frame, and its share of RAM if it is a large one or a long greeting.
 pub(super) type Arrival = (Bytes, Option<OwnedSemaphorePermit>);
 
 /// A frame that keeps its buffer's loan open for as long as any part of it lives.
@@ -46,14 +46,22 @@ pub(super) struct Inbound<'a, R> {
     loan: Option<Arc<OwnedSemaphorePermit>>,
     /// Whether the last read took all that it could, so that more is likely there.
     more: bool,
-    /// How long the client may be silent.
-    pub(super) patience: Duration,
+    /// How long the client may be silent, once it has been let in.
+    patience: Option<Duration>,
     /// It waits with a buffer of this size, and gets a full one only while there is more to read at once.
     small_bytes: usize,
 }
 
+impl<'a, S: AsyncRead + AsyncWrite> Inbound<'a, S> {
+    pub(super) fn split(self) -> (Inbound<'a, ReadHalf<S>>, WriteHalf<S>) {
+        let Self { socket, buffer, buffers, turn, loan, more, patience, small_bytes } = self;
+        let (socket, writer) = tokio::io::split(socket);
+        (Inbound { socket, buffer, buffers, turn, loan, more, patience, small_bytes }, writer)
+    }
+}
+
 impl<'a, R: AsyncRead + Unpin> Inbound<'a, R> {
-    pub(super) fn new(socket: R, buffers: &'a Buffers, patience: Duration, small_bytes: usize) -> Self {
+    pub(super) fn new(socket: R, buffers: &'a Buffers, small_bytes: usize) -> Self {
         Self {
             socket,
             buffer: BytesMut::new(),
@@ -61,9 +69,24 @@ impl<'a, R: AsyncRead + Unpin> Inbound<'a, R> {
             turn: None,
             loan: None,
             more: false,
-            patience,
+            patience: None,
             small_bytes,
         }
+    }
+
+    /// The client has signed in, and may be silent for so long. Until then it is not read ahead, and its caller keeps
+    /// the time.
+    pub(super) fn admit(&mut self, patience: Duration) {
+        self.patience = Some(patience);
+    }
+
+    pub(super) fn socket(&self) -> &R {
+        &self.socket
+    }
+
+    /// What has come of the next frame.
+    pub(super) fn unread(&self) -> &[u8] {
+        &self.buffer
     }
 
     /// `measure` gives the length of the frame that begins a buffer, once that can be told.
@@ -71,22 +94,28 @@ impl<'a, R: AsyncRead + Unpin> Inbound<'a, R> {
         &mut self,
         measure: impl Fn(&[u8]) -> Result<Option<usize>, E>,
     ) -> Result<Arrival, E> {
-        let mut permit = None;
+        let (mut share, is_admitted, buffers) = (None, self.patience.is_some(), self.buffers);
         loop {
             let length = measure(&self.buffer)?.unwrap_or(0);
             if (1..=self.buffer.len()).contains(&length) {
-                return Ok((self.cut(length), permit));
+                return Ok((self.cut(length), share));
             }
-            if length > LARGE_BYTES {
-                self.rest();
-                permit = self.buffers.large_frame(length).await;
-                Box::pin(self.read_large(length)).await?;
-            } else if !self.more || !Box::pin(self.read_at_once(length)).await? {
-                self.rest();
-                // Growing by what has come so far, a slow frame is copied only a few times.
-                let bytes =
-                    length.saturating_sub(self.buffer.len()).min(self.buffer.len()).max(self.small_bytes);
-                timeout(self.patience, self.read(bytes)).await.map_err(|_| Halt::Silent(self.patience))??;
+            if is_admitted
+                && self.more
+                && length <= LARGE_BYTES
+                && Box::pin(self.read_at_once(length)).await?
+            {
+                continue;
+            }
+            self.rest();
+            if length <= SMALL_BYTES {
+                self.read_small(length).await?;
+            } else if is_admitted && length <= LARGE_BYTES {
+                // Its share ends here, or a full queue could keep all of them for as long as its publishers wait.
+                drop(Box::pin(self.read_whole(length, &buffers.medium_frames)).await?);
+            } else {
+                let allowance = if is_admitted { &buffers.large_frames } else { &buffers.greetings };
+                share = Box::pin(self.read_whole(length, allowance)).await?;
             }
         }
     }
@@ -118,6 +147,7 @@ impl<'a, R: AsyncRead + Unpin> Inbound<'a, R> {
     /// Reads and drops all that comes. Closing with bytes unread would reset the connection, which can wipe out the
     /// last that was written before it is read.
     pub(super) async fn drain(&mut self) {
+        (self.buffer, self.turn, self.loan) = Default::default();
         drop(tokio::io::copy(&mut self.socket, &mut tokio::io::sink()).await);
     }
 
@@ -146,6 +176,9 @@ impl<'a, R: AsyncRead + Unpin> Inbound<'a, R> {
                     yield_now().await;
                 }
                 self.turn = self.buffers.turn().await;
+                if self.buffers.is_short() {
+                    return Ok(false);
+                }
                 LARGE_BYTES
             }
         };
@@ -156,24 +189,44 @@ impl<'a, R: AsyncRead + Unpin> Inbound<'a, R> {
         tokio::select! {
             biased;
             read = unconstrained(self.read(bytes)) => read.map(|()| true),
-            () = std::future::ready(()) => Ok(false),
+            () = std::future::ready(()) => {
+                self.more = false;
+                Ok(false)
+            }
         }
     }
 
-    async fn read_large(&mut self, length: usize) -> Result<(), Halt> {
-        let (started, mut heard) = (Instant::now(), Instant::now());
-        while self.buffer.len() < length {
-            match timeout(LARGE_CHECK.min(self.patience), self.read(length - self.buffer.len())).await {
-                Ok(read) => heard = read.map(|()| Instant::now())?,
-                Err(_) if heard.elapsed() >= self.patience => return Err(Halt::Silent(self.patience)),
+    async fn read_small(&mut self, length: usize) -> Result<(), Halt> {
+        // Growing by what has come so far, a slow frame is copied only a few times.
+        let bytes = match self.patience {
+            Some(_) if self.more => SMALL_BYTES,
+            _ => length.saturating_sub(self.buffer.len()).min(self.buffer.len()).max(self.small_bytes),
+        };
+        let patience = self.patience.unwrap_or(Duration::MAX);
+        timeout(patience, self.read(bytes)).await.map_err(|_| Halt::Silent(patience))?
+    }
+
+    /// Reads the rest of a frame under a share, and gives that.
+    async fn read_whole(
+        &mut self,
+        length: usize,
+        allowance: &Allowance,
+    ) -> Result<Option<OwnedSemaphorePermit>, Halt> {
+        let ((share, mut pace), patience) =
+            (allowance.share(length).await, self.patience.unwrap_or(Duration::MAX));
+        loop {
+            match timeout(PACE_CHECK.min(patience), self.read(length - self.buffer.len())).await {
+                Ok(read) => pace.heard = read.map(|()| Instant::now())?,
+                Err(_) if pace.heard.elapsed() >= patience => return Err(Halt::Silent(patience)),
                 Err(_) => {}
             }
-            if self.buffer.len() < length && self.buffers.is_held_up_by(self.buffer.len(), started.elapsed())
-            {
+            if self.buffer.len() == length {
+                return Ok(share);
+            }
+            if allowance.is_held_up_by(self.buffer.len(), pace) {
                 return Err(Halt::Slow(length));
             }
         }
-        Ok(())
     }
 
     async fn read(&mut self, bytes: usize) -> Result<(), Halt> {
@@ -204,7 +257,8 @@ mod tests {
         };
         let frames: Vec<_> = (0..200).map(&mut compose).collect();
         let (bytes, buffers) = (frames.concat(), Buffers::new(32 * 3 * FULL_BYTES as u64, 1 << 20));
-        let mut inbound = Inbound::new(&bytes[..], &buffers, Duration::from_secs(60), 128);
+        let mut inbound = Inbound::new(&bytes[..], &buffers, 128);
+        inbound.admit(Duration::from_secs(60));
         for half in frames.chunks(100) {
             let mut kept = Vec::new();
             for expected in half {

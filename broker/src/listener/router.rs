@@ -131,7 +131,8 @@ impl<'a> Router<'a> {
                 format!("Compressed holds {bytes} bytes; keep to the limit of {limit} that Welcome states");
             return Err(Fault::new(ErrorCode::FrameTooLarge, text));
         }
-        let permit = if bytes > LARGE_BYTES { self.hub.buffers.large_frame(bytes).await } else { None };
+        let permit =
+            if bytes > LARGE_BYTES { self.hub.buffers.large_frames.share(bytes).await.0 } else { None };
         let publish = unpack(frame).map_err(|cause| breach(format!("Compressed is malformed: {cause}")))?;
         Ok((publish.into(), bytes, permit))
     }

@@ -3,6 +3,7 @@
 mod audiences;
 mod clock;
 mod cluster;
+mod connection_limits;
 mod crash;
 mod damage;
 mod delivery;

@@ -45,7 +45,7 @@ pub(super) struct Leases {
 
 impl Leases {
     pub(super) fn new() -> Self {
-        Self { open: Arc::default(), quota: Quota::new("leases that are not settled", MAX_LEASES) }
+        Self { open: Arc::default(), quota: Quota::new("leases that are not settled") }
     }
 
     /// Gives the messages, and the number of their lease.
@@ -55,7 +55,7 @@ impl Leases {
         mut pass: Pass,
         terms: Terms,
     ) -> Result<(Vec<Delivery>, u128), Fault> {
-        let (share, mut id) = (self.quota.take(&operator)?, [0; 16]);
+        let (share, mut id) = (self.quota.take(&operator, MAX_LEASES)?, [0; 16]);
         getrandom::fill(&mut id).map_err(interrupted)?;
         let (id, (ruling, awaited), (reply, fetched)) =
             (u128::from_le_bytes(id), oneshot::channel(), oneshot::channel());

@@ -15,11 +15,12 @@ mod leases;
 mod metrics;
 mod seats;
 
+use std::convert::Infallible;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use axum::extract::Request;
 use axum::middleware::from_fn_with_state;
+use axum::response::IntoResponse;
 use axum::routing::get;
 use futures_util::FutureExt;
 use hyper::body::Incoming;
@@ -32,20 +33,18 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use self::caller::Remote;
+use self::failure::Failure;
 use self::leases::Leases;
-pub(super) use self::seats::MAX_CONNECTIONS;
-use self::seats::{MAX_ERRANDS, Quota, Seat, Seats};
-use super::accept::{Entrance, Visitor};
+use self::seats::{Quota, Seat, Seats};
+use super::Reserve;
+use super::accept::{Entrance, PARTING_TIME, Visitor};
+use crate::Config;
 use crate::hub::Hub;
 use crate::security::Gate;
 
 const MAX_HEAD_BYTES: usize = 64 << 10;
-/// How long a client may take over a request's head, or be idle before it.
-const HEAD_TIME: Duration = Duration::from_secs(10);
 /// For how long a client may take nothing of a response.
 const READING_MILLISECONDS: u32 = 60_000;
-/// How long the last responses get when the broker stops.
-const PARTING_TIME: Duration = Duration::from_secs(1);
 
 /// What all HTTP connections share.
 pub(crate) struct Site {
@@ -53,15 +52,24 @@ pub(crate) struct Site {
     /// It is there once the managers have recovered.
     hub: OnceLock<Arc<Hub>>,
     stopping: CancellationToken,
+    reserve: Reserve,
     seats: Arc<Seats>,
     errands: Quota,
     leases: Leases,
 }
 
 impl Site {
-    pub(crate) fn new(gate: Arc<Gate>, stopping: CancellationToken) -> Self {
-        let (seats, errands) = (Arc::default(), Quota::new("requests that publish or fetch", MAX_ERRANDS));
-        Self { gate, hub: OnceLock::new(), stopping, seats, errands, leases: Leases::new() }
+    pub(crate) fn new(config: &Config, gate: Arc<Gate>, stopping: CancellationToken) -> Self {
+        let (seats, errands) = (Arc::default(), Quota::new("requests that publish or fetch"));
+        Self {
+            gate,
+            hub: OnceLock::new(),
+            stopping,
+            reserve: Reserve::of(config),
+            seats,
+            errands,
+            leases: Leases::new(),
+        }
     }
 
     pub(crate) fn open(&self, hub: Arc<Hub>) {
@@ -92,30 +100,46 @@ fn routes(site: &Arc<Site>) -> axum::Router {
 
 /// Serves until `hang_up` is cancelled.
 pub(crate) async fn serve(entrance: Entrance, site: Arc<Site>, hang_up: CancellationToken) {
-    let routes = routes(&site);
+    let (routes, mut settings) = (routes(&site), http1::Builder::new());
+    // The timeout is also how long a connection may be idle before a request.
+    settings
+        .timer(TokioTimer::new())
+        .header_read_timeout(entrance.handshake_timeout)
+        .max_buf_size(MAX_HEAD_BYTES);
     let serve = |visitor, seat: Seat| {
-        let conversation = seat.eviction.clone().run_until_cancelled_owned(converse(
-            visitor,
-            seat,
-            routes.clone(),
-            hang_up.clone(),
-        ));
-        conversation.map(drop)
+        let eviction = seat.eviction.clone();
+        let conversation = converse(visitor, seat, settings.clone(), routes.clone(), hang_up.clone());
+        eviction.run_until_cancelled_owned(conversation).map(drop)
     };
-    entrance.accept(hang_up.clone(), || site.seats.take(), serve, |_, _| async {}).await;
+    let turn_away = |visitor, fault| turn_away(visitor, fault, settings.clone(), hang_up.clone());
+    entrance.accept(hang_up.clone(), || site.seats.take(site.reserve.http()), serve, turn_away).await;
 }
 
-async fn converse(visitor: Visitor, seat: Seat, routes: axum::Router, hang_up: CancellationToken) {
+async fn turn_away(visitor: Visitor, fault: Fault, mut settings: http1::Builder, hang_up: CancellationToken) {
+    let Some((socket, _)) = visitor.secure(None, &hang_up).await else { return };
+    let refuse =
+        service_fn(|_| std::future::ready(Ok::<_, Infallible>(Failure(fault.clone()).into_response())));
+    drop(
+        timeout(PARTING_TIME, settings.keep_alive(false).serve_connection(TokioIo::new(socket), refuse))
+            .await,
+    );
+}
+
+async fn converse(
+    visitor: Visitor,
+    seat: Seat,
+    settings: http1::Builder,
+    routes: axum::Router,
+    hang_up: CancellationToken,
+) {
     let _ = rustix::net::sockopt::set_tcp_user_timeout(&visitor.socket, READING_MILLISECONDS);
     let (address, routes) = (visitor.address, TowerToHyperService::new(routes));
-    let Some((socket, certified)) = visitor.secure(&hang_up).await else { return };
+    let Some((socket, certified)) = visitor.secure(None, &hang_up).await else { return };
     let remote = Arc::new(Remote { address, certified, seat, proven: Default::default() });
     let service = service_fn(|mut request: Request<Incoming>| {
         request.extensions_mut().insert(remote.clone());
         routes.call(request)
     });
-    let mut settings = http1::Builder::new();
-    settings.timer(TokioTimer::new()).header_read_timeout(HEAD_TIME).max_buf_size(MAX_HEAD_BYTES);
     let mut connection = std::pin::pin!(settings.serve_connection(TokioIo::new(socket), service));
     if hang_up.run_until_cancelled(&mut connection).await.is_none() {
         connection.as_mut().graceful_shutdown();

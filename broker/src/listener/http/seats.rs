@@ -9,10 +9,6 @@ use tokio_util::sync::CancellationToken;
 
 use crate::operations::Operator;
 
-/// They are apart from `max_connections`, so that an operator can reach a broker that is full.
-pub(in crate::listener) const MAX_CONNECTIONS: usize = 256;
-/// So many of them may publish or fetch, which can take as long as a queue is full or empty.
-pub(super) const MAX_ERRANDS: usize = 192;
 /// One user may have this part of a quota.
 const USER_PARTS: usize = 2;
 
@@ -34,16 +30,32 @@ pub(super) struct Busy {
 }
 
 impl Seats {
-    /// If all are taken, the one that has been idle longest is cleared.
-    pub(super) fn take(self: &Arc<Self>) -> Result<Seat, Fault> {
+    /// If so many are taken, the one that has been idle longest is cleared.
+    pub(super) async fn take(self: &Arc<Self>, most: usize) -> Result<Seat, Fault> {
+        let (seat, has_cleared) = self.claim(most)?;
+        if has_cleared {
+            // That connection closes before another is accepted, or a crowd could take all file descriptors.
+            tokio::task::yield_now().await;
+        }
+        Ok(seat)
+    }
+
+    fn claim(self: &Arc<Self>, most: usize) -> Result<(Seat, bool), Fault> {
         let (last, taken) = &mut *self.0.lock();
-        if taken.len() >= MAX_CONNECTIONS {
+        let is_full = taken.len() >= most;
+        if is_full {
+            let busy = || {
+                Fault::new(
+                    ErrorCode::Busy,
+                    format!("all {most} HTTP connections are busy; try again shortly"),
+                )
+            };
             let idlest = taken.extract_if(.., |_, token| Arc::strong_count(token) == 1).next();
-            idlest.ok_or_else(|| Fault::new(ErrorCode::Busy, String::new()))?.1.cancel();
+            idlest.ok_or_else(busy)?.1.cancel();
         }
         *last += 1;
         let eviction = CancellationToken::clone(taken.entry(*last).or_default());
-        Ok(Seat { seats: self.clone(), number: Mutex::new(*last), eviction })
+        Ok((Seat { seats: self.clone(), number: Mutex::new(*last), eviction }, is_full))
     }
 }
 
@@ -68,22 +80,20 @@ type Holders = Arc<Mutex<HashMap<Option<Arc<str>>, usize>>>;
 /// Something of which there may be only so many, and of which no user may have all.
 pub(super) struct Quota {
     what: &'static str,
-    most: usize,
     holders: Holders,
 }
 
 pub(super) struct Share(Holders, Option<Arc<str>>);
 
 impl Quota {
-    pub(super) fn new(what: &'static str, most: usize) -> Self {
-        Self { what, most, holders: Holders::default() }
+    pub(super) fn new(what: &'static str) -> Self {
+        Self { what, holders: Holders::default() }
     }
 
-    pub(super) fn take(&self, operator: &Operator) -> Result<Share, Fault> {
+    pub(super) fn take(&self, operator: &Operator, most: usize) -> Result<Share, Fault> {
         let (mut holders, user) = (self.holders.lock(), operator.user.as_ref().map(|user| user.name.clone()));
-        let is_greedy =
-            user.is_some() && holders.get(&user).is_some_and(|&own| own >= self.most / USER_PARTS);
-        if is_greedy || holders.values().sum::<usize>() >= self.most {
+        let is_greedy = user.is_some() && holders.get(&user).is_some_and(|&own| own >= most / USER_PARTS);
+        if is_greedy || holders.values().sum::<usize>() >= most {
             return Err(Fault::new(
                 ErrorCode::LimitReached,
                 format!("there are too many {}; try again shortly", self.what),

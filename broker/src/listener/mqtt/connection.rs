@@ -1,49 +1,40 @@
-//! A connection's life, from CONNECT to its will. It moves bytes and frames, and its conversation decides.
+//! A connection's life, from its CONNACK to its will. It moves bytes and frames, and its conversation decides.
 
 use std::convert::Infallible;
 use std::iter;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use mq_mqtt::{ConnAck, Connect, Reason, ServerPacket, Version, decode_connect, frame_length};
-use mq_protocol::frame::{BrokerFrame, ClientFrame, Credentials};
-use mq_protocol::{ErrorCode, Fault};
-use mq_tls::Certified;
+use mq_mqtt::{Reason, frame_length};
+use mq_protocol::frame::{BrokerFrame, ClientFrame};
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
-use tracing::Instrument;
 
 use super::conversation::Conversation;
-use super::guest::Guest;
+use super::greeting::greet;
 use super::tenancy::Tenancy;
 use super::writer::Output;
-use super::{Arrival, Door, Ending, Transport, arrive};
+use super::{Door, Ending, Line, Transport};
 use crate::hub::{Hub, Presence, Seat};
 use crate::listener::Router;
-use crate::listener::accept::Visitor;
-use crate::listener::buffers::LARGE_BYTES;
+use crate::listener::accept::{PARTING_TIME, Visitor};
 use crate::listener::inbound::Inbound;
 use crate::manager::io::Stride;
 use crate::runtime::{Outflow, outlet};
-use crate::security::{Pass, may_log_refusal};
+use crate::security::Pass;
 
-const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
-/// How long a client gets to read its last packets, and how long its successor waits for its last publishes.
-const PARTING_TIME: Duration = Duration::from_secs(1);
-/// How long those may otherwise wait at a full queue.
+/// How long a client's last publishes may wait at a full queue. Its successor waits only for [`PARTING_TIME`].
 const SETTLING_TIME: Duration = Duration::from_secs(10);
 const CATCH_UP_RETRY: Duration = Duration::from_millis(20);
-const WAITING_BYTES: usize = 128;
 
-pub(super) async fn serve<R: AsyncRead + Unpin, W: AsyncWrite + Unpin>(
-    arrival: impl Future<Output = Option<Arrival<R, W>>>,
-    seat: Seat,
-    door: Arc<Door>,
-) {
+pub(super) type Halves<'a> = (Inbound<'a, ReadHalf<Line>>, WriteHalf<Line>);
+
+pub(super) async fn serve(visitor: Visitor, transport: Transport, seat: Seat, door: Arc<Door>) {
     // What only the greeting needs is boxed, and so is what lasts, or each would take room in every idle task.
-    let Some((exchange, mut ends, mut outflow)) = Box::pin(greet(arrival, &seat, &door)).await else {
+    let Some((exchange, mut ends, mut outflow)) = Box::pin(begin(visitor, transport, &seat, &door)).await
+    else {
         return;
     };
     tokio::select! {
@@ -54,25 +45,7 @@ pub(super) async fn serve<R: AsyncRead + Unpin, W: AsyncWrite + Unpin>(
     }
 }
 
-/// Tells a client that there is no seat for it.
-pub(super) async fn turn_away(visitor: Visitor, transport: Transport, hub: Arc<Hub>, door: Arc<Door>) {
-    if transport == Transport::Tcp
-        && let Some(Arrival { halves: (reader, mut writer), .. }) = arrive(visitor, door).await
-    {
-        let mut inbound = Inbound::new(reader, &hub.buffers, PARTING_TIME, WAITING_BYTES);
-        if let Ok(Ok(Ok(connect))) = timeout(PARTING_TIME, read_connect(&mut inbound)).await {
-            refuse(&mut inbound, &mut writer, connect.version, Reason::SERVER_BUSY).await;
-        }
-    }
-}
-
-async fn read_connect(
-    inbound: &mut Inbound<'_, impl AsyncRead + Unpin>,
-) -> Result<Result<Connect, mq_mqtt::Error>, Ending> {
-    Ok(decode_connect(inbound.next(|buffer| measure(buffer, LARGE_BYTES)).await?.0))
-}
-
-fn measure(buffer: &[u8], limit: usize) -> Result<Option<usize>, Ending> {
+pub(super) fn measure(buffer: &[u8], limit: usize) -> Result<Option<usize>, Ending> {
     match frame_length(buffer)? {
         Some(bytes) if bytes > limit => Err(Ending::because(
             Reason::PACKET_TOO_LARGE,
@@ -82,85 +55,25 @@ fn measure(buffer: &[u8], limit: usize) -> Result<Option<usize>, Ending> {
     }
 }
 
-async fn greet<'a, R: AsyncRead + Unpin, W: AsyncWrite + Unpin>(
-    arrival: impl Future<Output = Option<Arrival<R, W>>>,
-    seat: &'a Seat,
+async fn begin<'a>(
+    visitor: Visitor,
+    transport: Transport,
+    Seat { hub, id }: &'a Seat,
     door: &'a Door,
-) -> Option<(Box<Exchange<'a>>, Box<Ends<'a, R, W>>, Outflow)> {
-    let (Arrival { halves: (reader, mut writer), address, certified }, hub) = (arrival.await?, &seat.hub);
-    let mut inbound = Inbound::new(reader, &hub.buffers, HANDSHAKE_TIME, WAITING_BYTES);
-    let connect = timeout(HANDSHAKE_TIME, read_connect(&mut inbound));
-    let (version, admitted) = match door.hang_up.run_until_cancelled(connect).await?.ok()?.ok()? {
-        Ok(connect) => {
-            let span = tracing::info_span!("connection", %address);
-            (Some(connect.version), admit(connect, certified, hub, door).instrument(span).await)
-        }
-        Err(error) => (error.refusal().map(|(version, _)| version), Err(error.into())),
-    };
-    let (guest, pass) = match admitted {
-        Ok(admitted) => admitted,
-        Err(ending) => {
-            let Ending::Dismissed(reason, text) = ending else { return None };
-            if reason != Reason::SERVER_BUSY && may_log_refusal() {
-                tracing::info!(%address, "refusing an MQTT client: {reason}: {}", text.escape_debug());
-            }
-            refuse(&mut inbound, &mut writer, version?, reason).await;
-            return None;
-        }
-    };
-    inbound.patience = guest.patience();
-    let tenancy = door.tenants.move_in(guest.tenant(), seat.id, !guest.is_clean).await;
+) -> Option<(Box<Exchange<'a>>, Box<Ends<'a>>, Outflow)> {
+    let (guest, pass, halves) = greet(visitor, transport, hub, door).await?;
+    let tenancy = door.tenants.move_in(guest.tenant(), *id, !guest.is_clean).await;
     let (outlet, outflow) = outlet();
-    let router = Router::new(hub, seat.id, pass.user().cloned(), outlet);
+    let router = Router::new(hub, *id, pass.user().cloned(), outlet);
     let (talk, changed) = (Mutex::new(Conversation::begin(guest, door)), Notify::new());
-    let exchange = Exchange { hub, door, router, talk, changed };
-    Some((
-        exchange.into(),
-        Ends { socket: Some((inbound, writer)), tenancy, pass, presence: Some(hub.presence()) }.into(),
-        outflow,
-    ))
+    let ends = Ends { socket: Some(halves), tenancy, pass, presence: Some(hub.presence()) };
+    Some((Exchange { hub, door, router, talk, changed }.into(), ends.into(), outflow))
 }
 
-async fn admit(
-    mut connect: Connect,
-    certified: Option<Certified>,
-    hub: &Hub,
-    door: &Door,
-) -> Result<(Guest, Pass), Ending> {
-    let password = connect.password.take().unwrap_or_default();
-    let credentials = connect
-        .username
-        .take()
-        .filter(|user| !user.is_empty())
-        .map(|user| Credentials::new(&*user, password));
-    let wrong =
-        if credentials.is_some() { Reason::BAD_USER_NAME_OR_PASSWORD } else { Reason::NOT_AUTHORIZED };
-    let refusal = |fault: Fault| {
-        Ending::because(if fault.code == ErrorCode::Busy { Reason::SERVER_BUSY } else { wrong }, fault.text)
-    };
-    let pass = hub.gate.sign_in(credentials, certified).await.map_err(refusal)?;
-    Ok((Guest::admit(connect, pass.user().cloned(), door)?, pass))
-}
-
-async fn refuse(
-    inbound: &mut Inbound<'_, impl AsyncRead + Unpin>,
-    writer: &mut (impl AsyncWrite + Unpin),
-    version: Version,
-    reason: Reason,
-) {
-    let mut output = Output::default();
-    output.push(&ServerPacket::ConnAck(ConnAck { reason, ..ConnAck::default() }), version);
-    part(inbound, writer, [output]).await;
-}
-
-async fn part<const N: usize>(
-    inbound: &mut Inbound<'_, impl AsyncRead + Unpin>,
-    writer: &mut (impl AsyncWrite + Unpin),
-    outputs: [Output; N],
-) {
+pub(super) async fn part<const N: usize>((mut inbound, mut writer): Halves<'_>, outputs: [Output; N]) {
     let writing = async {
         for mut output in outputs {
-            output.write(writer).await;
+            output.write(&mut writer).await;
         }
         drop(writer.shutdown().await);
     };
@@ -168,9 +81,9 @@ async fn part<const N: usize>(
 }
 
 /// What a connection holds that its conversation knows nothing of.
-struct Ends<'a, R, W> {
+struct Ends<'a> {
     /// It is closed without waiting for the will.
-    socket: Option<(Inbound<'a, R>, W)>,
+    socket: Option<Halves<'a>>,
     presence: Option<Presence<'a>>,
     tenancy: Tenancy<'a>,
     pass: Pass,
@@ -243,7 +156,7 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    async fn read(&self, inbound: &mut Inbound<'_, impl AsyncRead + Unpin>) -> Result<Infallible, Ending> {
+    async fn read(&self, inbound: &mut Inbound<'_, ReadHalf<Line>>) -> Result<Infallible, Ending> {
         loop {
             if !self.talk.lock().may_read() {
                 inbound.rest();
@@ -257,7 +170,7 @@ impl<'a> Exchange<'a> {
     }
 
     /// If it is cancelled, `unwritten` holds what is left.
-    async fn write(&self, writer: &mut (impl AsyncWrite + Unpin), unwritten: &mut Option<Box<Output>>) {
+    async fn write(&self, writer: &mut WriteHalf<Line>, unwritten: &mut Option<Box<Output>>) {
         loop {
             let output = unwritten.insert(self.until(|talk| talk.take_output().map(Box::new)).await);
             self.tell(|talk| talk.send_deliveries(Instant::now()));
@@ -269,7 +182,7 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    async fn live<R: AsyncRead + Unpin, W: AsyncWrite + Unpin>(&self, ends: &mut Ends<'_, R, W>) {
+    async fn live(&self, ends: &mut Ends<'_>) {
         let Ends { socket: Some((inbound, writer)), tenancy, pass, .. } = ends else { return };
         let mut output = None;
         let ending = tokio::select! {
@@ -285,17 +198,12 @@ impl<'a> Exchange<'a> {
         Box::pin(self.leave(ends, ending, output.map_or_else(Output::default, |output| *output))).await;
     }
 
-    async fn leave<R: AsyncRead + Unpin, W: AsyncWrite + Unpin>(
-        &self,
-        ends: &mut Ends<'_, R, W>,
-        ending: Ending,
-        output: Output,
-    ) {
+    async fn leave(&self, ends: &mut Ends<'_>, ending: Ending, output: Output) {
         let (last_words, socket) = (self.tell(|talk| talk.end(&ending)), ends.socket.take());
         ends.presence = None;
         let parting = async move {
-            if let (Ending::Dismissed(..), Some((mut inbound, mut writer))) = (ending, socket) {
-                part(&mut inbound, &mut writer, [output, last_words]).await;
+            if let (Ending::Dismissed(..), Some(halves)) = (ending, socket) {
+                part(halves, [output, last_words]).await;
             }
         };
         let winding_up = async {

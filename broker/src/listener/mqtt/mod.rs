@@ -1,15 +1,18 @@
 //! MQTT 5.0 and 3.1.1, translated onto streams, sessions and consumers. `docs/mqtt.md` has the mapping.
 //!
 //! ```text
-//! socket -> connection -> conversation -> frames -> manager
-//!                 ^            |  ^                    |
-//!                 +-- packets -+  +------- frames -----+
+//! socket -> greeting -> connection -> conversation -> frames -> manager
+//!                             ^            |  ^                    |
+//!                             +-- packets -+  +------- frames -----+
 //! ```
 //!
 //! A conversation holds no message that matters: all that must outlast a connection or a crash is the manager's.
 
 mod connection;
 mod conversation;
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) mod fuzzing;
+mod greeting;
 mod guest;
 mod names;
 #[cfg(test)]
@@ -19,30 +22,34 @@ mod translation;
 mod websocket;
 mod writer;
 
-use std::net::SocketAddr;
+use std::future::ready;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use mq_mqtt::Reason;
 use mq_protocol::{ErrorCode, MAX_DESCRIPTOR_BYTES};
-use mq_tls::Certified;
-use tokio::io::{AsyncRead, AsyncWrite};
+use mq_tls::Socket;
+use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
 
 use self::tenancy::Tenants;
 use self::translation::Translations;
-use super::accept::{Entrance, Visitor};
+use self::websocket::WebSocket;
+use super::accept::Entrance;
 use super::inbound::Halt;
 use crate::Config;
 use crate::config::MqttSettings;
-use crate::hub::{Hub, Seat};
+use crate::hub::Hub;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Transport {
     Tcp,
     WebSocket,
 }
+
+/// A stream of packets, by either transport.
+type Line = Either<Socket, Box<WebSocket<Socket>>>;
 
 /// What all MQTT connections share.
 #[derive(Debug)]
@@ -90,47 +97,10 @@ pub(crate) async fn serve(
     door: Arc<Door>,
     stop: CancellationToken,
 ) {
-    let turn_away = |visitor, _| connection::turn_away(visitor, transport, hub.clone(), door.clone());
-    match transport {
-        Transport::Tcp => {
-            let serve = |visitor, seat| {
-                connection::serve(Box::pin(arrive(visitor, door.clone())), seat, door.clone())
-            };
-            entrance.accept(stop, || hub.seat(), serve, turn_away).await;
-        }
-        Transport::WebSocket => {
-            let arrive = |visitor| Box::pin(arrive_by_websocket(visitor, hub.clone(), door.clone()));
-            let serve = |visitor, seat: Seat| connection::serve(arrive(visitor), seat, door.clone());
-            entrance.accept(stop, || hub.seat(), serve, turn_away).await;
-        }
-    }
-}
-
-/// A stream of bytes on which a CONNECT is due.
-struct Arrival<R, W> {
-    halves: (R, W),
-    address: SocketAddr,
-    certified: Option<Certified>,
-}
-
-async fn arrive(
-    visitor: Visitor,
-    door: Arc<Door>,
-) -> Option<Arrival<impl AsyncRead + Unpin, impl AsyncWrite + Unpin>> {
-    let address = visitor.address;
-    let (socket, certified) = visitor.secure(&door.hang_up).await?;
-    Some(Arrival { halves: tokio::io::split(socket), address, certified })
-}
-
-async fn arrive_by_websocket(
-    visitor: Visitor,
-    hub: Arc<Hub>,
-    door: Arc<Door>,
-) -> Option<Arrival<impl AsyncRead + Unpin, impl AsyncWrite + Unpin>> {
-    let address = visitor.address;
-    let (socket, certified) = visitor.secure(&door.hang_up).await?;
-    let upgrade = websocket::upgrade(socket, hub.gate.policy(), door.max_packet_bytes);
-    Some(Arrival { halves: door.hang_up.run_until_cancelled(upgrade).await??, address, certified })
+    let serve = |visitor, seat| connection::serve(visitor, transport, seat, door.clone());
+    let turn_away =
+        |visitor, fault| greeting::turn_away(visitor, transport, fault, hub.clone(), door.clone());
+    entrance.accept(stop, || ready(hub.seat()), serve, turn_away).await;
 }
 
 /// Why a connection ends.
@@ -158,7 +128,7 @@ impl From<Halt> for Ending {
                 Self::because(Reason::KEEP_ALIVE_TIMEOUT, "nothing came in time; send PINGREQ when idle")
             }
             Halt::Slow(_) => {
-                Self::because(Reason::SERVER_BUSY, "a large packet comes too slowly while others wait")
+                Self::because(Reason::SERVER_BUSY, "a packet comes too slowly while others wait")
             }
         }
     }

@@ -65,7 +65,7 @@ impl Output {
         }
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, feature = "fuzzing"))]
     pub(super) fn into_bytes(self) -> BytesMut {
         self.pieces.iter().flatten().chain(&self.tail).collect()
     }

@@ -1,12 +1,13 @@
 //! A connection's life, from Hello to Goodbye.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use mq_protocol::frame::{Backing, BrokerFrame, ClientFrame, Frame, Welcome};
 use mq_protocol::{Codec, CodecError, ErrorCode, Fault, VERSION};
 use mq_tls::Certified;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::End;
@@ -14,30 +15,27 @@ use super::outbound::Outbound;
 use crate::config::{MAX_HEARTBEAT, MIN_HEARTBEAT};
 use crate::hub::{Hub, Seat};
 use crate::listener::Router;
-use crate::listener::accept::Visitor;
+use crate::listener::accept::{PARTING_TIME, Visitor};
 use crate::listener::inbound::Inbound;
 use crate::listener::router::Received;
 use crate::runtime::outlet;
 use crate::security::{Pass, may_log_refusal};
 
-const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 const WAITING_BYTES: usize = 2 << 10;
 const LENGTH_BYTES: usize = 4;
 /// A shorter frame is not worth a loan.
 const LENT_BYTES: usize = 4 << 10;
-/// How long a client gets to read its Goodbye.
-const PARTING_TIME: Duration = Duration::from_secs(1);
 
 pub(super) async fn serve(visitor: Visitor, seat: Seat, hang_up: CancellationToken) {
-    let Some((socket, certified)) = visitor.secure(&hang_up).await else { return };
-    let (mut reader, writer) = tokio::io::split(socket);
-    let mut inbound = Inbound::new(&mut reader, &seat.hub.buffers, HANDSHAKE_TIME, WAITING_BYTES);
+    let (deadline, buffers) = (visitor.deadline, &seat.hub.buffers);
+    let Some((socket, certified)) = visitor.secure(Some(buffers), &hang_up).await else { return };
+    let (mut inbound, writer) = Inbound::new(socket, buffers, WAITING_BYTES).split();
     let mut outbound = Outbound::new(writer);
     let (outlet, mut outflow) = outlet();
 
     let conversation = async {
         let (heartbeat, mut pass) =
-            match Box::pin(handshake(&mut inbound, &mut outbound, certified, &seat.hub)).await {
+            match Box::pin(handshake(&mut inbound, &mut outbound, certified, deadline, &seat.hub)).await {
                 Ok(terms) => terms,
                 Err(end) => return end,
             };
@@ -58,13 +56,13 @@ pub(super) async fn serve(visitor: Visitor, seat: Seat, hang_up: CancellationTok
     while let Some(frame) = outflow.try_next() {
         outbound.push(frame);
     }
-    part(reader, outbound, fault).await;
+    part(&mut inbound, outbound, fault).await;
 }
 
-pub(super) async fn turn_away(visitor: Visitor, fault: Fault, hang_up: CancellationToken) {
-    let Some((socket, _)) = visitor.secure(&hang_up).await else { return };
-    let (reader, writer) = tokio::io::split(socket);
-    part(reader, Outbound::new(writer), fault).await;
+pub(super) async fn turn_away(visitor: Visitor, fault: Fault, hub: Arc<Hub>, hang_up: CancellationToken) {
+    let Some((socket, _)) = visitor.secure(None, &hang_up).await else { return };
+    let (mut inbound, writer) = Inbound::new(socket, &hub.buffers, WAITING_BYTES).split();
+    part(&mut inbound, Outbound::new(writer), fault).await;
 }
 
 /// Answers Hello, and gives the heartbeat interval and what the client is let in on.
@@ -72,11 +70,14 @@ async fn handshake(
     inbound: &mut Inbound<'_, impl AsyncRead + Unpin>,
     outbound: &mut Outbound<impl AsyncWrite + Unpin>,
     certified: Option<Certified>,
+    deadline: Instant,
     hub: &Hub,
 ) -> Result<(Duration, Pass), End> {
-    let late = |_| End::because(ErrorCode::TimedOut, "no Hello came in 10 s; send it on connecting");
+    let late = |_| {
+        End::because(ErrorCode::TimedOut, "no Hello came within handshake_timeout; send it on connecting")
+    };
     let (ClientFrame::Hello(hello), ..) =
-        timeout(HANDSHAKE_TIME, next(inbound, &Codec::new())).await.map_err(late)??
+        timeout_at(deadline, next(inbound, &Codec::new())).await.map_err(late)??
     else {
         return Err(End::because(ErrorCode::BadFrame, "the first frame is not Hello; send that first"));
     };
@@ -93,7 +94,7 @@ async fn handshake(
     };
     let pass = hub.gate.sign_in(hello.credentials, certified).await.map_err(End::Goodbye)?;
     tracing::debug!(name = ?hello.name, "connected");
-    inbound.patience = 3 * heartbeat;
+    inbound.admit(3 * heartbeat);
     outbound.push(Welcome::new(VERSION, heartbeat.as_millis() as u32, hub.max_frame_bytes));
     Ok((heartbeat, pass))
 }
@@ -129,7 +130,7 @@ async fn listen(
 }
 
 async fn part(
-    mut reader: impl AsyncRead + Unpin,
+    inbound: &mut Inbound<'_, impl AsyncRead + Unpin>,
     mut outbound: Outbound<impl AsyncWrite + Unpin>,
     fault: Fault,
 ) {
@@ -137,9 +138,6 @@ async fn part(
         tracing::info!("hanging up: {fault}");
     }
     outbound.push(BrokerFrame::Goodbye(fault));
-    // Closing with bytes unread resets the connection, which can wipe out the Goodbye before it is read.
-    let mut nowhere = tokio::io::sink();
-    let parting =
-        async { tokio::join!(outbound.finish(PARTING_TIME), tokio::io::copy(&mut reader, &mut nowhere)) };
+    let parting = async { tokio::join!(outbound.finish(PARTING_TIME), inbound.drain()) };
     drop(timeout(PARTING_TIME, parting).await);
 }

@@ -3,6 +3,7 @@
 mod connection;
 mod outbound;
 
+use std::future::ready;
 use std::sync::Arc;
 
 use mq_protocol::{CodecError, ErrorCode};
@@ -28,9 +29,9 @@ pub(crate) async fn serve(
     };
     let turn_away = |visitor, fault| {
         let span = span(&visitor);
-        connection::turn_away(visitor, fault, hang_up.clone()).instrument(span)
+        connection::turn_away(visitor, fault, hub.clone(), hang_up.clone()).instrument(span)
     };
-    entrance.accept(stop, || hub.seat(), serve, turn_away).await;
+    entrance.accept(stop, || ready(hub.seat()), serve, turn_away).await;
 }
 
 /// Why a connection ends.

@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout};
 
-use crate::listener::buffers::{LARGE_BYTES, LARGE_CHECK};
+use crate::listener::buffers::{LARGE_BYTES, PACE_CHECK};
 use crate::listener::http::Site;
 use crate::listener::http::failure::Failure;
 use crate::listener::http::seats::Share;
@@ -66,7 +66,10 @@ impl FromRequestParts<Arc<Site>> for Turn {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, site: &Arc<Site>) -> Result<Self, Failure> {
-        Ok(Self { _share: site.errands.take(parts.extensions.get().ok_or_else(|| interrupted(()))?)? })
+        // They can take as long as a queue is full or empty, so a quarter of the connections is kept from them.
+        let (operator, most) =
+            (parts.extensions.get().ok_or_else(|| interrupted(()))?, site.reserve.http() * 3 / 4);
+        Ok(Self { _share: site.errands.take(operator, most)? })
     }
 }
 
@@ -99,9 +102,9 @@ impl FromRequest<Arc<Site>> for Body {
             || Fault::new(ErrorCode::TimedOut, "the body comes too slowly; send less at once".to_owned());
         let read = async {
             let (mut pieces, mut bytes) = (request.into_body().into_data_stream(), Vec::new());
-            let (mut share, mut granted) = (None, None);
+            let (allowance, mut share, mut pace) = (&hub.buffers.large_frames, None, None);
             loop {
-                let piece = match timeout(LARGE_CHECK, pieces.next()).await {
+                let piece = match timeout(PACE_CHECK, pieces.next()).await {
                     Ok(None) => return Ok(Self { bytes: bytes.into(), _share: share }),
                     Ok(Some(piece)) => {
                         piece.map_err(|error| bad_request(format!("cannot read the body: {error}")))?
@@ -111,12 +114,15 @@ impl FromRequest<Arc<Site>> for Body {
                 if bytes.len() + piece.len() > limit {
                     return Err(too_large());
                 }
-                if bytes.len() + piece.len() > LARGE_BYTES && granted.is_none() {
-                    (share, granted) =
-                        (hub.buffers.large_frame(stated.unwrap_or(limit)).await, Some(Instant::now()));
+                if stated.unwrap_or(bytes.len() + piece.len()) > LARGE_BYTES && pace.is_none() {
+                    let granted = allowance.share(stated.unwrap_or(limit)).await;
+                    (share, pace) = (granted.0, Some(granted.1));
                 }
                 bytes.extend_from_slice(&piece);
-                if granted.is_some_and(|then| hub.buffers.is_held_up_by(bytes.len(), then.elapsed())) {
+                if let Some(pace) = pace.as_mut().filter(|_| !piece.is_empty()) {
+                    pace.heard = Instant::now();
+                }
+                if pace.is_some_and(|pace| allowance.is_held_up_by(bytes.len(), pace)) {
                     return Err(late());
                 }
             }

@@ -25,6 +25,7 @@ use super::writer::{OUTPUT_BYTES, Output};
 use super::{Door, Ending, names, reason_for};
 use crate::listener::inbound::Arrival;
 use crate::manager::io::{CatchUp, Stride};
+use crate::security::may_log_refusal;
 
 const SESSION: Handle = 0;
 const STREAM: Handle = 1;
@@ -256,7 +257,8 @@ impl<'a> Conversation<'a> {
     }
 
     fn dismiss(&mut self, reason: Reason, text: &str, was_open: bool) {
-        if ![Reason::SERVER_SHUTTING_DOWN, Reason::SESSION_TAKEN_OVER].contains(&reason) {
+        if ![Reason::SERVER_SHUTTING_DOWN, Reason::SESSION_TAKEN_OVER].contains(&reason) && may_log_refusal()
+        {
             tracing::info!(client = ?self.guest.client_id, "hanging up: {reason}: {}", text.escape_debug());
         }
         let packet = |reason_string| match was_open {
