@@ -24,6 +24,9 @@ mod config;
 mod descriptor;
 mod error;
 mod format;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod hub;
 mod link;
 mod listener;

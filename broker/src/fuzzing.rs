@@ -1,0 +1,207 @@
+//! The entry points of the fuzz targets. Each takes any bytes, does no I/O, and panics if what must hold does not.
+
+use std::io::{self, Cursor};
+use std::sync::LazyLock;
+
+use mq_protocol::frame::{BrokerFrame, Compressed};
+
+use crate::Config;
+use crate::archive::{self, Member};
+use crate::compression::{Packed, unpack};
+use crate::config::{Definitions, text};
+use crate::listener::mqtt;
+use crate::security::password_file::{edited, parse};
+
+/// A backup's file. One that is accepted stays inside its folder, and is written and read again the same.
+pub fn backup(data: &[u8]) {
+    let files_of = |backup: &[u8]| {
+        let mut files = Vec::new();
+        let read = archive::read(backup, |manager, name, content| {
+            assert!(
+                [manager, name].iter().all(|part| !part.contains('/') && !matches!(*part, "" | "." | ".."))
+            );
+            let mut bytes = Vec::new();
+            io::copy(content, &mut bytes).map_err(|error| error.to_string())?;
+            files.push((format!("{manager}/{name}"), bytes));
+            Ok(())
+        });
+        read.map(|()| files)
+    };
+    if let Ok(files) = files_of(data) {
+        assert_eq!(files_of(&backup_of(files.clone())), Ok(files));
+    }
+}
+
+fn backup_of(files: Vec<(String, Vec<u8>)>) -> Vec<u8> {
+    let member = |(path, content): (_, Vec<u8>)| Member {
+        path,
+        bytes: content.len() as u64,
+        content: Box::new(Cursor::new(content)),
+    };
+    let mut backup = Vec::new();
+    archive::write(files.into_iter().map(member).collect(), &mut backup).expect("it is written to RAM");
+    backup
+}
+
+/// Two bytes for the length that a `Compressed` frame states, the low one first, and then its DEFLATE stream.
+pub fn compressed(data: &[u8]) {
+    let Some((&length, deflated)) = data.split_first_chunk() else { return };
+    let stated = u16::from_le_bytes(length);
+    let Ok(publish) = unpack(&Compressed::new(1, stated.into(), deflated.to_vec().into())) else { return };
+    assert!(publish.messages.iter().map(|one| one.message.len()).sum::<usize>() <= stated.into());
+    if let BrokerFrame::Compressed(again) = Packed::of(publish.clone(), true).frame {
+        assert_eq!(unpack(&again), Ok(publish));
+    }
+}
+
+/// A configuration file. One whose `[listen]` could name a host is passed over, since that would be looked up.
+pub fn configuration(data: &[u8]) {
+    let Ok(text) = text::decode(data.to_vec()) else { return };
+    let tables = text.trim_start_matches('\u{feff}').parse::<toml::Table>().unwrap_or_default();
+    let mut addresses =
+        tables.get("listen").and_then(toml::Value::as_table).into_iter().flat_map(|all| all.values());
+    if addresses.any(|value| value.as_str().is_some_and(|text| text.parse::<std::net::SocketAddr>().is_err()))
+    {
+        return;
+    }
+    match Config::from_toml(&text) {
+        Ok(config) => {
+            assert_eq!(config.check_successor(&config), Ok(()));
+            assert!(!config.report().to_string().is_empty());
+        }
+        Err(error) => assert!(!error.to_string().contains(char::is_control)),
+    }
+}
+
+/// A client's side of an MQTT connection, from its CONNECT on.
+pub fn mqtt_conversation(data: &[u8]) {
+    mqtt::fuzzing::conversation(data);
+}
+
+/// A password file. Setting one user's password leaves the others' alone.
+pub fn password_file(data: &[u8]) {
+    let Ok(text) = text::decode(data.to_vec()) else { return };
+    let Ok(mut hashes) = parse(&text) else { return };
+    let Some(hash) = hashes.values().min().cloned() else { return };
+    hashes.insert("new".to_owned(), hash.clone());
+    assert_eq!(edited(&text, "new", Some(&hash)).and_then(|text| parse(&text)), Ok(hashes));
+}
+
+/// A manager's `queues.toml`. One that is accepted means the same when it has been written again.
+pub fn queues_file(data: &[u8]) {
+    static CONFIG: LazyLock<Config> = LazyLock::new(|| Config::new("data"));
+    let read = |text: &str| {
+        let mut definitions = Definitions::default();
+        definitions.read("main", text).ok()?;
+        let queues = CONFIG.managers_with(&definitions).ok()?.swap_remove(0).queues;
+        let stated: Vec<_> = queues.into_iter().map(|(name, queue)| (name, queue.stated)).collect();
+        Some((stated, definitions.text("main")?))
+    };
+    if let Some((stated, written)) = text::decode(data.to_vec()).ok().and_then(|text| read(&text)) {
+        assert_eq!(read(&written).map(|(again, _)| again), Some(stated));
+    }
+}
+
+/// A client's WebSocket frames. They mean the same however they are cut.
+pub fn websocket_frames(data: &[u8]) {
+    mqtt::fuzzing::websocket_frames(data);
+}
+
+#[cfg(test)]
+mod tests {
+    use mq_protocol::Message;
+    use mq_protocol::frame::{Envelope, Publish};
+
+    use super::*;
+
+    const QUEUES: &str = r#"
+        plain = {}
+        "a.b/c" = { storage = "memory", max_messages = 10, max_delay = "2s", shed.policy = "random" }
+        [tolls]
+        topics = ["toll/+", { filter = "a/#", selector = "lane = 1" }]
+        sizing = { rate = 333.3, service_time = "1ms", message_size = "512B", outage = "15m" }
+        [speeds.shed]
+        policy = "semantic"
+        attribute = "speed"
+        utility = [{ to = 50, value = 0.2 }, { is = "alarm", value = 1 }]"#;
+
+    /// Runs an entry point on a sample, and on many that differ from it a little.
+    fn mutate(entry: fn(&[u8]), sample: &[u8]) {
+        let mut random = fastrand::Rng::with_seed(1);
+        entry(sample);
+        for _ in 0..2000 {
+            let mut bytes = sample.to_vec();
+            for _ in 0..random.usize(1..4) {
+                let (place, other) = (random.usize(..bytes.len()), sample[random.usize(..sample.len())]);
+                match random.u8(..4) {
+                    0 => bytes[place] = random.u8(..),
+                    1 => bytes[place] = other,
+                    2 => bytes.insert(place, other),
+                    _ => drop(bytes.remove(place)),
+                }
+            }
+            entry(&bytes);
+        }
+    }
+
+    #[test]
+    fn backups_hold_under_mutation() {
+        let long = format!("{}/0000000001.log", "m".repeat(128));
+        let sample = backup_of(vec![("m/FORMAT".into(), b"weirmq 1\n".into()), (long, vec![7; 600])]);
+        archive::read(&sample[..], |_, _, file| {
+            io::copy(file, &mut io::sink()).map(drop).map_err(|_| String::new())
+        })
+        .unwrap();
+        mutate(backup, &sample);
+    }
+
+    #[test]
+    fn compressed_frames_hold_under_mutation() {
+        let envelope = Envelope::new(Message::new("lane 3, class 2").encode().unwrap());
+        let publish = Publish::new(1, 0, 0, false, vec![envelope; 20]);
+        let BrokerFrame::Compressed(frame) = Packed::of(publish.clone(), true).frame else { panic!() };
+        assert_eq!(unpack(&frame), Ok(publish));
+        assert!(unpack(&Compressed::new(1, frame.bytes / 2, frame.deflated.clone())).is_err());
+        mutate(compressed, &[&(frame.bytes as u16).to_le_bytes()[..], &frame.deflated].concat());
+    }
+
+    #[test]
+    fn configurations_hold_under_mutation() {
+        let manual = include_str!("../../docs/configuration.md");
+        mutate(configuration, manual.split("```").nth(1).unwrap().trim_start_matches("toml").as_bytes());
+    }
+
+    #[test]
+    fn mqtt_conversations_hold_under_mutation() {
+        let sample = b"\x10\x0e\0\x04MQTT\x05\x02\0\0\0\0\x01c\x82\x09\0\x01\0\0\x03a/#\x02\
+                       \x82\x10\0\x02\0\0\x0a$share/g/a\x01\x82\x0e\0\x03\0\0\x08$queue/q\x01\xa2\x08\0\x04\0\0\x03a/#\
+                       \x35\x0c\0\x03a/b\0\x01\x03\x23\0\x01x\x62\x02\0\x01\x50\x02\0\x01\xc0\0\xe0\0";
+        mutate(mqtt_conversation, sample);
+    }
+
+    #[test]
+    fn password_files_hold_under_mutation() {
+        let hash = format!("$argon2id$v=19$m=19456,t=2,p=1$c2FsdHNhbHRzYWx0c2FsdA${}", "A".repeat(43));
+        let sample = format!("\u{feff}# users\r\nadmin:{hash}\n\n bus-17:{hash}");
+        assert_eq!(parse(&sample).unwrap().len(), 2);
+        mutate(password_file, sample.as_bytes());
+        let full = "#".repeat(text::MAX_FILE_BYTES as usize - 10);
+        assert!(edited(&full, "new", Some(&hash)).unwrap_err().to_string().contains("over 16 MiB"));
+    }
+
+    #[test]
+    fn queues_files_hold_under_mutation() {
+        let mut definitions = Definitions::default();
+        definitions.read("main", QUEUES).unwrap();
+        assert_eq!(Config::new("data").managers_with(&definitions).unwrap()[0].queues.len(), 5);
+        mutate(queues_file, QUEUES.as_bytes());
+    }
+
+    #[test]
+    fn websocket_frames_hold_under_mutation() {
+        mutate(
+            websocket_frames,
+            b"\x02\x83maskone\x89\x81maskp\x80\xfe\0\x03masktwo\x82\x80mask\x88\x80mask",
+        );
+    }
+}
