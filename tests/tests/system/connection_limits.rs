@@ -23,6 +23,9 @@ const LONG_CONNECT: &[u8] = b"\x10\x80\xc0\x07\0\x04MQTT\x05";
 const HUGE_CONNECT: &[u8] = b"\x10\xff\xff\xff\x7f\0\x04MQTT\x05";
 const LONG_MESSAGE: &[u8] = b"\x82\xff\0\0\0\0\0\x10\0\0\0\0\0\0";
 
+/// A listener, how many connect to it, what each sends, and part of the refusal.
+type Case = (&'static str, usize, Vec<Vec<u8>>, &'static [u8]);
+
 /// Sends each step once the one before has an answer. Gives all that comes after the last, until the broker hangs up.
 async fn converse(address: SocketAddr, steps: Vec<Vec<u8>>) -> Vec<u8> {
     let (mut socket, mut heard) = (TcpStream::connect(address).await.unwrap(), Vec::with_capacity(1024));
@@ -84,7 +87,7 @@ async fn a_flood_of_oversized_and_unfinished_input_is_refused_in_bounded_ram_whi
     let frame = |length: u32, sent| padded(&length.to_le_bytes(), sent);
     let post = b"POST /api/v1/queues/q/messages HTTP/1.1\r\nhost: localhost\r\n";
     let huge_publish = [LONG_MESSAGE, b"\x30\xff\xff\xff\x7f"].concat();
-    let cases: [(&str, usize, Vec<Vec<u8>>, &[u8]); 16] = [
+    let cases: [Case; 16] = [
         ("native", 5, vec![frame(u32::MAX, 100_000)], b"over the limit of 8192"),
         ("native", 5, vec![frame(8000, 7000)], b"no Hello came"),
         ("native", 5, vec![native_hello(), frame(30 << 20, 100_000)], b"over the limit"),
