@@ -26,6 +26,9 @@ mod dead_letter;
 mod descriptor;
 mod error;
 mod format;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod hub;
 mod link;
 mod listener;
