@@ -88,3 +88,9 @@ fn the_examples_of_the_manual_are_valid() {
         Config::from_toml(example).unwrap_or_else(|error| panic!("{error}\n{example}"));
     }
 }
+
+#[test]
+fn a_configuration_with_every_key_of_version_1_is_taken() {
+    let config = Config::from_toml(include_str!("../../../tests/fixtures/v1/configuration.toml"));
+    assert!(config.unwrap_or_else(|error| panic!("{error}")).report().to_string().contains("tolls"));
+}

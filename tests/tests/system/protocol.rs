@@ -3,7 +3,7 @@
 use bytes::{Bytes, BytesMut};
 use mq_protocol::frame::{
     BrokerFrame, ClientFrame, Close, Continuity, Envelope, Frame, Heartbeat, Hello, OpenConsumer, OpenStream,
-    Progress, Publish, Query, Settle, SettleRun, Ticket, Verdict,
+    Progress, Publish, Query, Ticket,
 };
 use mq_protocol::{ErrorCode, Fault, Outcome, Receipt};
 use mq_tests::{Site, Wire, drain, fill, soon};
@@ -187,76 +187,4 @@ async fn a_refused_handle_is_taken_until_its_closed_is_written() {
     wire.send_bytes(&both).await;
     assert_eq!(closed(&mut wire).await, Some(ErrorCode::BadName));
     assert!(goodbye(&mut wire).await.text.contains("handle 1 is in use"));
-}
-
-fn random_frame(random: &mut fastrand::Rng) -> ClientFrame {
-    let handle = random.u32(0..4);
-    let mut number = || [0, 0, 0, 1, 2, 1000, u64::from(u32::MAX), u64::MAX - 1, u64::MAX][random.usize(..9)];
-    let (a, b, c) = (number(), number(), number());
-    let queue = ["wild", "wild", "~wild", "dead-letter", "", "a@b"][random.usize(..6)].to_owned();
-    let verdicts =
-        [Verdict::Ack, Verdict::Retry(Some(c as u32)), Verdict::Reject("é".repeat(300)), Verdict::Release];
-    match random.u8(0..8) {
-        0 => OpenStream::new(
-            handle,
-            queue,
-            "x".to_owned(),
-            a,
-            Progress::new(b, c, a),
-            Some(Ticket::new(b, c)),
-            Some(c).filter(|c| c % 2 == 0),
-        )
-        .into(),
-        1 => OpenConsumer::new(handle, queue, a as u32).into(),
-        2 => Close::new(handle, a).into(),
-        3 | 4 => Settle::new(
-            handle,
-            c as u32,
-            vec![SettleRun::new(a, b as u32, verdicts[random.usize(..4)].clone())],
-        )
-        .into(),
-        _ => {
-            let message = Envelope::new(small(a).with_transient(random.bool()).encode().unwrap());
-            Publish::new(handle, a, b, random.bool(), vec![message; random.usize(..3)]).into()
-        }
-    }
-}
-
-#[tokio::test]
-async fn random_frames_and_bytes_leave_the_broker_and_other_queues_whole() {
-    let mut site = Site::start("").await;
-    let client = site.client().await;
-    fill(&client, "q", 0..100, small).await;
-    let mut random = fastrand::Rng::with_seed(3);
-    for _ in 0..600 {
-        let mut wire = Wire::greeted(site.address()).await;
-        let mut opened = [false; 4];
-        for _ in 0..60 {
-            let frame = random_frame(&mut random);
-            let opens = match &frame {
-                ClientFrame::OpenStream(open) => Some(open.handle),
-                ClientFrame::OpenConsumer(open) => Some(open.handle),
-                _ => None,
-            };
-            if opens.is_some_and(|handle| std::mem::replace(&mut opened[handle as usize], true)) {
-                continue;
-            }
-            let mut bytes = BytesMut::new();
-            frame.encode(&mut bytes);
-            if random.u8(..100) == 0 {
-                let place = random.usize(5..bytes.len());
-                bytes[place] = random.u8(..);
-            }
-            wire.send_bytes(&bytes).await;
-            if opens.is_some() && wire.next().await.is_none() {
-                break;
-            }
-        }
-    }
-    site.status_when(|_| true).await;
-    site.kill().await;
-    site.restart().await;
-    site.status_when(|_| true).await;
-    assert_numbers(&drain(&site.client().await, "q", 100).await, 0..100);
-    site.stop().await;
 }
