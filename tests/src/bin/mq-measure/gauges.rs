@@ -1,5 +1,6 @@
-//! What the benchmarks read from outside a broker: its RAM and its disk.
+//! What the benchmarks read from outside a broker: its RAM, its disk and its CPU time.
 
+use std::fs;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
@@ -58,4 +59,12 @@ impl Watch {
 /// The anonymous resident memory of a site's broker.
 pub(crate) fn memory_now(site: &Site) -> Result<u64> {
     Ok(anonymous_bytes(site.pid()).ok_or(NO_PROC)?)
+}
+
+/// The time for which a process's threads have run, in the kernel too.
+pub(crate) fn cpu_time(pid: u32) -> Option<Duration> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).ok()?.flatten();
+    let nanos = |figures: String| figures.split(' ').next()?.parse::<u64>().ok();
+    let times = threads.filter_map(|thread| nanos(fs::read_to_string(thread.path().join("schedstat")).ok()?));
+    Some(Duration::from_nanos(times.sum())).filter(|time| !time.is_zero())
 }

@@ -8,9 +8,11 @@ mod overload;
 mod peers;
 mod plan;
 mod road;
+mod scale;
 mod selectors;
 mod sessions;
 mod shedder;
+mod soak;
 mod storm;
 mod stragglers;
 
@@ -53,12 +55,18 @@ enum Command {
     Road(road::Flags),
     /// A restart under 5,000 clients with passwords
     Storm,
+    /// RAM, descriptors, mappings and disk under every feature at once, with churning clients (needs nats-server)
+    Soak(soak::Flags),
+    /// CPU time and RAM at a usual size, and at ten times that
+    Scale(scale::Flags),
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     let met = match Command::parse() {
-        _ if cfg!(debug_assertions) => Err("this build is not optimised; add --release".into()),
+        _ if cfg!(debug_assertions) && std::env::var_os("MQ_PROGRAMS").is_none() => {
+            Err("this build is not optimised; add --release".into())
+        }
         Command::Peers(flags) => peers::run(&flags).await,
         Command::Cluster(flags) => peers::cluster::run(&flags).await,
         Command::Backlog(flags) => backlog::run(&flags).await,
@@ -71,6 +79,8 @@ async fn main() -> ExitCode {
         Command::CatchUp => catch_up::run().await,
         Command::Road(flags) => road::run(&flags).await,
         Command::Storm => storm::run().await,
+        Command::Soak(flags) => soak::run(&flags).await,
+        Command::Scale(flags) => scale::run(&flags).await,
         Command::Plan => plan::run().await,
     };
     match met {

@@ -8,7 +8,7 @@ use mq_tests::{Cluster, Site};
 use super::dialect::Protocol;
 use super::line::Endpoint;
 use super::load::{self, Work};
-use super::server::cpu_time;
+use crate::gauges::cpu_time;
 use crate::{Result, allow_open_files, median};
 
 /// The share of a direct client's rate that a replicated queue is to reach.

@@ -12,6 +12,7 @@ use tokio::net::TcpStream;
 use super::dialect::Protocol;
 use super::line::Endpoint;
 use crate::Result;
+use crate::gauges::cpu_time;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -180,14 +181,6 @@ impl Server {
         let lines: Vec<_> = log.lines().collect();
         lines[lines.len().saturating_sub(10)..].join("\n")
     }
-}
-
-/// The time for which a process's threads have run, in the kernel too.
-pub(super) fn cpu_time(pid: u32) -> Option<Duration> {
-    let threads = fs::read_dir(format!("/proc/{pid}/task")).ok()?.flatten();
-    let nanos = |figures: String| figures.split(' ').next()?.parse::<u64>().ok();
-    let times = threads.filter_map(|thread| nanos(fs::read_to_string(thread.path().join("schedstat")).ok()?));
-    Some(Duration::from_nanos(times.sum())).filter(|time| !time.is_zero())
 }
 
 impl Drop for Server {
