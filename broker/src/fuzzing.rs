@@ -4,13 +4,20 @@ use std::io::{self, Cursor};
 use std::sync::LazyLock;
 
 use mq_protocol::frame::{BrokerFrame, Compressed};
+use mq_protocol::{Outcome, Receipt};
+use mq_sizing::shed::Reading;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::Config;
 use crate::archive::{self, Member};
+use crate::cluster::format::{Bundle, Register, decode};
 use crate::compression::{Packed, unpack};
 use crate::config::{Definitions, text};
+use crate::format::{self, Record, SavedQueue, SavedSession, StreamPosition};
 use crate::listener::mqtt;
 use crate::security::password_file::{edited, parse};
+use crate::shedding::json;
 
 /// A backup's file. One that is accepted stays inside its folder, and is written and read again the same.
 pub fn backup(data: &[u8]) {
@@ -85,6 +92,63 @@ pub fn password_file(data: &[u8]) {
     let Some(hash) = hashes.values().min().cloned() else { return };
     hashes.insert("new".to_owned(), hash.clone());
     assert_eq!(edited(&text, "new", Some(&hash)).and_then(|text| parse(&text)), Ok(hashes));
+}
+
+/// A payload in which a queue looks for `gps.speed`. Where a full parser finds that number, so does the search.
+pub fn payload_field(data: &[u8]) {
+    /// Unlike a tree, these refuse a key that repeats, for which the two differ by design.
+    #[derive(serde::Deserialize)]
+    struct Outer {
+        gps: Inner,
+    }
+    #[derive(serde::Deserialize)]
+    struct Inner {
+        speed: f64,
+    }
+    let number = |found: Reading<'_>| if let Reading::Number(number) = found { Some(number) } else { None };
+    let found = json::read(data, &["gps".into(), "speed".into()], number).flatten();
+    let has_objects =
+        serde_json::from_slice::<serde_json::Value>(data).is_ok_and(|tree| tree["gps"].is_object());
+    if let (true, Ok(Outer { gps: Inner { speed } })) = (has_objects, serde_json::from_slice(data)) {
+        // serde_json may be off in the last digits.
+        assert!(
+            found.is_some_and(|found| (found - speed).abs() <= speed.abs() * 1e-14 + 1e-300),
+            "{found:?}"
+        );
+    }
+}
+
+/// The same bytes as each thing that a manager or a cluster stores. What is read can be written and read again.
+pub fn stored(data: &[u8]) {
+    fn encoded(value: &impl Serialize) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        format::encode_into(value, &mut bytes);
+        bytes
+    }
+    fn read<T: Serialize + DeserializeOwned>(data: &[u8]) -> Option<T> {
+        let value = postcard::from_bytes(data).ok()?;
+        assert_eq!(encoded(&postcard::from_bytes::<T>(&encoded(&value)).unwrap()), encoded(&value));
+        Some(value)
+    }
+    if let Some((record, _)) = Record::decode(data) {
+        assert_eq!(encoded(&Record::decode(&encoded(&record)).unwrap().0), encoded(&record));
+    }
+    read::<SavedQueue>(data);
+    read::<SavedSession>(data);
+    if let Some(mut position) = read::<StreamPosition>(data).filter(|own| own.ledger.is_none()) {
+        let (next, stored) = (position.next(), Outcome::Accepted(Receipt::Stored));
+        position.outcome_of(next / 2);
+        position.confirm(next);
+        position.decide(1, stored, 8);
+        assert!(next == u64::MAX || position.tokens.is_some() || position.outcome_of(next) == (1, stored));
+    }
+    if let Ok(register) = decode::<Register>(data) {
+        assert_eq!(format!("{:?}", read::<Register>(&data[1..])), format!("{:?}", Some(register)));
+    }
+    if let Ok(Bundle { mark, accepted, messages, .. }) = Bundle::unpack(data.to_vec().into()) {
+        let again = Bundle::unpack(Bundle::pack(mark.clone(), accepted, messages.clone()).record).unwrap();
+        assert_eq!((again.mark, format!("{:?}", again.messages)), (mark, format!("{messages:?}")));
+    }
 }
 
 /// A manager's `queues.toml`. One that is accepted means the same when it has been written again.
@@ -187,6 +251,32 @@ mod tests {
         mutate(password_file, sample.as_bytes());
         let full = "#".repeat(text::MAX_FILE_BYTES as usize - 10);
         assert!(edited(&full, "new", Some(&hash)).unwrap_err().to_string().contains("over 16 MiB"));
+    }
+
+    #[test]
+    fn payload_fields_hold_under_mutation() {
+        mutate(
+            payload_field,
+            br#"{"a": ["x\"}", {"gps": 1}], "gps": {"n": null, "speed": 12.5e1}, "z": ""}"#,
+        );
+    }
+
+    /// Small bytes make short lists and early variants, so many of these are sound values.
+    #[test]
+    fn stored_values_hold_for_random_bytes() {
+        let (mut random, mut kinds) = (fastrand::Rng::with_seed(1), std::collections::BTreeSet::new());
+        for _ in 0..20_000 {
+            let mut byte = |place| match random.u8(..12) {
+                _ if place == 0 => random.u8(..12),
+                0 => random.u8(..),
+                1..4 => random.u8(..3),
+                _ => 0,
+            };
+            let bytes: Vec<u8> = (0..96).map(&mut byte).collect();
+            stored(&bytes);
+            kinds.extend(Record::decode(&bytes).map(|_| bytes[0]));
+        }
+        assert_eq!(kinds.len(), 12);
     }
 
     #[test]

@@ -22,7 +22,7 @@ const MAX_ARGUMENT_BYTES: usize = 60 << 10;
 impl Client {
     /// The broker's managers and queues, with their books.
     pub async fn status(&self) -> Result<Status> {
-        self.query(status::QUERY, &json!({})).await
+        self.query(status::STATUS_QUERY, &json!({})).await
     }
 
     /// One queue, with its settings and how deep arrivals find it.

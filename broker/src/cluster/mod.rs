@@ -12,7 +12,7 @@ mod commons;
 mod dead_letters;
 #[cfg_attr(not(feature = "cluster"), expect(dead_code, reason = "only a real engine reads what it is asked"))]
 pub(crate) mod engine;
-mod format;
+pub(crate) mod format;
 mod gateway;
 mod inquiries;
 pub(crate) mod jobs;
@@ -20,7 +20,5 @@ mod partition;
 mod queue;
 mod stream;
 
-#[cfg(test)]
-pub(crate) use self::format::Bundle;
 pub(crate) use self::gateway::Gateway;
 pub(crate) use self::partition::{Order, OrderId};

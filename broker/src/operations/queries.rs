@@ -29,7 +29,7 @@ impl Operator {
     ) -> Result<Bytes, Fault> {
         let asked = Asked { name, arguments };
         match name {
-            status::QUERY => json(self.status().await),
+            status::STATUS_QUERY => json(self.status().await),
             status::SESSIONS_QUERY => json(self.sessions(asked.read()?).await),
             status::ORIGINS_QUERY => json(self.origins(asked.read()?).await),
             status::ARRIVALS_QUERY => json(self.arrivals(asked.read()?).await),

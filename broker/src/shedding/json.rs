@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use mq_sizing::shed::Reading;
 
 /// Shows `judge` the number, text or truth at the end of a path of keys, if there is one.
-pub(super) fn read<T>(json: &[u8], path: &[String], judge: impl FnOnce(Reading<'_>) -> T) -> Option<T> {
+pub(crate) fn read<T>(json: &[u8], path: &[String], judge: impl FnOnce(Reading<'_>) -> T) -> Option<T> {
     let value = path.iter().try_fold(json, |object, key| member(object, key))?;
     Some(match value.first()? {
         b'"' => judge(Reading::Text(&unquote(split_string(value)?.0)?)),

@@ -9,7 +9,7 @@
 //! What waits already is the queue's to evict: see `manager/queue/eviction.rs`.
 
 mod controller;
-mod json;
+pub(crate) mod json;
 mod planning;
 mod report;
 mod shedder;

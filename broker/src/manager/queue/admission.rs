@@ -14,6 +14,7 @@ use crate::config::WhenFull;
 use crate::format::{Change, EntryId, Fate, Reason, Row, Target};
 use crate::manager::commons::{Account, Commons, Fund, Obstacle};
 use crate::manager::intake::{Hitch, max_trailer_bytes};
+use crate::manager::io::DiskFault;
 use crate::shedding::Standing;
 use crate::time::Time;
 
@@ -333,6 +334,9 @@ impl Queue {
                 "the manager's memory budget of {} is used up; let consumers catch up, or raise it",
                 format_bytes(commons.settings.memory)
             ),
+            ErrorCode::DiskFull if let Some(DiskFault::Passing(why)) = commons.segments.refusal() => {
+                format!("the log cannot grow just now: {why}")
+            }
             ErrorCode::DiskFull if commons.segments.shared_bytes() > commons.segments.disk_bytes() / 4 => {
                 format!(
                     "the disk or the manager's disk budget is full, and sessions hold {}; find them with `mq sessions`, and drain or end them",

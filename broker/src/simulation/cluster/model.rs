@@ -8,7 +8,7 @@ use mq_protocol::frame::Envelope;
 use mq_protocol::status::QueueStatus;
 use mq_protocol::{ErrorCode, Fault, Message, Receipt};
 
-use crate::cluster::Bundle;
+use crate::cluster::format::Bundle;
 use crate::simulation::tally::Tally;
 
 pub(super) const QUEUES: [&str; 4] = ["plain", "keyed", "lossy", "onward"];

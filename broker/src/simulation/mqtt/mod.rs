@@ -58,7 +58,7 @@ impl Fleet {
     pub(super) fn new(seed: u64, sabotage: Option<Sabotage>) -> Self {
         let mut random = Rng::with_seed(seed);
         let text = format!(
-            "mqtt.max_inflight = {}\n[managers.m.sessions]\nidle_after = '{}'\nmax_ready = {}",
+            "mqtt.in_flight = {}\n[managers.m.sessions]\nidle_after = '{}'\nmax_ready = {}",
             pick(&mut random, [1, 4, 256]),
             pick(&mut random, ["5ms", "200ms", "1h"]),
             pick(&mut random, [2, 100]),

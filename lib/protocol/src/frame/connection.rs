@@ -144,7 +144,7 @@ wire_structs! {
     pub struct Query {
         /// The number under which the answer comes.
         pub handle: Handle,
-        /// The question, such as [`status::QUERY`](crate::status::QUERY).
+        /// The question, such as [`status::STATUS_QUERY`](crate::status::STATUS_QUERY).
         pub name: String,
         /// Its arguments as JSON, or nothing.
         pub arguments: Bytes,

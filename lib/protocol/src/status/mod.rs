@@ -19,7 +19,7 @@ pub use session::{SESSIONS_QUERY, SessionPage, SessionStatus, SessionsQuery, Sub
 pub use topics::{SessionsStatus, TopicsStatus, WindowStatus};
 
 /// The name of the query that [`Status`] answers.
-pub const QUERY: &str = "status";
+pub const STATUS_QUERY: &str = "status";
 
 /// A whole broker.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
