@@ -1,4 +1,4 @@
-//! Bounds what all connections together take to read, however many there are.
+//! Bounds what all connections together take to read and to reply, however many there are.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,12 +6,14 @@ use std::time::Duration;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
+use crate::runtime::Unread;
+
 /// Any connection may wait for the rest of a frame that is no longer than this.
 pub(super) const SMALL_BYTES: usize = 8 << 10;
 /// A frame that is longer than this needs a share of the RAM for large ones, even if it has all come.
 pub(super) const LARGE_BYTES: usize = 128 << 10;
 /// While others wait for its RAM, a frame may pause this long. It gets as long to begin with.
-const GRACE: Duration = Duration::from_secs(3);
+pub(super) const GRACE: Duration = Duration::from_secs(3);
 /// How often that is checked while nothing comes.
 pub(super) const PACE_CHECK: Duration = Duration::from_secs(1);
 /// So many connections at a time may have a full read buffer.
@@ -25,6 +27,7 @@ pub(super) const TLS_BYTES: usize = 64 << 10;
 const TLS_HANDSHAKES: usize = 1024;
 const GREETINGS_BYTES: usize = 8 << 20;
 const LEAST_MEDIUM_BYTES: usize = 16 << 20;
+const LEAST_UNREAD_BYTES: usize = 16 << 20;
 
 /// Each kind of input has an allowance of its own, so that strangers cannot hold up those who are in.
 #[derive(Debug)]
@@ -36,6 +39,7 @@ pub(crate) struct Buffers {
     /// For those between small and large, while the rest of one is waited for.
     pub(super) medium_frames: Allowance,
     pub(super) large_frames: Allowance,
+    pub(super) unread: Arc<Unread>,
     /// The full buffers that messages may keep alive. Stragglers can hold them all, which only costs the others a copy.
     loans: Arc<Semaphore>,
 }
@@ -52,6 +56,7 @@ impl Buffers {
             // A station's usual frames are of this kind, and its line may be very slow.
             medium_frames: Allowance::new(eighth.max(LEAST_MEDIUM_BYTES), 1 << 10),
             large_frames: Allowance::new(eighth.max(2 * max_frame_bytes), 64 << 10),
+            unread: Unread::new(eighth.max(LEAST_UNREAD_BYTES)),
             loans,
         }
     }

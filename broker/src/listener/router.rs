@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
+use mq_protocol::admin::BACKUP_QUERY;
 use mq_protocol::frame::{
     Answer, ClientFrame, Closed, Compressed, Handle, Query, Receipts, Resend, StreamOpened,
 };
@@ -207,18 +209,26 @@ impl<'a> Router<'a> {
             (Operator::new(self.hub.clone(), self.user.clone()), self.routes.lock().backup.take());
         let answer = operator.answer(&query.name, &query.arguments, &mut backup).await;
         self.routes.lock().backup = backup;
-        let mut json = match answer {
-            Ok(json) => json,
-            Err(fault) => {
-                self.refuse(&mut self.routes.lock(), query.handle, fault);
-                return Ok(());
-            }
+        // A backup's piece cannot be asked for again, and only one backup is read at a time.
+        let takes = |json: &Bytes| query.name == BACKUP_QUERY || self.outlet.takes(json.len());
+        let busy = || {
+            Fault::new(ErrorCode::Busy, "clients have left many answers unread; ask again shortly".to_owned())
         };
-        while json.len() > ANSWER_BYTES {
-            self.outlet.send(Answer::new(query.handle, true, json.split_to(ANSWER_BYTES)));
+        match answer.and_then(|json| takes(&json).then_some(json).ok_or_else(busy)) {
+            Ok(json) => self.send_answer(query.handle, &json),
+            Err(fault) => self.refuse(&mut self.routes.lock(), query.handle, fault),
         }
-        self.outlet.send(Answer::new(query.handle, false, json));
         Ok(())
+    }
+
+    /// Each part is a copy, so that its RAM is free once it is written.
+    fn send_answer(&self, handle: Handle, mut json: &[u8]) {
+        while json.len() > ANSWER_BYTES {
+            let (part, rest) = json.split_at(ANSWER_BYTES);
+            self.outlet.send(Answer::new(handle, true, Bytes::copy_from_slice(part)));
+            json = rest;
+        }
+        self.outlet.send(Answer::new(handle, false, Bytes::copy_from_slice(json)));
     }
 
     /// Deliveries of this cost have been written.

@@ -17,7 +17,7 @@ use mq_protocol::status::{
     Arrivals, ArrivalsQuery, ManagerStatus, OriginKey, OriginPage, QueueStatus, SessionPage, SessionsQuery,
 };
 use mq_protocol::{ErrorCode, Fault};
-pub(crate) use outlet::{Outflow, Outlet, outlet};
+pub(crate) use outlet::{Outflow, Outlet, Unread, outlet};
 pub(crate) use task::{Ending, start};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 

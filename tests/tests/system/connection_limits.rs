@@ -4,9 +4,11 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use bytes::BytesMut;
+use mq_client::admin::BrowseQuery;
 use mq_mqtt::{Connect, Qos, Reason, Version};
-use mq_protocol::frame::{ClientFrame, Frame, Hello};
-use mq_tests::{Authority, Device, MQTT, Site, anonymous_bytes, drain, fill, hello, packet, soon};
+use mq_protocol::ErrorCode;
+use mq_protocol::frame::{ClientFrame, Frame, Hello, Query};
+use mq_tests::{Authority, Device, MQTT, Site, Wire, anonymous_bytes, drain, fill, hello, packet, soon};
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit, setrlimit};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -150,6 +152,37 @@ async fn a_flood_of_oversized_and_unfinished_input_is_refused_in_bounded_ram_whi
     let (client, large) = (site.client().await, |number| mq_tests::numbered(number, 1 << 20));
     fill(&client, "large", 0..3, large).await;
     assert_numbers(&drain(&client, "large", 3).await, 0..3);
+}
+
+#[tokio::test]
+async fn a_crowd_that_reads_no_answers_takes_bounded_ram_and_is_sent_away() {
+    let site = Site::start("managers.m.memory = '16MiB'").await;
+    let client = site.client().await;
+    fill(&client, "maps", 0..1, |number| mq_tests::numbered(number, 1 << 20)).await;
+    let (before, mut crowd) = (anonymous_bytes(site.pid()).unwrap(), Vec::new());
+    for _ in 0..60 {
+        let mut wire = Wire::greeted(site.address()).await;
+        for handle in 0..12 {
+            wire.send(Query::new(handle, "browse".to_owned(), r#"{"queue": "maps"}"#.into())).await;
+        }
+        crowd.push(wire);
+    }
+    let browse = async || client.browse(&BrowseQuery::new("maps")).await.map_err(|error| error.code());
+    let story = async {
+        while browse().await.err() != Some(Some(ErrorCode::Busy)) {}
+        fill(&client, "q", 0..100, passage).await;
+        assert_numbers(&drain(&client, "q", 100).await, 0..100);
+        // The crowd stays connected, so only the broker can have made room.
+        while browse().await.is_err() {}
+    };
+    let watch = async {
+        loop {
+            let growth = anonymous_bytes(site.pid()).unwrap().saturating_sub(before);
+            assert!(growth < 100 << 20, "it has grown by {} MiB", growth >> 20);
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    tokio::select! { () = soon(story) => {}, () = watch => {} }
 }
 
 #[tokio::test]

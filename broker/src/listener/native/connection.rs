@@ -18,7 +18,6 @@ use crate::listener::Router;
 use crate::listener::accept::{PARTING_TIME, Visitor};
 use crate::listener::inbound::Inbound;
 use crate::listener::router::Received;
-use crate::runtime::outlet;
 use crate::security::{Pass, may_log_refusal};
 
 const WAITING_BYTES: usize = 2 << 10;
@@ -31,7 +30,7 @@ pub(super) async fn serve(visitor: Visitor, seat: Seat, hang_up: CancellationTok
     let Some((socket, certified)) = visitor.secure(Some(buffers), &hang_up).await else { return };
     let (mut inbound, writer) = Inbound::new(socket, buffers, WAITING_BYTES).split();
     let mut outbound = Outbound::new(writer);
-    let (outlet, mut outflow) = outlet();
+    let (outlet, mut outflow) = buffers.unread.outlet();
 
     let conversation = async {
         let (heartbeat, mut pass) =
@@ -52,10 +51,7 @@ pub(super) async fn serve(visitor: Visitor, seat: Seat, hang_up: CancellationTok
     let end = hang_up.run_until_cancelled(conversation).await.unwrap_or_else(shutting_down);
 
     let End::Goodbye(fault) = end else { return tracing::debug!("closed") };
-    // The receipts among these spare the client a resend.
-    while let Some(frame) = outflow.try_next() {
-        outbound.push(frame);
-    }
+    outbound.push_last(&mut outflow);
     part(&mut inbound, outbound, fault).await;
 }
 

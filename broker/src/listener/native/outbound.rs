@@ -9,6 +9,7 @@ use tokio::time::timeout;
 
 use super::End;
 use crate::listener::Router;
+use crate::listener::buffers::GRACE;
 use crate::manager::io::delivery_cost;
 use crate::runtime::Outflow;
 
@@ -31,6 +32,15 @@ impl<W: AsyncWrite + Unpin> Outbound<W> {
         frame.into().encode(&mut self.buffer);
     }
 
+    /// The receipts among these spare the client a resend. Long answers are left out, as no limit would cover them.
+    pub(super) fn push_last(&mut self, outflow: &mut Outflow) {
+        while let Some(frame) = outflow.try_next() {
+            if self.buffer.len() < WRITE_BYTES || !matches!(frame, BrokerFrame::Answer(_)) {
+                self.push(frame);
+            }
+        }
+    }
+
     /// Writes what the managers send, and heartbeats when they send nothing, until the client stops reading.
     pub(super) async fn pump(
         &mut self,
@@ -39,7 +49,7 @@ impl<W: AsyncWrite + Unpin> Outbound<W> {
         heartbeat: Duration,
     ) -> End {
         loop {
-            if let Err(end) = self.flush(3 * heartbeat).await {
+            if let Err(end) = self.flush(3 * heartbeat, || outflow.is_in_the_way()).await {
                 return end;
             }
             self.deliveries.drain(..).for_each(|(handle, cost)| router.flushed(handle, cost));
@@ -76,11 +86,14 @@ impl<W: AsyncWrite + Unpin> Outbound<W> {
     }
 
     /// Writes the buffer. If it is cancelled, the buffer holds what is left.
-    async fn flush(&mut self, patience: Duration) -> Result<(), End> {
-        let oversized = self.buffer.len() > 4 * WRITE_BYTES;
+    async fn flush(&mut self, patience: Duration, is_in_the_way: impl Fn() -> bool) -> Result<(), End> {
+        let (oversized, mut stalled) = (self.buffer.len() > 4 * WRITE_BYTES, Duration::ZERO);
         while !self.buffer.is_empty() {
-            if !matches!(timeout(patience, self.socket.write_buf(&mut self.buffer)).await, Ok(Ok(1..))) {
-                return Err(End::Closed);
+            let wait = GRACE.min(patience - stalled);
+            match timeout(wait, self.socket.write_buf(&mut self.buffer)).await {
+                Ok(Ok(1..)) => stalled = Duration::ZERO,
+                Err(_) if stalled + wait < patience && !is_in_the_way() => stalled += wait,
+                _ => return Err(End::Closed),
             }
         }
         if oversized {
@@ -92,7 +105,7 @@ impl<W: AsyncWrite + Unpin> Outbound<W> {
 
     /// Writes what is in the buffer, and closes this direction.
     pub(super) async fn finish(&mut self, patience: Duration) {
-        if self.flush(patience).await.is_ok() {
+        if self.flush(patience, || false).await.is_ok() {
             drop(self.socket.shutdown().await);
         }
     }
