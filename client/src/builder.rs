@@ -9,6 +9,7 @@ use crate::connection::{Servers, Socket, spawn_driver};
 use crate::{Client, Error, Result, Tls};
 
 pub(crate) const MAX_NAME_BYTES: usize = 128;
+const MAX_USER_BYTES: usize = 64;
 const MAX_PASSWORD_BYTES: usize = 1024;
 
 #[derive(Clone, Debug)]
@@ -156,11 +157,11 @@ impl ClientBuilder {
         let servers = Servers::parse(servers)?;
         let settings = &self.settings;
         let fits =
-            |own: &Credentials| own.user.len() <= MAX_NAME_BYTES && own.password.len() <= MAX_PASSWORD_BYTES;
+            |own: &Credentials| own.user.len() <= MAX_USER_BYTES && own.password.len() <= MAX_PASSWORD_BYTES;
         let rules = [
             (
                 settings.credentials.as_ref().is_none_or(fits),
-                "credentials: use a name of up to 128 bytes, and a password of up to 1,024",
+                "credentials: use a name of up to 64 bytes, and a password of up to 1,024",
             ),
             ((1..=MAX_NAME_BYTES).contains(&settings.name.len()), "name: use 1 to 128 bytes"),
             (settings.heartbeat >= Duration::from_millis(1), "heartbeat: use 1 ms or more"),

@@ -2,7 +2,7 @@
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 
-use crate::MAX_BATCH;
+use crate::{ErrorCode, MAX_BATCH};
 
 /// Bytes that are not what the protocol says they should be.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -17,6 +17,12 @@ impl DecodeError {
         Self { place: "", cause }
     }
 
+    /// The code with which a broker refuses a message that has this fault.
+    #[doc(hidden)]
+    pub fn code(&self) -> ErrorCode {
+        if *self == LONG_DESCRIPTOR { ErrorCode::TooLarge } else { ErrorCode::BadMessage }
+    }
+
     /// Names the field being read, unless a field inside it is named already.
     pub(crate) const fn at(mut self, place: &'static str) -> Self {
         if self.place.is_empty() {
@@ -28,6 +34,7 @@ impl DecodeError {
 
 pub(crate) type Decoded<T> = Result<T, DecodeError>;
 
+pub(crate) const LONG_DESCRIPTOR: DecodeError = DecodeError::new("it is longer than 64 KiB").at("descriptor");
 const CUT_SHORT: DecodeError = DecodeError::new("the bytes end before the field does");
 
 pub(crate) fn put_varint(out: &mut impl BufMut, mut value: u64) {

@@ -145,6 +145,16 @@ async fn a_malformed_message_is_refused_and_a_skipped_number_ends_only_its_strea
 }
 
 #[tokio::test]
+async fn a_descriptor_past_its_limit_is_too_large() {
+    let site = Site::start("").await;
+    let mut wire = Wire::greeted(site.address()).await;
+    opened(&mut wire, open(0, 1, Progress::default(), None)).await;
+    // The flags, and a length of 65,537.
+    wire.send(publish(0, [[&[4, 0x81, 0x80, 4][..], &[0; 65_537]].concat().into()])).await;
+    assert_eq!(outcomes(&mut wire).await, [(1, Outcome::Refused(ErrorCode::TooLarge))]);
+}
+
+#[tokio::test]
 async fn a_stream_learns_what_the_broker_remembers_of_it() {
     let site = Site::start("").await;
     let (mut old, mut new) = (Wire::greeted(site.address()).await, Wire::greeted(site.address()).await);

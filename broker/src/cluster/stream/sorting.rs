@@ -87,7 +87,7 @@ impl Stream {
                 Err(_) if envelope.is_void() && self.is_forwarder() => {
                     (ErrorCode::Void, "this is a void".to_owned())
                 }
-                Err(error) => (ErrorCode::BadMessage, error.to_string()),
+                Err(error) => (error.code(), error.to_string()),
             };
             Some(Arc::new(Fault::new(code, format!("{}: {cause}", settings.address(queue)))))
         });

@@ -122,10 +122,7 @@ impl Queue {
     }
 
     pub(crate) fn malformed(&self, error: &DecodeError, commons: &Commons) -> Hitch {
-        Hitch::Never(
-            ErrorCode::BadMessage,
-            format!("{}: the message is malformed: {error}", self.address(commons)),
-        )
+        Hitch::Never(error.code(), format!("{}: the message is malformed: {error}", self.address(commons)))
     }
 
     pub(crate) fn check_payload(&self, bytes: usize, commons: &Commons) -> Result<(), Hitch> {

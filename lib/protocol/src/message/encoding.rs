@@ -11,7 +11,8 @@ use bytes::{Buf, BufMut, Bytes};
 use super::{Message, Priority, Value, ValueRef};
 use crate::MAX_DESCRIPTOR_BYTES;
 use crate::wire::{
-    DecodeError, Decoded, as_text, put_blob, put_varint, take_blob, take_byte, take_varint, varint_len,
+    DecodeError, Decoded, LONG_DESCRIPTOR, as_text, put_blob, put_varint, take_blob, take_byte, take_varint,
+    varint_len,
 };
 
 const PRIORITY_BITS: u8 = 0x0f;
@@ -222,7 +223,7 @@ pub(super) fn walk<'a>(mut input: &'a [u8], mut visit: impl FnMut(Field<'a>)) ->
     }
     let mut descriptor = take_blob(&mut input).map_err(|e| e.at("descriptor"))?;
     if descriptor.len() > MAX_DESCRIPTOR_BYTES {
-        return Err(DecodeError::new("it is longer than 64 KiB").at("descriptor"));
+        return Err(LONG_DESCRIPTOR);
     }
     let (mut expiry, mut retain, mut is_addressed) = (None, false, false);
     while !descriptor.is_empty() {
