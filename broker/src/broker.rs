@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use mq_protocol::status::Status;
-use tokio::task::{JoinHandle, JoinSet};
+use tokio::task::{JoinError, JoinHandle, JoinSet};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::config::{Definitions, Listener, Listeners, ManagerSettings, Protocol};
@@ -92,16 +92,6 @@ impl Broker {
         self.address(Protocol::Native)
     }
 
-    /// The address of the MQTT listener, if the configuration names one.
-    pub fn mqtt_addr(&self) -> Option<SocketAddr> {
-        self.address(Protocol::Mqtt)
-    }
-
-    /// The address of the listener for MQTT over WebSocket, if the configuration names one.
-    pub fn websocket_addr(&self) -> Option<SocketAddr> {
-        self.address(Protocol::WebSocket)
-    }
-
     /// The address of the HTTP listener, if the configuration names one.
     pub fn http_addr(&self) -> Option<SocketAddr> {
         self.address(Protocol::Http)
@@ -138,7 +128,12 @@ impl Broker {
     /// Saves the transient messages of hybrid queues, takes a checkpoint, and unlocks the data directory.
     pub async fn stop(self) -> Result<(), Error> {
         drop(self.stop);
-        self.supervisor.await.unwrap_or(Ok(()))
+        match self.supervisor.await.map_err(JoinError::try_into_panic) {
+            Ok(outcome) => outcome,
+            Err(Ok(panic)) => std::panic::resume_unwind(panic),
+            // The runtime is shutting down, and the next start recovers as from a kill.
+            Err(Err(_)) => Ok(()),
+        }
     }
 }
 

@@ -22,12 +22,14 @@ use crate::rounding::round_up;
 
 /// What a partition's log may hold beyond its plan: bundles that are settled and not yet deleted, and those that
 /// brokers add before they have heard of each other's.
+#[doc(hidden)]
 pub const SLACK_BYTES: u64 = 64 << 20;
 /// The most partitions of a queue.
 pub const MAX_PARTITIONS: u32 = 64;
 /// The most copies of a message.
 pub const MAX_REPLICAS: u32 = 5;
 /// For how long servers remember a bundle, unless a configuration says otherwise.
+#[doc(hidden)]
 pub const DUPLICATE_WINDOW: Duration = Duration::from_secs(600);
 
 /// What a message adds to a bundle beyond its payload, with a usual descriptor.
@@ -42,6 +44,7 @@ const MEASURED_REPLICAS: f64 = 3.0;
 
 /// The limit of one partition's log, in a queue whose messages take so many bytes at its limit. Keys are never spread
 /// evenly, so each has room for twice its share.
+#[doc(hidden)]
 pub fn partition_bytes(queue_bytes: u64, partitions: u32) -> u64 {
     let share = queue_bytes.div_ceil(partitions.max(1).into()).saturating_mul(2);
     share.min(queue_bytes).saturating_add(SLACK_BYTES)

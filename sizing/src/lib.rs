@@ -24,7 +24,8 @@
 //! under overload. [`limits`] answers the inverse questions, [`replay`] serves recorded arrivals, and
 //! [`network`] and [`cluster`] size several managers or servers.
 //!
-//! The library does no I/O. The default `cli` feature builds the `mq-size` program.
+//! The library does no I/O. The default `cli` feature builds the `mq-size` program. What this reference
+//! leaves out may change in any release.
 
 mod buffer;
 pub mod cluster;

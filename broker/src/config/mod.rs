@@ -137,11 +137,13 @@ impl Config {
     }
 
     /// Whether any client could reach a broker under this configuration.
+    #[doc(hidden)]
     pub fn has_listener(&self) -> bool {
         !self.listeners.is_empty()
     }
 
     /// The file of the users' passwords, if it names one.
+    #[doc(hidden)]
     pub fn password_file(&self) -> Option<PathBuf> {
         self.security.password_file.as_deref().map(|path| self.locate(path))
     }

@@ -152,17 +152,19 @@ impl Operator {
 /// Gives the order's name too.
 async fn carry_out(hub: Arc<Hub>, order: Order) -> Result<(&'static str, Effect), Fault> {
     let (deed, address, task) = match order {
-        Order::Create { queue, settings } => {
+        Order::Create { queue, settings, .. } => {
             return Ok(("create", declaring::edit(hub, &queue, Edit::Create(settings)).await?));
         }
-        Order::Change { queue, settings } => {
+        Order::Change { queue, settings, .. } => {
             return Ok(("change", declaring::edit(hub, &queue, Edit::Change(settings)).await?));
         }
-        Order::Delete { queue } => return Ok(("delete", declaring::edit(hub, &queue, Edit::Delete).await?)),
-        Order::Pause { queue } => ("pause", queue, Task::Pause),
-        Order::Resume { queue } => ("resume", queue, Task::Resume),
-        Order::Purge { queue } => ("purge", queue, Task::Purge),
-        Order::Move { queue, to, count } => {
+        Order::Delete { queue, .. } => {
+            return Ok(("delete", declaring::edit(hub, &queue, Edit::Delete).await?));
+        }
+        Order::Pause { queue, .. } => ("pause", queue, Task::Pause),
+        Order::Resume { queue, .. } => ("resume", queue, Task::Resume),
+        Order::Purge { queue, .. } => ("purge", queue, Task::Purge),
+        Order::Move { queue, to, count, .. } => {
             let (manager, (name, other)) = (hub.locate(&queue)?.1, hub.locate(&to)?);
             if to.contains('@') && other != manager {
                 return Err(bad_request(format!(
@@ -171,7 +173,7 @@ async fn carry_out(hub: Arc<Hub>, order: Order) -> Result<(&'static str, Effect)
             }
             ("move", queue, Task::Move { to: name.into(), count: count.unwrap_or(u64::MAX) })
         }
-        Order::Replay { manager, from, count } => {
+        Order::Replay { manager, from, count, .. } => {
             // An address names the manager just as well.
             let (from, named) = match from {
                 Some(address) => {

@@ -47,6 +47,7 @@ pub struct SpoolStatus {
 
 /// The messages that a spool has dropped, by reason.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct Drops {
     /// By [`WhenFull::DropOldest`].

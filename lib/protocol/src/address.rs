@@ -9,8 +9,10 @@ pub const DEAD_LETTER: &str = "dead-letter";
 pub const TOPICS: &str = "$topics";
 
 /// A topic that begins so leads to the queue that the rest of it names, and nowhere else.
+#[doc(hidden)]
 pub const QUEUE_TOPIC: &str = "$queue/";
 /// In MQTT, a filter that begins so is shared by a group. No topic may.
+#[doc(hidden)]
 pub const SHARED_FILTER: &str = "$share/";
 
 const MAX_NAME_BYTES: usize = 128;

@@ -17,6 +17,7 @@ const LENGTH_BYTES: usize = 4;
 pub enum CodecError {
     /// A frame announced more bytes than the limit allows.
     #[error("a frame of {bytes} bytes is over the limit of {limit}")]
+    #[non_exhaustive]
     TooLarge {
         /// Its stated length.
         bytes: u32,

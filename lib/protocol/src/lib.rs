@@ -8,7 +8,7 @@
 //! - [`Outbox`] is the sender's half of the rule that a resend is stored once.
 //! - [`status`] holds the answers to queries, and `admin` what an operator may ask for.
 //!
-//! What this reference leaves out is the broker's own, and may change in any release.
+//! What this reference leaves out is the broker's own, as is the `openapi` feature, and may change in any release.
 //!
 //! ```
 //! use bytes::BytesMut;

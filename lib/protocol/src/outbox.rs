@@ -119,6 +119,7 @@ impl<T> Outbox<T> {
 
     /// A forwarder has the answers below this number on its disk. Until then the broker is not told to forget
     /// them, since a crash would make the forwarder ask again.
+    #[doc(hidden)]
     pub fn secure(&mut self, confirmed: u64) {
         if let Some(Forwarding { secured, .. }) = &mut self.forwarding {
             *secured = confirmed.clamp(*secured, self.progress.confirmed);
@@ -126,6 +127,7 @@ impl<T> Outbox<T> {
     }
 
     /// Makes frames stop growing at so many bytes, for a slow link.
+    #[doc(hidden)]
     pub fn set_batch_bytes(&mut self, bytes: usize) {
         self.batch_bytes = bytes.min(BATCH_BYTES);
     }
@@ -141,6 +143,7 @@ impl<T> Outbox<T> {
     }
 
     /// Frees the room that no message takes.
+    #[doc(hidden)]
     pub fn shrink(&mut self) {
         self.pending.shrink_to_fit();
     }

@@ -152,7 +152,7 @@ fn a_descriptor_field_of_a_later_version_is_passed_on() {
 fn a_long_frame_is_refused_on_its_length_alone() {
     let mut buffer = BytesMut::from(&u32::MAX.to_le_bytes()[..]);
     let error = Codec::<ClientFrame>::new().decode(&mut buffer).unwrap_err();
-    assert!(matches!(error, CodecError::TooLarge { bytes: u32::MAX, limit: MAX_HANDSHAKE_BYTES }));
+    assert!(matches!(error, CodecError::TooLarge { bytes: u32::MAX, limit: MAX_HANDSHAKE_BYTES, .. }));
     assert!(buffer.capacity() < 100);
 }
 

@@ -40,6 +40,7 @@ pub enum SizingError {
         format_number(.rate * .service_time.as_secs_f64() / f64::from(*.servers)),
         format_number(f64::from(*.servers) / .service_time.as_secs_f64())
     )]
+    #[non_exhaustive]
     Overloaded {
         /// Messages per second.
         rate: f64,
@@ -58,6 +59,7 @@ pub enum SizingError {
     #[error(
         "a capacity of {capacity} is too small, as it includes the messages in service; give {servers} or more"
     )]
+    #[non_exhaustive]
     Capacity {
         /// The capacity given.
         capacity: u64,
@@ -75,6 +77,7 @@ pub enum SizingError {
          lower the rate or add consumers",
         format_number(*.utilization)
     )]
+    #[non_exhaustive]
     Swamped {
         /// The load offered to each consumer.
         utilization: f64,
@@ -85,6 +88,7 @@ pub enum SizingError {
          leave the outage out, lower the rate or add consumers",
         format_number(*.utilization)
     )]
+    #[non_exhaustive]
     NeverCatchesUp {
         /// The load offered to each consumer.
         utilization: f64,
@@ -98,6 +102,7 @@ pub enum SizingError {
          simulation at this load and percentile needs {messages:.0e} messages; give cv 1, which is exact, \
          or lower the load or the percentile"
     )]
+    #[non_exhaustive]
     NoModel {
         /// The length of a run that could be trusted.
         messages: f64,
@@ -106,6 +111,7 @@ pub enum SizingError {
     #[error(
         "the outage brings {messages:.1e} messages, more than any queue holds; shorten it or lower the rate"
     )]
+    #[non_exhaustive]
     OutageTooLong {
         /// The arrivals expected during the outage.
         messages: f64,

@@ -43,6 +43,7 @@ impl<T> Answer<T> {
 #[non_exhaustive]
 pub enum Miss {
     /// The plan needs more RAM than there is.
+    #[non_exhaustive]
     Memory {
         /// What the plan needs.
         bytes: u64,
@@ -50,6 +51,7 @@ pub enum Miss {
         budget_bytes: u64,
     },
     /// The plan needs more disk than there is.
+    #[non_exhaustive]
     Disk {
         /// What the plan needs.
         bytes: u64,
@@ -63,21 +65,25 @@ pub enum Miss {
     /// There is no exact model, and a simulation would not settle. The value may yet pass.
     Unmodelled,
     /// The mean wait is too long.
+    #[non_exhaustive]
     MeanWait {
         /// The mean wait.
         seconds: f64,
     },
     /// The percentile of the wait is too long.
+    #[non_exhaustive]
     Wait {
         /// That percentile.
         seconds: f64,
     },
     /// The mean drain time after the outage is too long.
+    #[non_exhaustive]
     Drain {
         /// The mean drain time.
         seconds: f64,
     },
     /// Too many arrivals find the queue full.
+    #[non_exhaustive]
     Blocking {
         /// Their share.
         blocking: f64,
@@ -124,6 +130,7 @@ pub enum LimitError {
     Sizing(#[from] SizingError),
     /// Even the easiest value fails.
     #[error("even {easiest} the queue {miss}; {}", advice(.miss))]
+    #[non_exhaustive]
     Unreachable {
         /// That value, in words.
         easiest: String,
@@ -163,6 +170,7 @@ pub enum LimitError {
          consumers",
         format_number((.served * 1e6).floor() / 1e4)
     )]
+    #[non_exhaustive]
     BlockingBelowOverload {
         /// The share of the arrivals that can be served.
         served: f64,

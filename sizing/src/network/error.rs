@@ -28,6 +28,7 @@ pub enum Fault {
     SameName(String),
     /// `to` names no manager.
     #[error("no manager is named {name:?}; {}", advice(.choices))]
+    #[non_exhaustive]
     UnknownName {
         /// What was written.
         name: String,
@@ -58,6 +59,7 @@ pub enum Fault {
         rough(*.max_rate),
         if *.is_link { "give it more `bandwidth`" } else { "shorten its `service_time`, add `servers`" }
     )]
+    #[non_exhaustive]
     Overloaded {
         /// The manager.
         name: String,

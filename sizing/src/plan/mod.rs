@@ -14,10 +14,13 @@ use crate::rounding::round_up;
 use crate::units::{format_bytes, format_count, format_duration, format_number};
 
 /// What a message costs in RAM beyond its payload.
+#[doc(hidden)]
 pub const RAM_OVERHEAD_BYTES: u64 = 208;
 /// What a message costs on disk beyond its payload, when it comes alone and has a sync to itself.
+#[doc(hidden)]
 pub const DISK_OVERHEAD_BYTES: u64 = 320;
 /// The same on each of a cluster's servers, when it has a record to itself.
+#[doc(hidden)]
 pub const CLUSTER_OVERHEAD_BYTES: u64 = 448;
 
 /// Space comes and goes in whole segments, so the oldest and the newest are each partly unused.
@@ -39,9 +42,9 @@ pub struct Plan {
     pub ram_messages: u64,
     /// `ram_messages + outage_messages`. At this depth the queue is full.
     pub limit_messages: u64,
-    /// The payload and [`RAM_OVERHEAD_BYTES`].
+    /// The payload and what a message costs in RAM beyond that.
     pub ram_bytes_per_message: u64,
-    /// The payload and [`DISK_OVERHEAD_BYTES`], or 0 for a memory queue.
+    /// The payload and what a message costs on disk beyond that, or 0 for a memory queue.
     pub disk_bytes_per_message: u64,
     /// RAM for `ram_messages`, or for `limit_messages` in a memory queue.
     pub memory_bytes: u64,

@@ -8,6 +8,7 @@ use crate::units::format_number;
 pub enum ShedError {
     /// A figure is out of range.
     #[error("{} is not a usable {parameter}; give {expected}", format_number(*.value))]
+    #[non_exhaustive]
     Parameter {
         /// The node that holds it, unless it belongs to the whole network.
         node: Option<Node>,
@@ -35,6 +36,7 @@ pub enum ShedError {
     JoinNeedsThroughput(Node),
     /// The points do not make a loss-tolerance graph.
     #[error("the point ({}, {}) {problem}", format_number(.point.0), format_number(.point.1))]
+    #[non_exhaustive]
     Tolerance {
         /// The share delivered and its utility.
         point: (f64, f64),

@@ -7,6 +7,7 @@ use super::quantity::MAX_TEXT_BYTES;
 pub enum UnitError {
     /// The text does not hold a plain decimal number.
     #[error("{text:?} is not {expected}")]
+    #[non_exhaustive]
     Malformed {
         /// What was written.
         text: String,
@@ -18,18 +19,21 @@ pub enum UnitError {
     TooLong(usize),
     /// The number has a comma, which is a decimal mark to some and a thousands separator to others.
     #[error("{text:?} has a comma; write a point for decimals and no thousands separator")]
+    #[non_exhaustive]
     Comma {
         /// What was written.
         text: String,
     },
     /// The quantity is below zero.
     #[error("{text:?} is negative; write it without the minus sign")]
+    #[non_exhaustive]
     Negative {
         /// What was written.
         text: String,
     },
     /// A number came without a unit.
     #[error("{number} has no unit; add one, as in \"{number}{}\" or \"{number}{}\"", .examples[0], .examples[1])]
+    #[non_exhaustive]
     MissingUnit {
         /// The bare number.
         number: String,
@@ -38,6 +42,7 @@ pub enum UnitError {
     },
     /// The unit is not one of this quantity's.
     #[error("{unit:?} is not a known unit; use {known}")]
+    #[non_exhaustive]
     UnknownUnit {
         /// The unit as written.
         unit: String,
@@ -46,6 +51,7 @@ pub enum UnitError {
     },
     /// The quantity is too large or too fine to represent.
     #[error("{text:?} is out of range; write zero, or a value from {range}")]
+    #[non_exhaustive]
     OutOfRange {
         /// What was written.
         text: String,
@@ -57,6 +63,7 @@ pub enum UnitError {
         "{text} is not a usable percentile; write one above 0% and below 100% (twelve nines at most), \
          such as 99, 99.9%, p99 or 0.99"
     )]
+    #[non_exhaustive]
     Percentile {
         /// What was written.
         text: String,

@@ -28,6 +28,7 @@ pub enum Requirement {
 pub enum Unreachable {
     /// Even a hit takes longer than the target.
     #[error("it is below the memory delay, so even 100% hits give {}", format_duration(*.best_delay))]
+    #[non_exhaustive]
     BelowMemoryDelay {
         /// The lower of the two delays.
         best_delay: Duration,
@@ -40,6 +41,7 @@ pub enum Unreachable {
         (.best_hit_rate * 1e4).floor() / 100.0,
         format_duration(*.best_delay)
     )]
+    #[non_exhaustive]
     TooFewHits {
         /// The hit rate that the target needs.
         required_hit_rate: f64,

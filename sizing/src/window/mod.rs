@@ -33,4 +33,5 @@ pub use tuner::WindowTuner;
 
 /// The share of the reachable hits to settle for when the target cannot be met. The last few come from
 /// the longest gaps, and would keep nearly everything in RAM.
+#[doc(hidden)]
 pub const NEARLY_ALL: f64 = 0.99;

@@ -28,7 +28,9 @@ fn targets_at_and_beyond_the_two_delays_are_told_apart() {
     let delays = Delays::new(ms(10), ms(110));
     assert_eq!(delays.requirement(ms(110)), Ok(Requirement::AnyWindow));
     assert_eq!(delays.requirement(ms(10)), Ok(Requirement::HitRate(1.0)));
-    assert_eq!(delays.requirement(ms(9)), Err(Unreachable::BelowMemoryDelay { best_delay: ms(10) }));
+    assert!(
+        matches!(delays.requirement(ms(9)), Err(Unreachable::BelowMemoryDelay { best_delay, .. }) if best_delay == ms(10))
+    );
     assert_eq!(Delays::new(ms(10), ms(10)).requirement(ms(10)), Ok(Requirement::AnyWindow));
 
     assert_eq!(delays.requirement_within(ms(20), 0.9), Ok(Requirement::HitRate(0.9)));

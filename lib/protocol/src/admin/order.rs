@@ -13,6 +13,7 @@ pub const ORDER_QUERY: &str = "order";
 #[non_exhaustive]
 pub enum Order {
     /// Declares a queue, which then survives restarts.
+    #[non_exhaustive]
     Create {
         /// Its address.
         queue: String,
@@ -21,6 +22,7 @@ pub enum Order {
         settings: Settings,
     },
     /// Changes the settings of a queue that the configuration file does not declare.
+    #[non_exhaustive]
     Change {
         /// Its address.
         queue: String,
@@ -28,21 +30,25 @@ pub enum Order {
         settings: Settings,
     },
     /// Stops deliveries, to consumers and to its channel. It still takes messages.
+    #[non_exhaustive]
     Pause {
         /// Its address.
         queue: String,
     },
     /// Starts them again.
+    #[non_exhaustive]
     Resume {
         /// Its address.
         queue: String,
     },
     /// Removes the messages that wait now. Those that are with a consumer stay.
+    #[non_exhaustive]
     Purge {
         /// Its address.
         queue: String,
     },
     /// Moves the messages that wait now to another queue of the same manager, in their order.
+    #[non_exhaustive]
     Move {
         /// Its address.
         queue: String,
@@ -52,6 +58,7 @@ pub enum Order {
         count: Option<u64>,
     },
     /// Moves dead letters back to the queues that they came from.
+    #[non_exhaustive]
     Replay {
         /// Whose dead letters, unless it is the first manager.
         manager: Option<String>,
@@ -61,10 +68,53 @@ pub enum Order {
         count: Option<u64>,
     },
     /// Sends a queue's clients away, purges it, and forgets its settings and its books.
+    #[non_exhaustive]
     Delete {
         /// Its address.
         queue: String,
     },
+}
+
+impl Order {
+    /// [`Order::Create`].
+    pub fn create(queue: impl Into<String>, settings: Settings) -> Self {
+        Self::Create { queue: queue.into(), settings }
+    }
+
+    /// [`Order::Change`].
+    pub fn change(queue: impl Into<String>, settings: Settings) -> Self {
+        Self::Change { queue: queue.into(), settings }
+    }
+
+    /// [`Order::Pause`].
+    pub fn pause(queue: impl Into<String>) -> Self {
+        Self::Pause { queue: queue.into() }
+    }
+
+    /// [`Order::Resume`].
+    pub fn resume(queue: impl Into<String>) -> Self {
+        Self::Resume { queue: queue.into() }
+    }
+
+    /// [`Order::Purge`].
+    pub fn purge(queue: impl Into<String>) -> Self {
+        Self::Purge { queue: queue.into() }
+    }
+
+    /// [`Order::Move`].
+    pub fn move_to(queue: impl Into<String>, to: impl Into<String>, count: Option<u64>) -> Self {
+        Self::Move { queue: queue.into(), to: to.into(), count }
+    }
+
+    /// [`Order::Replay`].
+    pub fn replay(manager: Option<String>, from: Option<String>, count: Option<u64>) -> Self {
+        Self::Replay { manager, from, count }
+    }
+
+    /// [`Order::Delete`].
+    pub fn delete(queue: impl Into<String>) -> Self {
+        Self::Delete { queue: queue.into() }
+    }
 }
 
 /// What an [`Order`] has done.

@@ -59,6 +59,7 @@ struct Line {
 pub struct LineError(String);
 
 /// Appends a message as one object, with its delivery's attempt and weight, and perhaps its queue.
+#[doc(hidden)]
 pub fn write(out: &mut Vec<u8>, message: Message, attempt: u32, weight: Weight, queue: Option<&str>) {
     let age = message.created.and_then(|created| created.duration_since(SystemTime::UNIX_EPOCH).ok());
     let line = Line {
@@ -88,6 +89,7 @@ pub fn write(out: &mut Vec<u8>, message: Message, attempt: u32, weight: Weight, 
 }
 
 /// The same object as a value.
+#[doc(hidden)]
 pub fn to_value(message: Message, attempt: u32, weight: Weight) -> serde_json::Value {
     let mut line = Vec::new();
     write(&mut line, message, attempt, weight, None);

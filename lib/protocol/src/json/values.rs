@@ -85,6 +85,7 @@ impl<'de> de::Visitor<'de> for Pairs {
 }
 
 /// The value that a word of the command line stands for: what it is in JSON, or else text.
+#[doc(hidden)]
 pub fn scalar(text: &str) -> Value {
     let typed =
         serde_json::from_str(text).ok().filter(|_| !text.trim_start().starts_with('{')).and_then(Scalar::one);

@@ -11,6 +11,7 @@ use crate::wire::{DecodeError, put_blob, put_varint, take_blob, take_byte, take_
 /// Why a message cannot go a hop further.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum HopError {
     /// It bears the mark already.
     #[error("loop: the message has left this queue before, and came back; check where the channels lead")]
@@ -27,6 +28,7 @@ pub enum HopError {
 ///
 /// [`Message::decode`](super::Message::decode) drops the marks, so whoever publishes a message again starts it
 /// on a new journey.
+#[doc(hidden)]
 pub fn hop(encoded: &[u8], mark: u64, waited: Duration) -> Result<Bytes, HopError> {
     extend(encoded, (HOP, &mark.to_le_bytes()), waited)
 }

@@ -4,6 +4,7 @@
 pub enum StoreError {
     /// The store did not answer, or refused. A later call may succeed.
     #[error("cannot use {place}: {cause}")]
+    #[non_exhaustive]
     Unavailable {
         /// Which store.
         place: String,
@@ -12,6 +13,7 @@ pub enum StoreError {
     },
     /// The store holds something other than what was written.
     #[error("{place} is damaged: {cause}")]
+    #[non_exhaustive]
     Damaged {
         /// Which store.
         place: String,
@@ -20,6 +22,7 @@ pub enum StoreError {
     },
     /// A later release made the store, which is left as it is.
     #[error("{place} is in format {format}, which this release of mq-sdo cannot read; run a later one")]
+    #[non_exhaustive]
     LaterFormat {
         /// Which store.
         place: String,
@@ -31,6 +34,7 @@ pub enum StoreError {
     Invalid(String),
     /// Nothing of the batch was written.
     #[error("a {what} of {bytes} bytes is more than the store's limit of {limit}")]
+    #[non_exhaustive]
     TooLarge {
         /// `key` or `value`.
         what: &'static str,
@@ -42,4 +46,27 @@ pub enum StoreError {
     /// The store was closed, or never connected.
     #[error("the store is not connected")]
     NotConnected,
+}
+
+/// For a store of your own.
+impl StoreError {
+    /// [`StoreError::Unavailable`].
+    pub fn unavailable(place: impl Into<String>, cause: impl ToString) -> Self {
+        Self::Unavailable { place: place.into(), cause: cause.to_string() }
+    }
+
+    /// [`StoreError::Damaged`].
+    pub fn damaged(place: impl Into<String>, cause: impl ToString) -> Self {
+        Self::Damaged { place: place.into(), cause: cause.to_string() }
+    }
+
+    /// [`StoreError::LaterFormat`].
+    pub fn later_format(place: impl Into<String>, format: u32) -> Self {
+        Self::LaterFormat { place: place.into(), format }
+    }
+
+    /// [`StoreError::TooLarge`].
+    pub fn too_large(what: &'static str, bytes: usize, limit: usize) -> Self {
+        Self::TooLarge { what, bytes, limit }
+    }
 }

@@ -15,6 +15,7 @@ pub enum TableError {
     TooMany(usize),
     /// A utility is negative, infinite or not a number.
     #[error("{} is not a usable utility; give a finite number, 0 or more", format_number(*.value))]
+    #[non_exhaustive]
     Utility {
         /// The entry's index, or `None` for the default.
         entry: Option<usize>,
@@ -23,6 +24,7 @@ pub enum TableError {
     },
     /// A range holds no number.
     #[error("the range from {} to {} is empty; make `from` less than `to`", format_number(*.from), format_number(*.to))]
+    #[non_exhaustive]
     EmptyRange {
         /// The entry's index.
         entry: usize,
@@ -36,6 +38,7 @@ pub enum TableError {
         "this range overlaps that of entry {} from {} to {}; let one end where the other starts",
         .earlier + 1, format_number(*.from), format_number(*.to)
     )]
+    #[non_exhaustive]
     Overlap {
         /// The later entry's index.
         entry: usize,
@@ -48,6 +51,7 @@ pub enum TableError {
     },
     /// Two entries name the same text or truth value.
     #[error("this value is already that of entry {}; give each value once", .earlier + 1)]
+    #[non_exhaustive]
     Duplicate {
         /// The later entry's index.
         entry: usize,

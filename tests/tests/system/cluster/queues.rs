@@ -115,7 +115,7 @@ async fn an_order_at_one_broker_holds_at_all() {
     let (_cluster, sites) = pair(&format!("{TOLLS}partitions = 2")).await;
     let [near, far] = [sites[0].client().await, sites[1].client().await];
     let queue = || "tolls".to_owned();
-    near.order(&Order::Pause { queue: queue() }).await.unwrap();
+    near.order(&Order::pause(queue())).await.unwrap();
     let mut consumer = far.consumer("tolls").limit(5).await.unwrap();
     fill(&near, "tolls", 0..30, small).await;
     sites[1].queue_when("tolls", |tolls| tolls.paused && tolls.books.depth == 30).await;
@@ -125,10 +125,10 @@ async fn an_order_at_one_broker_holds_at_all() {
     assert_eq!((page.messages.len(), far.browse(&query).await.unwrap().messages.len()), (20, 10));
     assert!(consumer.try_recv().unwrap().is_none());
 
-    near.order(&Order::Resume { queue: queue() }).await.unwrap();
+    near.order(&Order::resume(queue())).await.unwrap();
     assert_numbers(&take(&mut consumer, 5).await, 0..5);
     soon(consumer.close()).await.unwrap();
-    assert_eq!(near.order(&Order::Purge { queue: queue() }).await.unwrap().messages, 25);
+    assert_eq!(near.order(&Order::purge(queue())).await.unwrap().messages, 25);
     fill(&far, "tolls", 30..31, small).await;
     assert_numbers(&drain(&near, "tolls", 1).await, [30]);
     assert!(!mq(&sites[0], "queue create other storage=replicated", "").await.status.success());

@@ -71,12 +71,12 @@ async fn live(site: &Site, life: u64) {
 
     let name = format!("made-{life}");
     let settings = json!({ "max_messages": 50 }).as_object().unwrap().clone();
-    client.order(&Order::Create { queue: name.clone(), settings: settings.clone() }).await.unwrap();
+    client.order(&Order::create(name.clone(), settings.clone())).await.unwrap();
     client.publisher(&name).unwrap().publish(rich(life)).await.unwrap();
-    client.order(&Order::Pause { queue: name }).await.unwrap();
-    client.order(&Order::Create { queue: "gone".into(), settings }).await.unwrap();
+    client.order(&Order::pause(name)).await.unwrap();
+    client.order(&Order::create("gone", settings)).await.unwrap();
     fill(&client, "gone", 0..2, small).await;
-    client.order(&Order::Delete { queue: "gone".into() }).await.unwrap();
+    client.order(&Order::delete("gone")).await.unwrap();
 
     fill(&client, "jobs", life..life + 1, small).await;
     let mut jobs = client.consumer("jobs").limit(1).await.unwrap();
@@ -145,7 +145,7 @@ async fn check(site: &mut Site) {
         let made = format!("made-{life}");
         let queue = site.queue(&made).await;
         assert_eq!((queue.paused, queue.limit_messages), (true, Some(50)));
-        client.order(&Order::Resume { queue: made.clone() }).await.unwrap();
+        client.order(&Order::resume(made.clone())).await.unwrap();
         assert_eq!(*next(&mut client.consumer(&made).await.unwrap()).await.message(), rich(life));
 
         let (name, topic) = (format!("patrol-{life}"), format!("orders/{life}"));

@@ -42,7 +42,7 @@ async fn a_backup_under_load_has_every_message_that_was_stored_before_it_began()
     let site = Site::start(&format!("{HTTP}{CONFIG}")).await;
     let client = site.client().await;
     let settings = serde_json::from_str(r#"{"max_messages": 5000000}"#).unwrap();
-    client.order(&Order::Create { queue: "kept".into(), settings }).await.unwrap();
+    client.order(&Order::create("kept", settings)).await.unwrap();
     register(client.session("bus").subscribe("orders")).await;
     for message in about("orders", 0..20) {
         client.topics().unwrap().publish(message).await.unwrap();

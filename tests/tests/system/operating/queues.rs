@@ -81,14 +81,12 @@ async fn an_order_that_cannot_be_carried_out_says_why_and_changes_nothing() {
 async fn queues_made_on_first_use_count_against_an_operator_s_too() {
     let site = Site::start("managers.m.max_queues = 3").await;
     let client = site.client().await;
-    let create = async |queue: &str| {
-        client.order(&Order::Create { queue: queue.into(), settings: Default::default() }).await
-    };
+    let create = async |queue: &str| client.order(&Order::create(queue, Default::default())).await;
     fill(&client, "used", 0..1, small).await;
     create("created").await.unwrap();
     assert_eq!(create("too-many").await.unwrap_err().code(), Some(ErrorCode::LimitReached));
     create("used").await.unwrap();
-    client.order(&Order::Delete { queue: "created".into() }).await.unwrap();
+    client.order(&Order::delete("created")).await.unwrap();
     create("another").await.unwrap();
 }
 
@@ -188,7 +186,7 @@ async fn a_deleted_queue_sends_its_clients_away_and_stays_gone() {
     for (config, crash) in [(DECLARED, true), ("", true), ("", false)] {
         let mut site = Site::start(config).await;
         let client = site.client().await;
-        client.order(&Order::Create { queue: "doomed".into(), settings: Default::default() }).await.unwrap();
+        client.order(&Order::create("doomed", Default::default())).await.unwrap();
         fill(&client, "doomed", 0..3000, small).await;
         let mut consumer = client.consumer("doomed").limit(5).await.unwrap();
         let held = next(&mut consumer).await;
@@ -244,13 +242,13 @@ async fn a_queue_that_a_topic_keeps_filling_is_deleted_with_its_pause_and_its_bo
     let mut site = Site::start("").await;
     let client = site.client().await;
     fill(&client, "q", 0..12_000, small).await;
-    client.order(&Order::Pause { queue: "q".into() }).await.unwrap();
+    client.order(&Order::pause("q")).await.unwrap();
     let topics = site.client().await.topics().unwrap();
     let flood = tokio::spawn(async move {
         while topics.publish(small(0).with_topic("$queue/q").with_transient(true)).await.is_ok() {}
     });
     site.queue_when("q", |queue| queue.books.depth > 12_000).await;
-    assert!(client.order(&Order::Delete { queue: "q".into() }).await.unwrap().messages > 12_000);
+    assert!(client.order(&Order::delete("q")).await.unwrap().messages > 12_000);
     flood.abort();
     fill(&client, "q", 0..3, small).await;
 

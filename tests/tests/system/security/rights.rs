@@ -250,7 +250,7 @@ async fn mqtt_of_both_versions_over_tcp_and_websocket() {
         ("resume dashboard", OWNER),
     ];
     let site = prepared().await;
-    site.client().await.order(&Order::Purge { queue: "out.bus-1".into() }).await.unwrap();
+    site.client().await.order(&Order::purge("out.bus-1")).await.unwrap();
     for listener in ["mqtt", "websocket"] {
         for version in [Version::V5, Version::V311] {
             Device::connect(&site, hello_as(Some("bus-1"), "dashboard")).await.leave().await;

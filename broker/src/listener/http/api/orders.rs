@@ -33,7 +33,7 @@ pub(super) async fn create(
     Path(queue): Path<String>,
     body: Body,
 ) -> Result<impl IntoResponse, Failure> {
-    Ok((StatusCode::CREATED, Json(caller.order(Order::Create { queue, settings: body.settings()? }).await?)))
+    Ok((StatusCode::CREATED, Json(caller.order(Order::create(queue, body.settings()?)).await?)))
 }
 
 /// Changes the settings of a queue that the configuration file does not declare.
@@ -48,7 +48,7 @@ pub(super) async fn change(
     Path(queue): Path<String>,
     body: Body,
 ) -> Answer<Effect> {
-    Ok(Json(caller.order(Order::Change { queue, settings: body.settings()? }).await?))
+    Ok(Json(caller.order(Order::change(queue, body.settings()?)).await?))
 }
 
 /// Sends a queue's clients away, purges it, and forgets it.
@@ -57,7 +57,7 @@ pub(super) async fn change(
     responses((status = OK, description = "It is done, and durable", body = Effect))
 )]
 pub(super) async fn delete(caller: Caller, _: Query<Nothing>, Path(queue): Path<String>) -> Answer<Effect> {
-    Ok(Json(caller.order(Order::Delete { queue }).await?))
+    Ok(Json(caller.order(Order::delete(queue)).await?))
 }
 
 /// Stops a queue's deliveries. It still takes messages.
@@ -66,7 +66,7 @@ pub(super) async fn delete(caller: Caller, _: Query<Nothing>, Path(queue): Path<
     responses((status = OK, description = "It is done, and durable", body = Effect))
 )]
 pub(super) async fn pause(caller: Caller, _: Query<Nothing>, Path(queue): Path<String>) -> Answer<Effect> {
-    Ok(Json(caller.order(Order::Pause { queue }).await?))
+    Ok(Json(caller.order(Order::pause(queue)).await?))
 }
 
 /// Starts a queue's deliveries again.
@@ -75,7 +75,7 @@ pub(super) async fn pause(caller: Caller, _: Query<Nothing>, Path(queue): Path<S
     responses((status = OK, description = "It is done, and durable", body = Effect))
 )]
 pub(super) async fn resume(caller: Caller, _: Query<Nothing>, Path(queue): Path<String>) -> Answer<Effect> {
-    Ok(Json(caller.order(Order::Resume { queue }).await?))
+    Ok(Json(caller.order(Order::resume(queue)).await?))
 }
 
 /// Removes the messages that wait in a queue now.
@@ -84,7 +84,7 @@ pub(super) async fn resume(caller: Caller, _: Query<Nothing>, Path(queue): Path<
     responses((status = OK, description = "It is done, and durable", body = Effect))
 )]
 pub(super) async fn purge(caller: Caller, _: Query<Nothing>, Path(queue): Path<String>) -> Answer<Effect> {
-    Ok(Json(caller.order(Order::Purge { queue }).await?))
+    Ok(Json(caller.order(Order::purge(queue)).await?))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -107,7 +107,7 @@ pub(super) async fn move_messages(
     Path(queue): Path<String>,
     Query(Moving { to, count }): Query<Moving>,
 ) -> Answer<Effect> {
-    Ok(Json(caller.order(Order::Move { queue, to, count }).await?))
+    Ok(Json(caller.order(Order::move_to(queue, to, count)).await?))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -131,7 +131,7 @@ pub(super) async fn replay(
     caller: Caller,
     Query(Replaying { manager, from, count }): Query<Replaying>,
 ) -> Answer<Effect> {
-    Ok(Json(caller.order(Order::Replay { manager, from, count }).await?))
+    Ok(Json(caller.order(Order::replay(manager, from, count)).await?))
 }
 
 /// Ends the session NAME or NAME@MANAGER, and purges its messages. Its owner may too.

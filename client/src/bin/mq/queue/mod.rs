@@ -88,19 +88,13 @@ pub(crate) async fn run(command: Command, server: &Server, format: Format) -> Re
             Command::List => return show::list(client, format).await,
             Command::Show(Named { queue }) => return show::one(client, &queue, format).await,
             Command::Browse(flags) => return browse::run(client, flags, format).await,
-            Command::Create(own) => {
-                (Order::Create { settings: own.settings()?, queue: own.queue }, "created")
-            }
-            Command::Change(own) => {
-                (Order::Change { settings: own.settings()?, queue: own.queue }, "changed")
-            }
-            Command::Pause(Named { queue }) => (Order::Pause { queue }, "paused"),
-            Command::Resume(Named { queue }) => (Order::Resume { queue }, "resumed"),
-            Command::Purge(own) => (Order::Purge { queue: own.confirm(client, "purge").await? }, "purged"),
-            Command::Delete(own) => {
-                (Order::Delete { queue: own.confirm(client, "delete").await? }, "deleted")
-            }
-            Command::Move { queue, to, count } => (Order::Move { queue, to, count }, "moved"),
+            Command::Create(own) => (Order::create(&own.queue, own.settings()?), "created"),
+            Command::Change(own) => (Order::change(&own.queue, own.settings()?), "changed"),
+            Command::Pause(Named { queue }) => (Order::pause(queue), "paused"),
+            Command::Resume(Named { queue }) => (Order::resume(queue), "resumed"),
+            Command::Purge(own) => (Order::purge(own.confirm(client, "purge").await?), "purged"),
+            Command::Delete(own) => (Order::delete(own.confirm(client, "delete").await?), "deleted"),
+            Command::Move { queue, to, count } => (Order::move_to(queue, to, count), "moved"),
         };
         carry_out(client, &order, deed, format).await
     };
@@ -112,7 +106,7 @@ pub(crate) async fn replay(
     server: &Server,
     format: Format,
 ) -> Result<(), Failure> {
-    let order = Order::Replay { manager, from, count };
+    let order = Order::replay(manager, from, count);
     server.with("replay", async |client| carry_out(client, &order, "replayed", format).await).await
 }
 

@@ -64,7 +64,7 @@ impl Memory {
         let fails = failing.contains(&fault);
         let done = (!fails || fault == Fault::LostReplies).then(|| work(&mut self.lock()));
         self.travel().await;
-        let failure = || StoreError::Unavailable { place: "memory".into(), cause: format!("{fault:?}") };
+        let failure = || StoreError::unavailable("memory", format!("{fault:?}"));
         done.filter(|_| !fails).ok_or_else(failure)
     }
 

@@ -194,14 +194,14 @@ async fn operator(world: &World, turn: u64) {
         (world.client().await, ["one", "other"].map(|name| format!("{name}-{turn}")));
     let order = async |order| _ = soon(client.order(&order)).await.expect("the order is carried out");
     for queue in [&one, &other] {
-        order(Order::Create { queue: queue.clone(), settings: Default::default() }).await;
+        order(Order::create(queue.clone(), Default::default())).await;
     }
     mq_tests::fill(&client, &one, 0..2000, |number| numbered(number, PAYLOAD_BYTES)).await;
-    order(Order::Pause { queue: one.clone() }).await;
-    order(Order::Move { queue: one.clone(), to: other.clone(), count: Some(1000) }).await;
-    order(Order::Purge { queue: one.clone() }).await;
-    order(Order::Delete { queue: one }).await;
-    order(Order::Delete { queue: other }).await;
+    order(Order::pause(one.clone())).await;
+    order(Order::move_to(one.clone(), other.clone(), Some(1000))).await;
+    order(Order::purge(one.clone())).await;
+    order(Order::delete(one)).await;
+    order(Order::delete(other)).await;
     soon(client.browse(&BrowseQuery::new("forgotten"))).await.expect("a page");
     soon(client.sessions(&SessionsQuery::default())).await.expect("a page");
     soon(client.arrivals(&ArrivalsQuery::new("tolls", None))).await.expect("a mark");
