@@ -95,10 +95,10 @@ impl ClientBuilder {
         self
     }
 
-    /// The pause before reconnecting, which doubles from `first` to `longest` and is shortened at random by
+    /// The pause before reconnecting, which doubles from `first` to `max` and is shortened at random by
     /// up to half. The default is 50 ms to 5 s.
-    pub fn reconnect_backoff(mut self, first: Duration, longest: Duration) -> Self {
-        (self.settings.first_pause, self.settings.longest_pause) = (first, longest);
+    pub fn reconnect_backoff(mut self, first: Duration, max: Duration) -> Self {
+        (self.settings.first_pause, self.settings.longest_pause) = (first, max);
         self
     }
 

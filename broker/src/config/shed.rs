@@ -27,7 +27,6 @@ enum Policy {
 pub(super) struct Table {
     policy: Policy,
     attribute: Option<String>,
-    field: Option<String>,
     utility: Option<Vec<Worth>>,
     default: Option<f64>,
     key: Option<String>,
@@ -93,10 +92,12 @@ impl ShedSettings {
 impl Source {
     /// Reads `plate` as an attribute, and `$.vehicle.plate` as a field.
     pub(super) fn parse(key: &str, text: &str) -> Result<Self, ConfigError> {
-        match text {
-            "" => Err(ConfigError::at(key, "this is empty; name an attribute, such as \"speed\"")),
-            _ if text.starts_with("$.") => Self::field(key, text),
-            _ => Ok(Self::Attribute(text.to_owned())),
+        match text.strip_prefix("$.") {
+            Some(path) => Self::field(key, path),
+            None if text.is_empty() => {
+                Err(ConfigError::at(key, "this is empty; name an attribute, such as \"speed\""))
+            }
+            None => Ok(Self::Attribute(text.to_owned())),
         }
     }
 
@@ -109,10 +110,10 @@ impl Source {
     }
 
     fn field(key: &str, text: &str) -> Result<Self, ConfigError> {
-        let path: Vec<_> = text.strip_prefix("$.").unwrap_or(text).split('.').map(str::to_owned).collect();
+        let path: Vec<_> = text.split('.').map(str::to_owned).collect();
         if path.len() > MAX_FIELD_DEPTH || path.iter().any(String::is_empty) {
             let cause =
-                format!("write 1 to {MAX_FIELD_DEPTH} names with dots between, such as \"gps.speed\"");
+                format!("write 1 to {MAX_FIELD_DEPTH} names with dots between, such as \"$.gps.speed\"");
             return Err(ConfigError::at(key, cause));
         }
         Ok(Self::Field(path))
@@ -140,7 +141,6 @@ fn settings(table: &Table, max_delay: Option<Duration>) -> Result<ShedSettings, 
         Policy::Random => (
             vec![
                 ("attribute", table.attribute.is_some()),
-                ("field", table.field.is_some()),
                 ("utility", table.utility.is_some()),
                 ("default", table.default.is_some()),
             ],
@@ -181,14 +181,11 @@ fn settings(table: &Table, max_delay: Option<Duration>) -> Result<ShedSettings, 
 }
 
 fn semantic(table: &Table) -> Result<(Source, UtilityTable), ConfigError> {
-    let source = match (&table.attribute, &table.field) {
-        (Some(name), None) => Source::parse("attribute", name)?,
-        (None, Some(path)) => Source::field("field", path)?,
-        _ => {
-            let cause = "semantic drop reads one value; give either attribute or field, such as attribute = \"speed\"";
-            return Err(ConfigError::at("", cause));
-        }
+    let Some(attribute) = &table.attribute else {
+        let cause = "semantic drop reads one value; give attribute = \"speed\", or \"$.speed\" for a JSON payload's field";
+        return Err(ConfigError::at("", cause));
     };
+    let source = Source::parse("attribute", attribute)?;
     let entries = match table.utility.as_deref() {
         None if table.attribute.as_deref() == Some("priority") => by_priority(),
         None | Some([]) => {

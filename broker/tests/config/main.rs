@@ -205,7 +205,7 @@ fn bad_shedding_is_refused_with_its_place() {
         (random("") + "\nqueues.q.wait_timeout = '1s'", "queues.q.wait_timeout", "when_full"),
         (random("dry_run = true") + "\nqueues.q.when_full = 'shed'", "queues.q.when_full", "no dry run"),
         ("queues.q.shed = { policy = 'fair' }".to_owned(), "queues.q.shed.policy", "`semantic`"),
-        ("queues.q.shed = { policy = 'semantic' }".to_owned(), "queues.q.shed", "attribute or field"),
+        ("queues.q.shed = { policy = 'semantic' }".to_owned(), "queues.q.shed", "give attribute"),
         ("queues.dead-letter.shed.policy = 'random'".to_owned(), "queues.dead-letter.shed", "drop-oldest"),
         (random("attribute = 'speed'"), "queues.q.shed.attribute", "semantic"),
         (random("key = '$.a..b'"), "queues.q.shed.key", "dots between"),

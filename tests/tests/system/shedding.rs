@@ -10,7 +10,7 @@ use crate::programs::mq;
 
 const SPEEDS: &str = "[managers.m.queues.speeds]
     max_messages = 100
-    shed = { policy = 'semantic', field = 'speed', utility = [{ from = 0, to = 50, value = 0.2 }, { from = 50, to = 250, value = 1 }] }";
+    shed = { policy = 'semantic', attribute = '$.speed', utility = [{ from = 0, to = 50, value = 0.2 }, { from = 50, to = 250, value = 1 }] }";
 
 async fn printed(site: &Site, arguments: &str) -> String {
     String::from_utf8(mq(site, arguments, "").await.stdout).unwrap()

@@ -135,7 +135,7 @@ fn values_come_from_the_priority_or_a_payload_and_ties_are_broken_at_random() {
         };
         Message::new(payload).with_priority(Priority::new(level).unwrap())
     };
-    let by_field = "field = 'event.kind', default = 0.1, utility = [{ is = 'alarm', value = 1 }, { is = 'position', value = 0.5 }]";
+    let by_field = "attribute = '$.event.kind', default = 0.1, utility = [{ is = 'alarm', value = 1 }, { is = 'position', value = 0.5 }]";
     for source in ["attribute = 'priority'", by_field] {
         let mut rig = served("max_delay = '1s'", &format!("policy = 'semantic', {source}"));
         rig.run(4.0, &[("q", 2000.0, message)]);

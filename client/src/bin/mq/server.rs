@@ -33,15 +33,15 @@ pub(crate) struct Server {
     /// A file that holds the password alone
     #[arg(long, global = true, env = "MQ_PASSWORD_FILE", value_name = "FILE")]
     password_file: Option<PathBuf>,
-    /// Use TLS, and believe the system's authorities; --ca and --cert imply TLS
+    /// Use TLS, and believe the system's authorities; --ca and --certificate imply TLS
     #[arg(long, global = true, env = "MQ_TLS", value_parser = FalseyValueParser::new())]
     tls: bool,
     /// Believe only the authorities in this PEM file
     #[arg(long, global = true, env = "MQ_CA", value_name = "FILE")]
     ca: Option<PathBuf>,
     /// Sign in with this certificate, whose common name is the user
-    #[arg(long, global = true, env = "MQ_CERT", value_name = "FILE")]
-    cert: Option<PathBuf>,
+    #[arg(long, global = true, env = "MQ_CERTIFICATE", value_name = "FILE")]
+    certificate: Option<PathBuf>,
     /// The certificate's key
     #[arg(long, global = true, env = "MQ_KEY", value_name = "FILE")]
     key: Option<PathBuf>,
@@ -67,14 +67,14 @@ impl Server {
         }
         let tls = match &self.ca {
             Some(ca) => Some(Tls::trusting(ca).map_err(unusable)?),
-            None => (self.tls || self.cert.is_some()).then(Tls::system),
+            None => (self.tls || self.certificate.is_some()).then(Tls::system),
         };
-        self.secured = match (tls, &self.cert, &self.key) {
-            (Some(tls), Some(cert), Some(key)) => {
-                builder.tls(tls.with_identity(cert, key).map_err(unusable)?)
+        self.secured = match (tls, &self.certificate, &self.key) {
+            (Some(tls), Some(certificate), Some(key)) => {
+                builder.tls(tls.with_identity(certificate, key).map_err(unusable)?)
             }
             (tls, None, None) => tls.into_iter().fold(builder, ClientBuilder::tls),
-            _ => return Err(invalid("--cert and --key go together; give both")),
+            _ => return Err(invalid("--certificate and --key go together; give both")),
         };
         Ok(())
     }

@@ -29,7 +29,7 @@ pub(crate) async fn run(flags: &Flags) -> Result<bool> {
         ("none, again", String::new()),
         ("random", armed("policy = 'random'")),
         ("semantic, by attribute", armed(&format!("policy = 'semantic', attribute = 'speed', {UTILITY}"))),
-        ("semantic, by JSON field", armed(&format!("policy = 'semantic', field = 'speed', {UTILITY}"))),
+        ("semantic, by JSON field", armed(&format!("policy = 'semantic', attribute = '$.speed', {UTILITY}"))),
     ];
     println!("{} rounds of {} messages of {PAYLOAD_BYTES} B\n", flags.rounds, flags.count);
     println!("| Storage | Shedder | msg/s | Cost |\n|---|---|---|---|");

@@ -22,7 +22,7 @@ async fn messages_go_in_and_come_out_under_leases() {
     let site = Site::start(HTTP).await;
     let http = site.http();
     let settle = async |fetched: &Value, verdict: &str| {
-        http.send(&format!("POST /api/v1/leases/{}/{verdict}", fetched["lease"].as_str().unwrap()), "")
+        http.send(&format!("POST /api/v1/leases/{}/{verdict}", fetched["lease_id"].as_str().unwrap()), "")
             .await
             .status
     };
@@ -49,14 +49,14 @@ async fn messages_go_in_and_come_out_under_leases() {
     http.api("POST /queues/a%2Fb/messages?transient=true", "three").await;
     let last = http.api("POST /queues/a%2Fb/fetch?ack=true&wait=1m", "").await;
     assert_eq!(
-        (payloads(&last), &last["lease"], &last["messages"][0]["attempt"]),
+        (payloads(&last), &last["lease_id"], &last["messages"][0]["attempt"]),
         (vec!["three"], &Value::Null, &json!(1))
     );
     assert_eq!(settle(&again, "reject").await, 204);
 
     assert_eq!(
         http.api("POST /queues/a%2Fb/fetch?wait=1ms", "").await,
-        json!({ "messages": [], "lease": null })
+        json!({ "messages": [], "lease_id": null })
     );
     let books = site.queue_when("a/b", |queue| queue.books.depth == 0).await.books;
     assert_eq!((books.acked, books.dead_lettered), (3, 1));
@@ -164,7 +164,7 @@ async fn a_verdict_that_comes_after_the_queue_s_own_lease_is_refused() {
     site.http().api("POST /queues/q/messages", "").await;
     let fetched = site.http().api("POST /queues/q/fetch?wait=1m&lease=1h", "").await;
     site.queue_when("q", |queue| queue.in_flight == 0).await;
-    let settle = format!("POST /api/v1/leases/{}/ack", fetched["lease"].as_str().unwrap());
+    let settle = format!("POST /api/v1/leases/{}/ack", fetched["lease_id"].as_str().unwrap());
     assert_eq!(site.http().send(&settle, "").await.status, 409);
 }
 

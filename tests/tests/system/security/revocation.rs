@@ -28,7 +28,7 @@ async fn every_way_of_revoking_a_user_cuts_all_their_connections_and_no_others()
         let by_websocket = by_websocket.greet(hello_as(Some("bus-1"), "websocket")).await.unwrap();
         let http = site.http().as_user("bus-1");
         site.client().await.publisher("out.bus-1").unwrap().publish("leased").await.unwrap();
-        assert!(http.api("POST /queues/out.bus-1/fetch?wait=1m&lease=1h", "").await["lease"].is_string());
+        assert!(http.api("POST /queues/out.bus-1/fetch?wait=1m&lease=1h", "").await["lease_id"].is_string());
         let waiting =
             tokio::spawn(async move { http.send("POST /api/v1/queues/out.bus-1/fetch?wait=1m", "").await });
         site.queue_when("out.bus-1", |queue| queue.consumers == 2).await;

@@ -180,7 +180,7 @@ async fn http() {
     }
     // Another's lease looks like none.
     let fetched = site.http().as_user("bus-1").api("POST /queues/out.bus-1/fetch?wait=1m", "").await;
-    let settle = format!("POST /api/v1/leases/{}/ack", fetched["lease"].as_str().unwrap());
+    let settle = format!("POST /api/v1/leases/{}/ack", fetched["lease_id"].as_str().unwrap());
     for (user, expected) in [(None, 401), (Some("bus-2"), 409), (Some("admin"), 409), (Some("bus-1"), 204)] {
         assert_eq!(status(&settle, user).await, expected, "{user:?}");
     }

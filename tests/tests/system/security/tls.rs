@@ -120,7 +120,8 @@ async fn a_channel_and_mq_use_mutual_tls() {
     let mut mq = Command::new(program("mq"));
     mq.args(["queue", "list", "--user", "admin", "--server", &server.to_string()])
         .env("MQ_PASSWORD", password_of("admin"));
-    let output =
-        soon(mq.env("MQ_CA", ca).env("MQ_CERT", certificate).env("MQ_KEY", key).output()).await.unwrap();
+    let output = soon(mq.env("MQ_CA", ca).env("MQ_CERTIFICATE", certificate).env("MQ_KEY", key).output())
+        .await
+        .unwrap();
     assert!(String::from_utf8_lossy(&output.stdout).contains("in.bus-1"), "{output:?}");
 }

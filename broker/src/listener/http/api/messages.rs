@@ -182,7 +182,7 @@ pub(super) struct Fetched {
     #[schema(value_type = Vec<Object>)]
     messages: Vec<serde_json::Value>,
     /// Under which to settle them, unless there is nothing to settle.
-    lease: Option<String>,
+    lease_id: Option<String>,
 }
 
 /// Takes messages from a queue. They come again unless their lease is settled in time.
@@ -220,7 +220,7 @@ pub(super) async fn fetch(
     };
     Ok(Json(Fetched {
         messages: deliveries.into_iter().map(show).collect(),
-        lease: lease.map(|id| format!("{id:032x}")),
+        lease_id: lease.map(|id| format!("{id:032x}")),
     }))
 }
 

@@ -179,7 +179,7 @@ async fn browser(world: &World, turn: u64) {
     http.api("POST /queues/hooks/messages", "ping").await;
     world.count_receipts("hooks", 1);
     let fetched = http.api("POST /queues/hooks/fetch?count=10&lease=1s&wait=10ms", "").await;
-    if let Some(lease) = fetched["lease"].as_str().filter(|_| !turn.is_multiple_of(8)) {
+    if let Some(lease) = fetched["lease_id"].as_str().filter(|_| !turn.is_multiple_of(8)) {
         http.send(&format!("POST /api/v1/leases/{lease}/ack"), "").await;
     }
     assert_eq!(
