@@ -5,6 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use indexmap::IndexMap;
+use mq_protocol::dialling::host_and_port;
 use mq_protocol::frame::ChannelTerms;
 use mq_protocol::{Address, DEFAULT_SERVER, check_name};
 use mq_sizing::units::{format_bytes, format_number};
@@ -118,20 +119,9 @@ impl fmt::Display for End {
 }
 
 pub(super) fn broker_address(text: &str) -> Result<String, String> {
-    let usual_port = DEFAULT_SERVER.rsplit(':').next().unwrap_or_default();
+    let usual_port = DEFAULT_SERVER.rsplit(':').next();
     let fault = || format!("{text:?} is not a broker's address; write HOST:PORT, such as {DEFAULT_SERVER}");
     host_and_port(text, usual_port).ok_or_else(fault)
-}
-
-/// The name is looked up at each dial, since the link may be down at the start.
-pub(super) fn host_and_port(text: &str, usual_port: &str) -> Option<String> {
-    let (host, port) = text.rsplit_once(':').filter(|_| !text.ends_with(']')).unwrap_or((text, usual_port));
-    let is_name = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
-    let is_host = match host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
-        Some(inner) => inner.parse::<std::net::Ipv6Addr>().is_ok(),
-        None => !host.is_empty() && host.chars().all(is_name),
-    };
-    port.parse::<u16>().ok().filter(|&port| port > 0 && is_host).map(|port| format!("{host}:{port}"))
 }
 
 pub(super) fn resolve(

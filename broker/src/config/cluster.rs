@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use mq_protocol::dialling::host_and_port;
 use mq_routing::{Filter, Index};
 use mq_sizing::Storage;
 use mq_sizing::cluster::{DUPLICATE_WINDOW, MAX_PARTITIONS, MAX_REPLICAS, partition_bytes};
 use serde::Deserialize;
 
-use super::channels::host_and_port;
 use super::table::tables;
 use super::values::Positive;
 use super::{
@@ -195,7 +195,8 @@ fn server(text: &str) -> Result<String, &'static str> {
     if address.contains('@') {
         return Err("credentials go in `user` and `password_file`, and not here");
     }
-    host_and_port(address, USUAL_PORT).ok_or("write a server's address, such as \"nats://127.0.0.1:4222\"")
+    host_and_port(address, Some(USUAL_PORT))
+        .ok_or("write a server's address, such as \"nats://127.0.0.1:4222\"")
 }
 
 fn replicated(

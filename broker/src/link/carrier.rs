@@ -9,7 +9,7 @@ use fastrand::Rng;
 use mq_protocol::frame::BrokerFrame;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::backoff::Backoff;
+use super::BACKOFF;
 use super::dial::Dialled;
 use super::switchboard::{Line, Side, Switchboard};
 use crate::hub::Hub;
@@ -22,7 +22,7 @@ const SETTLED: Duration = Duration::from_secs(5);
 
 /// Carries these channels, to one of the brokers at `servers` or within this one. After any failure it tries the next.
 pub(super) async fn run(hub: &Arc<Hub>, servers: Option<&str>, lines: &[Line]) {
-    let (mut backoff, mut random, mut last_cause) = (Backoff::default(), Rng::new(), String::new());
+    let (mut backoff, mut random, mut last_cause) = (BACKOFF, Rng::new(), String::new());
     let name = lines.first().map_or_else(String::new, |line| format!("channels of {}", line.manager));
     let mut servers = servers.into_iter().flat_map(|servers| servers.split(',')).cycle();
     loop {
@@ -48,7 +48,7 @@ pub(super) async fn run(hub: &Arc<Hub>, servers: Option<&str>, lines: &[Line]) {
                 if started.elapsed() >= SETTLED
                     || hub.board.last_confirmation(lines) >= Some(started.into_std())
                 {
-                    backoff = Backoff::default();
+                    backoff.reset();
                 }
                 last_cause.clear();
                 cause
@@ -60,7 +60,7 @@ pub(super) async fn run(hub: &Arc<Hub>, servers: Option<&str>, lines: &[Line]) {
         }
         hub.board.link_is(lines, Some(&server.map_or(cause.clone(), |server| format!("{server}: {cause}"))));
         last_cause = cause;
-        sleep(backoff.after_failure(&mut random)).await;
+        sleep(backoff.next_pause(random.f64())).await;
     }
 }
 

@@ -8,7 +8,6 @@
 //! this process, and the other is too or is behind a connection that this broker dials. Which of the two is the source
 //! makes no difference, and that is how commands reach a station behind NAT.
 
-mod backoff;
 mod board;
 mod carrier;
 mod dial;
@@ -17,7 +16,9 @@ mod switchboard;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
+use mq_protocol::dialling::Backoff;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -26,6 +27,9 @@ pub(crate) use self::board::Board;
 #[cfg(test)]
 pub(crate) use self::switchboard::{Line, Side, Switchboard};
 use crate::hub::Hub;
+
+/// Between attempts to dial, or to open a channel.
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
 
 /// Starts one link for each broker that channels lead to or from, one for those within this broker, and one for
 /// each ramp.

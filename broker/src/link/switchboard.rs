@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use fastrand::Rng;
+use mq_protocol::dialling::Backoff;
 use mq_protocol::frame::{BrokerFrame, ClientFrame, Close, Handle, OpenChannel, Statement};
 use mq_protocol::{ErrorCode, Fault};
 use mq_sizing::units::format_duration;
 
-use super::backoff::Backoff;
+use super::BACKOFF;
 use crate::config::{ChannelSettings, End, crossing_allowance};
 use crate::time::Time;
 
@@ -88,7 +89,7 @@ impl Switchboard {
     pub(crate) fn new(lines: &[Line], max_frame_bytes: (u32, u32), random: Rng) -> Self {
         let circuit = |line: &Line| {
             let state = State::Resting { until: Time::default() };
-            Circuit { line: line.clone(), handle: 0, state, backoff: Backoff::default() }
+            Circuit { line: line.clone(), handle: 0, state, backoff: BACKOFF }
         };
         let circuits = lines.iter().map(circuit).collect();
         Self {
@@ -184,7 +185,7 @@ impl Switchboard {
             }
             BrokerFrame::Closed(closed) => {
                 let pause =
-                    closed.fault.as_ref().map_or(CHANGEOVER, |_| backoff.after_failure(&mut self.random));
+                    closed.fault.as_ref().map_or(CHANGEOVER, |_| backoff.next_pause(self.random.f64()));
                 *state = State::Resting { until: now + pause };
                 self.frames.extend(has_stream.then(|| (side(to), Close::new(*handle + 1, 0).into())));
                 self.news.extend(closed.fault.clone().map(|fault| (line.place, News::Failed(fault))));
@@ -208,7 +209,7 @@ impl Switchboard {
                 (receipts.into(), news)
             }
             BrokerFrame::Receipts(receipts) => {
-                *backoff = Backoff::default();
+                backoff.reset();
                 self.busy_until = self.busy_until.max(now + line.settings.stall_after());
                 (receipts.into(), Some(News::Confirmed))
             }

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use mq_protocol::dialling::Backoff;
 use tokio::time::{self, Instant};
 
-use super::{Backoff, Hub, Servers, Socket};
+use super::{Hub, Servers, Socket};
 use crate::builder::Settings;
 use crate::state::Break;
 use crate::{Error, ErrorCode, Result, random};
@@ -19,8 +20,10 @@ pub(crate) fn spawn_driver(servers: Servers, settings: Arc<Settings>, socket: Op
     if socket.is_some() {
         hub.handle_connect();
     }
-    let backoff = Backoff::new(settings.first_pause, settings.longest_pause, random::unique_u64());
-    let driver = Driver { hub: Arc::clone(&hub), servers, settings, backoff, outage_start: Instant::now() };
+    let backoff = Backoff::new(settings.first_pause, settings.longest_pause);
+    let chance = fastrand::Rng::with_seed(random::unique_u64());
+    let driver =
+        Driver { hub: Arc::clone(&hub), servers, settings, backoff, chance, outage_start: Instant::now() };
     tokio::spawn(driver.run(socket));
     hub
 }
@@ -30,6 +33,7 @@ struct Driver {
     servers: Servers,
     settings: Arc<Settings>,
     backoff: Backoff,
+    chance: fastrand::Rng,
     /// When a working broker was last heard.
     outage_start: Instant,
 }
@@ -53,7 +57,7 @@ impl Driver {
             if self.hub.is_done() {
                 return;
             }
-            pause = self.backoff.next_pause().min(self.patience());
+            pause = self.backoff.next_pause(self.chance.f64()).min(self.patience());
         }
     }
 

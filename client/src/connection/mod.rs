@@ -3,14 +3,12 @@
 //! The application changes a machine under its [`Slot`]'s lock. The first change since the driver's last
 //! visit puts the slot on the [`Hub`]'s ready list and wakes the driver; later ones ride along.
 
-mod backoff;
 mod driver;
 mod hub;
 mod servers;
 mod slot;
 mod socket;
 
-pub(crate) use backoff::Backoff;
 pub(crate) use driver::spawn_driver;
 pub(crate) use hub::Hub;
 pub(crate) use servers::Servers;

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use mq_protocol::dialling::host_and_port;
+
 use super::Socket;
 use crate::builder::Settings;
 use crate::{DEFAULT_SERVER, Error, Result};
@@ -12,13 +14,12 @@ pub(crate) struct Servers(Vec<String>);
 impl Servers {
     /// Reads `HOST:PORT`, or several with commas between them.
     pub(crate) fn parse(list: &str) -> Result<Self> {
-        let is_host = |host: &str| !host.is_empty() && !host.contains(['/', ' ']);
-        let is_port = |port: &str| port.parse::<u16>().is_ok_and(|port| port > 0);
-        let check = |server: &str| match server.rsplit_once(':') {
-            Some((host, port)) if is_host(host) && is_port(port) => Ok(server.to_owned()),
-            _ => Err(Error::Invalid(format!(
-                "{server:?} is not a broker's address; write HOST:PORT, such as {DEFAULT_SERVER}"
-            ))),
+        let check = |server: &str| {
+            host_and_port(server, None).ok_or_else(|| {
+                Error::Invalid(format!(
+                    "{server:?} is not a broker's address; write HOST:PORT, such as {DEFAULT_SERVER}"
+                ))
+            })
         };
         list.split(',').map(str::trim).map(check).collect::<Result<_>>().map(Self)
     }

@@ -29,6 +29,8 @@ mod address;
 #[cfg(feature = "json")]
 pub mod admin;
 mod codec;
+#[doc(hidden)]
+pub mod dialling;
 pub mod frame;
 #[cfg(feature = "json")]
 pub mod json;

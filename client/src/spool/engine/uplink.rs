@@ -5,21 +5,20 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use mq_protocol::dialling::Backoff;
 use mq_protocol::frame::{
     BrokerFrame, ClientFrame, Continuity, Envelope, Handle, Receipts, Statement, StreamOpened, Ticket,
 };
 use mq_protocol::status::Accounts;
 use mq_protocol::{ErrorCode, Fault, Outbox, OutboxError, Outcome, Receipt};
 
-use crate::connection::Backoff;
 use crate::spool::LinkState;
 use crate::spool::state::State;
 use crate::state::{Break, Link};
 
 const STATEMENT_PAUSE: Duration = Duration::from_secs(1);
 const IDLE_STATEMENT_PAUSE: Duration = Duration::from_mins(10);
-const FIRST_REOPEN_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_REOPEN_PAUSE: Duration = Duration::from_secs(5);
+const REOPEN_BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
 
 pub(super) struct Uplink {
     stream: Option<Stream>,
@@ -29,6 +28,7 @@ pub(super) struct Uplink {
     ticket: Option<Ticket>,
     reopen_at: Duration,
     backoff: Backoff,
+    chance: fastrand::Rng,
     /// How often the stream was refused since the last receipts.
     refusals: usize,
 }
@@ -52,13 +52,13 @@ enum Phase {
 
 impl Uplink {
     pub(super) fn new(seed: u64) -> Self {
-        let backoff = Backoff::new(FIRST_REOPEN_PAUSE, LONGEST_REOPEN_PAUSE, seed);
         Self {
             stream: None,
             answers: VecDeque::new(),
             ticket: None,
             reopen_at: Duration::ZERO,
-            backoff,
+            backoff: REOPEN_BACKOFF,
+            chance: fastrand::Rng::with_seed(seed),
             refusals: 0,
         }
     }
@@ -158,7 +158,7 @@ impl Uplink {
 
     /// Leaves the broker if there is another. The link shows as refused only once each has had its turn.
     fn handle_refusal(&mut self, fault: Fault, state: &mut State, now: Duration) -> Result<(), Break> {
-        (self.stream, self.reopen_at) = (None, now + self.backoff.next_pause());
+        (self.stream, self.reopen_at) = (None, now + self.backoff.next_pause(self.chance.f64()));
         self.refusals = self.refusals.saturating_add(1);
         if state.link != LinkState::Refused {
             tracing::warn!(queue = state.queue, %fault, "the broker refuses the spool's stream");
