@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 
 use crate::Config;
 use crate::archive::{self, Member};
-use crate::cluster::format::{Bundle, Register, decode};
+use crate::cluster::format::{Bundle, Mark, Register, decode};
 use crate::compression::{Packed, unpack};
 use crate::config::{Definitions, text};
 use crate::format::{self, Record, SavedQueue, SavedSession, StreamPosition};
@@ -135,6 +135,12 @@ pub fn stored(data: &[u8]) {
     }
     read::<SavedQueue>(data);
     read::<SavedSession>(data);
+    read::<format::Meta>(data);
+    read::<format::SessionTotals>(data);
+    read::<format::Retained>(data);
+    read::<format::Share>(data);
+    read::<format::SegmentUse>(data);
+    read::<Mark>(data);
     if let Some(mut position) = read::<StreamPosition>(data).filter(|own| own.ledger.is_none()) {
         let (next, stored) = (position.next(), Outcome::Accepted(Receipt::Stored));
         position.outcome_of(next / 2);

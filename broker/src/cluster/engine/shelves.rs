@@ -59,3 +59,20 @@ fn stem(names: &[&str]) -> String {
     let shown: String = names.join("-").chars().map(plain).take(SHOWN_BYTES).collect();
     format!("weir-{shown}-{:08x}", u128::from_le_bytes(digest(&names)) as u32)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What brokers have stored is found by these, so they may never change.
+    #[test]
+    fn names_are_those_of_format_1() {
+        let config = "cluster.servers = ['nats://127.0.0.1:4222']\nmanagers.centre.queues.'a.b'.storage = 'replicated'";
+        let cluster = crate::Config::from_toml(config).unwrap().managers[0].cluster.clone().unwrap();
+        let Shelves { log, register, marks } = Shelves::of(&cluster, &cluster.queues[0], 3);
+        assert_eq!(log.name, "weir-centre-a_b-2d477002-3-log");
+        assert_eq!(register.name, "weir-centre-a_b-2d477002-3-register");
+        assert_eq!(marks.name, "weir-centre-5aeb1f0c-marks");
+        assert_eq!(cluster.store(), 0x5e91_82f9_6b81_f4d3);
+    }
+}

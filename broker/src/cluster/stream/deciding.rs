@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use mq_protocol::{ErrorCode, Fault, Outcome, Receipt};
 
+use super::sorting::mark_key;
 use super::{End, Letter, Scene, Stream};
 use crate::cluster::format::Packed;
 use crate::cluster::jobs::Part;
 use crate::cluster::partition::{Item, Leg, LegId, REPLICATED};
 use crate::cluster::queue::{Admission, Hitch};
-use crate::format::digest;
 
 /// The first words of the keys of forwarders to queues, whose accounts are listed, and of other senders.
 pub(crate) const FORWARDER: &str = "forwarder";
@@ -197,17 +197,10 @@ impl Stream {
             let (request, settings) = (&self.request, commons.settings.clone());
             let (queue, user) =
                 (&settings.queues[part.queue], self.user.as_ref().map_or("", |user| &user.name));
-            let sender =
-                request.forwarder.map_or((&*request.origin, request.epoch), |forwarder| ("", forwarder));
-            let name = digest(&(user, sender, self.queue.is_some(), &queue.name, part.partition as u64));
             let word = if self.forwarding().is_some() { FORWARDER } else { SENDER };
+            let key = mark_key(word, user, request, self.queue.is_some(), (&queue.name, part.partition));
             let is_sole = self.queue.is_some() && queue.key.is_none();
-            Leg::of(
-                format!("{word}.{:032x}", u128::from_le_bytes(name)),
-                (request.clone(), self.opened_at),
-                (&queue.name, is_sole),
-                commons,
-            )
+            Leg::of(key, (request.clone(), self.opened_at), (&queue.name, is_sole), commons)
         })
     }
 }

@@ -26,6 +26,21 @@ pub(super) fn home(request: &OpenStream) -> u64 {
     u128::from_le_bytes(seed) as u64
 }
 
+/// Where a sender's mark in one partition is kept. `is_direct` tells a queue's stream from a topics' one.
+pub(super) fn mark_key(
+    word: &str,
+    user: &str,
+    request: &OpenStream,
+    is_direct: bool,
+    (queue, partition): (&str, usize),
+) -> String {
+    let sender = request.forwarder.map_or((&*request.origin, request.epoch), |forwarder| ("", forwarder));
+    format!(
+        "{word}.{:032x}",
+        u128::from_le_bytes(digest(&(user, sender, is_direct, queue, partition as u64)))
+    )
+}
+
 /// `share` is a key's place between 0 and 1.
 pub(super) fn partition_for(share: Option<f64>, home: u64, queue: usize, settings: &ClusterSettings) -> Part {
     let partitions = settings.queues[queue].partitions;
@@ -124,5 +139,34 @@ impl Stream {
             && !descriptor.summary().is_addressed;
         let is_allowed = self.user.as_ref().is_none_or(|user| user.may_publish(topic, &settings.manager));
         (is_ordinary && is_allowed).then_some(found)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use mq_protocol::Message;
+    use mq_protocol::frame::Progress;
+
+    use super::*;
+    use crate::config::Source;
+
+    /// What brokers have stored is found by these, so they may never change.
+    #[test]
+    fn keys_and_partitions_are_those_of_format_1() {
+        let mut request =
+            OpenStream::new(0, "lane-3".to_owned(), "tolls".to_owned(), 5, Progress::default(), None);
+        let key = |request: &OpenStream| mark_key("w", "admin", request, true, ("tolls", 2));
+        assert_eq!(home(&request), 0xe545_ddc0_251a_5b09);
+        assert_eq!(key(&request), "w.ce1d299acdcaf54202301d2336fd4bf9");
+        request.forwarder = Some(9);
+        assert_eq!(home(&request), 0x7526_b7c6_cbc0_8cac);
+        assert_eq!(key(&request), "w.e63310f318c4430de6b8e6fc0e2f43b3");
+
+        let message = Message::new("").with_attribute("plate", "A-123").with_attribute("lane", 3);
+        let envelope = Envelope::new(message.encode().unwrap());
+        let descriptor = Descriptor::of(&envelope.message).unwrap();
+        let share =
+            |name: &str| share_by_key(&Source::Attribute(name.into()), &descriptor, &envelope, KEY_SEED);
+        assert_eq!(["plate", "lane"].map(|name| (share(name).unwrap() * 256.0) as u32), [230, 225]);
     }
 }

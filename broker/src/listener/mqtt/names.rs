@@ -61,7 +61,19 @@ impl<'a> Wanted<'a> {
 mod tests {
     use std::collections::BTreeSet;
 
-    use super::client_session;
+    use super::*;
+
+    /// What brokers have stored is found by these, so they may never change.
+    #[test]
+    fn names_are_those_of_format_1() {
+        assert_eq!(client_session("a b"), "mqtt:a:20b");
+        assert_eq!(
+            client_session(&"x".repeat(90)),
+            format!("mqtt:{}::e4406dcc2cd2f0c962002956b33ad33f", "x".repeat(75))
+        );
+        assert_eq!(group_session("$share/depot/bus/#"), "mqtt-share:depot/bus/:23");
+        assert_eq!(membership("bus-17"), "$share/a123ca176217e70787ab3ddb261f09f8");
+    }
 
     #[test]
     fn every_client_id_has_a_valid_name_of_its_own() {

@@ -1,7 +1,7 @@
 //! Every build reads the stores that released ones wrote, and leaves those of later ones alone.
 //!
-//! The files in `fixtures/v1` never change. For a new format, run the ignored test with `MQ_WRITE_FIXTURE` set to
-//! `tests/fixtures/vN`, and add a test that reads what it wrote.
+//! The files in `fixtures/v1` never change. For a new format, `MQ_FIXTURES=DIR` has a test here leave
+//! this build's own in that folder.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -118,9 +118,10 @@ async fn an_object_of_a_later_format_is_refused_and_left_byte_for_byte() {
 }
 
 #[tokio::test]
-#[ignore = "writes a fixture, if MQ_WRITE_FIXTURE names a folder"]
-async fn write_fixture() {
-    let Some(folder) = std::env::var_os("MQ_WRITE_FIXTURE") else { return };
+#[ignore = "writes a fixture, if MQ_FIXTURES names a folder"]
+async fn this_build_writes_a_store() {
+    let Some(folder) = std::env::var_os("MQ_FIXTURES") else { return };
+    fs::create_dir_all(&folder).unwrap();
     let path = Path::new(&folder).join("objects.redb");
     let container = builder().open(EmbeddedStore::new(&path)).await.unwrap();
     for key in KEYS.into_iter().chain(["removed"]) {

@@ -5,6 +5,7 @@
 
 mod conversation;
 mod data;
+mod names;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -15,7 +16,9 @@ fn fixture(name: &str) -> PathBuf {
 
 /// Where to leave a new fixture, if that is asked for.
 fn new_fixture(name: &str) -> Option<PathBuf> {
-    std::env::var_os("MQ_FIXTURES").map(|folder| Path::new(&folder).join(name))
+    let folder = PathBuf::from(std::env::var_os("MQ_FIXTURES")?);
+    fs::create_dir_all(&folder).unwrap();
+    Some(folder.join(name))
 }
 
 fn copy(from: &Path, to: &Path) {

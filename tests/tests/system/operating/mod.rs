@@ -3,9 +3,9 @@
 mod backup;
 mod console;
 mod http;
-mod monitoring;
+pub(crate) mod monitoring;
 mod package;
 mod queues;
 mod running;
 
-const HTTP: &str = "listen.http = '127.0.0.1:0'\n";
+pub(crate) const HTTP: &str = "listen.http = '127.0.0.1:0'\n";

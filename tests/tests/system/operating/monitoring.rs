@@ -13,7 +13,7 @@ const PACKAGING: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../packaging");
 const RULES: &str = include_str!("../../../../packaging/alerts.yml");
 
 /// The metrics of a broker that has one of everything.
-async fn metrics() -> String {
+pub(crate) async fn metrics() -> String {
     let site = Site::start(&format!(
         "{HTTP}[managers.m]
          disk = '1GiB'
