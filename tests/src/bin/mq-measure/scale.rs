@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::process::Stdio;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clap::ValueEnum;
 use futures_util::future::join_all;
@@ -10,12 +10,13 @@ use futures_util::{StreamExt, stream};
 use mq_tests::{Site, announce, drain, enrol, fill, numbered, orders, program, soon, take, vehicle};
 use tokio::process::Command;
 
-use crate::gauges::{MIB, Watch, cpu_time, mebibytes};
+use crate::gauges::{MIB, Watch, mebibytes};
 use crate::{PAYLOAD_BYTES, Result, allow_open_files};
 
 /// Ten times the work, with room for the depth of trees and for caches that no longer hold everything.
 const MOST_TIME: f64 = 15.0;
-const MOST_MEMORY: f64 = 10.0;
+/// Of the RAM beyond an idle broker's. It leaves room for tables that have just doubled.
+const MOST_MEMORY: f64 = 12.0;
 /// A job whose data is on disk must stay within the manager's budget, and what the program itself takes.
 const BUDGET: u64 = 64 * MIB;
 const ALLOWANCE: u64 = 16 * MIB;
@@ -44,27 +45,35 @@ enum Job {
 #[derive(Default)]
 struct Cost {
     cpu: Duration,
+    wall: Duration,
     peak_bytes: u64,
 }
 
 impl Cost {
     /// Starts the broker, and kills it once this is done.
     async fn add_life(&mut self, site: &mut Site, work: impl AsyncFnOnce(&Site)) -> Result<()> {
-        let child = site.spawn();
+        let (before, started, child) = (children_cpu()?, Instant::now(), site.spawn());
         let watch = Watch::start(child.id().ok_or("the broker ended")?);
         site.adopt(child).await;
         work(site).await;
         site.status_when(|_| true).await;
-        self.cpu += cpu_time(site.pid()).ok_or("cannot read the CPU time from /proc")?;
+        self.wall += started.elapsed();
         self.peak_bytes = self.peak_bytes.max(watch.peak()?);
         site.kill().await;
+        self.cpu += children_cpu()? - before;
         Ok(())
     }
 }
 
 pub(crate) async fn run(flags: &Flags) -> Result<bool> {
     allow_open_files()?;
-    println!("| Job | Sizes | CPU time, s | Ratio | Peak RAM, MiB | Ratio |\n|---|---|---|---|---|---|");
+    let mut idle = Cost::default();
+    idle.add_life(&mut Site::new(""), async |_| {}).await?;
+    println!("An idle broker takes {} MiB, which the last ratio leaves out.\n", mebibytes(idle.peak_bytes));
+    println!(
+        "| Job | Sizes | Time, s | Ratio | CPU time, s | Ratio | Peak RAM, MiB | Ratio |\n{}|",
+        "|---".repeat(8)
+    );
     let mut met = true;
     for &job in if flags.jobs.is_empty() { Job::value_variants() } else { &flags.jobs } {
         let (name, size) = match job {
@@ -75,14 +84,19 @@ pub(crate) async fn run(flags: &Flags) -> Result<bool> {
             Job::Trace => ("Trace rows", 500_000),
         };
         let (usual, tenfold) = (measure(job, size).await?, measure(job, 10 * size).await?);
-        let time = tenfold.cpu.div_duration_f64(usual.cpu);
-        let memory = tenfold.peak_bytes as f64 / usual.peak_bytes as f64;
+        let (wall, cpu) =
+            (tenfold.wall.div_duration_f64(usual.wall), tenfold.cpu.div_duration_f64(usual.cpu));
+        let idle_bytes = if job == Job::Trace { 0 } else { idle.peak_bytes };
+        let [small, large] = [&usual, &tenfold].map(|cost| cost.peak_bytes.saturating_sub(idle_bytes) as f64);
+        let memory = large / small;
         let is_on_disk = matches!(job, Job::Sessions | Job::Backlog);
-        met &= time <= MOST_TIME && memory <= MOST_MEMORY;
+        met &= wall.max(cpu) <= MOST_TIME && memory <= MOST_MEMORY;
         met &= !is_on_disk || tenfold.peak_bytes <= BUDGET + ALLOWANCE;
         println!(
-            "| {name} | {size}, {} | {:.2}, {:.2} | {time:.1} | {}, {} | {memory:.1} |",
+            "| {name} | {size}, {} | {:.2}, {:.2} | {wall:.1} | {:.2}, {:.2} | {cpu:.1} | {}, {} | {memory:.1} |",
             10 * size,
+            usual.wall.as_secs_f64(),
+            tenfold.wall.as_secs_f64(),
             usual.cpu.as_secs_f64(),
             tenfold.cpu.as_secs_f64(),
             mebibytes(usual.peak_bytes),
@@ -188,13 +202,13 @@ async fn trace(rows: u64) -> Result<Cost> {
     fs::write(&file, "time,lane\n".to_owned() + &(0..rows).map(row).collect::<String>())?;
     let mut command = Command::new(program("mq-size"));
     command.args(["buffer", "--service-time", "1ms", "--message-size", "512B", "--trace"]).arg(file);
-    let before = children_cpu()?;
+    let (before, started) = (children_cpu()?, Instant::now());
     let mut child = command.stdout(Stdio::null()).spawn()?;
     let watch = Watch::start(child.id().ok_or("mq-size ended")?);
     if !child.wait().await?.success() {
         return Err("mq-size failed".into());
     }
-    Ok(Cost { cpu: children_cpu()? - before, peak_bytes: watch.peak()? })
+    Ok(Cost { cpu: children_cpu()? - before, wall: started.elapsed(), peak_bytes: watch.peak()? })
 }
 
 /// The CPU time of the children that have ended, which Linux states in hundredths of a second.

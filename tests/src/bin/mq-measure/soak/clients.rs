@@ -24,7 +24,7 @@ pub(super) async fn run(world: &World) {
         |n: u64| numbered(n, 64).with_attribute("speed", (n * 37 % 200) as u32).with_transient(n < 250);
     tokio::join!(
         world.repeat(100, async |_| lane(world).await),
-        world.repeat(5000, async |turn| world.put("forgotten", turn, 1, plain).await),
+        world.repeat(5000, async |turn| world.put("forgotten", turn, 1, |_| plain(turn)).await),
         world.repeat(200, async |turn| world.put("jobs", turn, 50, job).await),
         world.repeat(500, async |turn| world.put("stale", turn, 100, plain).await),
         world.repeat(200, async |turn| world.put("speeds", turn, 500, reading).await),
@@ -48,6 +48,21 @@ pub(super) async fn run(world: &World) {
         world.repeat(10_000, async |turn| operator(world, turn).await),
         world.repeat(15_000, async |_| outage(world).await),
     );
+}
+
+/// Takes what is left in the queues that may drop nothing. The forgotten messages must still be whole and in order.
+pub(super) async fn finish(world: &World) {
+    let (client, receipts) = (world.client().await, world.receipts());
+    let forgotten = mq_tests::drain(&client, "forgotten", receipts["forgotten"]).await;
+    assert!(forgotten.into_iter().eq(0..receipts["forgotten"]));
+    for queue in ["tolls", "uplinked", "payments"] {
+        let emptying = async {
+            while world.centre.queue_when(queue, |_| true).await.books.acked < receipts[queue] {
+                work(world, queue, 0, acknowledge).await;
+            }
+        };
+        soon(emptying).await;
+    }
 }
 
 /// Signs in with a certificate, and publishes passages.

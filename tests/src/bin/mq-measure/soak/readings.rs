@@ -37,24 +37,19 @@ impl<'a> Readings<'a> {
         for (index, (name, unit, slack)) in QUANTITIES.into_iter().enumerate() {
             let values: Vec<f64> =
                 self.samples.iter().map(|sample| sample[index] as f64 / unit as f64).collect();
-            let quarters =
-                [0, 1, 2, 3].map(|quarter| &values[quarter * values.len() / 4..][..values.len() / 4]);
-            let means = quarters.map(|values| values.iter().sum::<f64>() / values.len() as f64);
-            let cell = |quarter: usize| {
-                format!(
-                    "{:.1} ({:.0})",
-                    means[quarter],
-                    quarters[quarter].iter().copied().fold(0.0, f64::max)
-                )
-            };
-            let is_flat = means[3] <= means[1] * GROWTH + slack;
-            println!(
-                "| {broker}: {name} | {} | {} |",
-                [0, 1, 2, 3].map(cell).join(" | "),
-                if is_flat { "yes" } else { "no" }
-            );
-            are_flat &= is_flat;
+            are_flat &= report_quarters(&format!("{broker}: {name}"), &values, slack);
         }
         are_flat
     }
+}
+
+/// Prints one quantity's row, and says whether it is flat.
+pub(super) fn report_quarters(name: &str, values: &[f64], slack: f64) -> bool {
+    let quarters = [0, 1, 2, 3].map(|quarter| &values[quarter * values.len() / 4..][..values.len() / 4]);
+    let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
+    let cell =
+        |values: &[f64]| format!("{:.1} ({:.0})", mean(values), values.iter().copied().fold(0.0, f64::max));
+    let is_flat = mean(quarters[3]) <= mean(quarters[1]) * GROWTH + slack;
+    println!("| {name} | {} | {} |", quarters.map(cell).join(" | "), if is_flat { "yes" } else { "no" });
+    is_flat
 }
