@@ -154,7 +154,7 @@ mod tests {
     #[test]
     fn keys_and_partitions_are_those_of_format_1() {
         let mut request =
-            OpenStream::new(0, "lane-3".to_owned(), "tolls".to_owned(), 5, Progress::default(), None);
+            OpenStream::new(0, "tolls".to_owned(), "lane-3".to_owned(), 5, Progress::default(), None, None);
         let key = |request: &OpenStream| mark_key("w", "admin", request, true, ("tolls", 2));
         assert_eq!(home(&request), 0xe545_ddc0_251a_5b09);
         assert_eq!(key(&request), "w.ce1d299acdcaf54202301d2336fd4bf9");

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use mq_sizing::limits::Budget;
-use mq_sizing::units::{UnitError, parse_bytes, parse_duration};
+use mq_sizing::units::{parse_bytes, parse_duration};
 
 use super::traffic::{Planning, Queue, Rate, like_buffer};
 
@@ -142,7 +142,7 @@ impl Resources {
 /// The range is left to the library.
 fn parse_share(text: &str) -> Result<f64, String> {
     if text.contains(',') {
-        return Err(UnitError::Comma { text: text.into() }.to_string());
+        return Err("a comma is ambiguous; use a decimal point, as in 0.001 or 0.1%".into());
     }
     let (number, whole) = text.trim().strip_suffix('%').map_or((text, 1.0), |percentage| (percentage, 100.0));
     let share = number.trim().parse().map(|number: f64| number / whole);
