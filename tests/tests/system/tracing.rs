@@ -13,7 +13,7 @@ use crate::{passage, small};
 
 #[tokio::test]
 async fn a_trace_takes_no_message_and_is_read_by_the_planner() {
-    let site = Site::start("").await;
+    let site = Site::start("managers.m.queues.tolls = {}").await;
     let mut trace = Command::new(program("mq"));
     trace.args(["trace", "tolls", "--count", "200", "--server", &site.address().to_string()]);
     let mut trace = trace.stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
