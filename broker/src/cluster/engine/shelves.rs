@@ -67,7 +67,9 @@ mod tests {
     /// What brokers have stored is found by these, so they may never change.
     #[test]
     fn names_are_those_of_format_1() {
-        let config = "cluster.servers = ['nats://127.0.0.1:4222']\nmanagers.centre.queues.'a.b'.storage = 'replicated'";
+        let config = "[managers.centre]
+            cluster.servers = ['nats://127.0.0.1:4222']
+            queues.'a.b'.storage = 'replicated'";
         let cluster = crate::Config::from_toml(config).unwrap().managers[0].cluster.clone().unwrap();
         let Shelves { log, register, marks } = Shelves::of(&cluster, &cluster.queues[0], 3);
         assert_eq!(log.name, "weir-centre-a_b-2d477002-3-log");

@@ -44,5 +44,5 @@ async fn this_build_has_every_name_of_version_1() {
     }
     let released = fs::read_to_string(fixture("v1/names.txt")).unwrap();
     let missing: Vec<_> = released.lines().filter(|&name| !names.contains(name)).collect();
-    assert!(missing.is_empty(), "{missing:?}");
+    assert!(!released.is_empty() && missing.is_empty(), "{missing:?}");
 }
