@@ -54,6 +54,7 @@ mod reader;
 mod recovery;
 mod scan;
 mod segment;
+mod shelf;
 mod snapshot;
 mod writer;
 

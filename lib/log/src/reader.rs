@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use crate::disk::Directory;
 use crate::format::{FileKind, RecordHeader};
-use crate::segment::{Segment, Shelf};
+use crate::segment::Segment;
+use crate::shelf::Shelf;
 use crate::{LogError, Position, Scan, pack};
 
 /// Reads what is synced. Its calls wait for the disk, so they belong on a thread that may block.
@@ -17,7 +18,7 @@ pub struct Reader {
 impl Reader {
     /// Appends the body of the record at this position to `out`. A damaged one appends nothing.
     pub fn read(&self, position: Position, out: &mut Vec<u8>) -> Result<(), LogError> {
-        let segment = self.shelf.segment(position.segment())?;
+        let segment = self.shelf.segment_to_read(position.segment())?;
         let offset = position.offset();
         match locate(&segment, offset, out) {
             Some((place, header)) if segment.body_at(place, &header, out) => Ok(()),

@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crate::format::{FIRST_OFFSET, FileKind, RecordKind};
-use crate::segment::{Segment, Shelf};
+use crate::segment::Segment;
+use crate::shelf::Shelf;
 use crate::{Damage, LogError, Position};
 
 /// The next thing in the log.

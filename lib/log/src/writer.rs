@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::disk::File;
 use crate::error::SYNC;
 use crate::format::{FileKind, FileName, SegmentHeader, VERSION, seal};
-use crate::segment::Shelf;
+use crate::shelf::Shelf;
 use crate::{Batch, LogError};
 
 /// The only part that writes to plain segments. Its calls wait for the disk.

@@ -1,6 +1,7 @@
 //! The log keeps what was synced through crashes, and tells torn writes from damage.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -56,6 +57,34 @@ fn read(log: &Log, position: Position) -> Result<Vec<u8>, LogError> {
     log.reader.read(position, &mut body).map(|()| body)
 }
 
+fn maps_in(folder: &Path) -> usize {
+    std::fs::read_to_string("/proc/self/maps").unwrap().matches(folder.to_str().unwrap()).count()
+}
+
+#[test]
+fn scattered_reads_take_no_map_and_few_descriptors_and_keep_no_removed_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let options = Options::new(SEGMENT, 77);
+    let mut log = Log::open(disk::open(folder.path()).unwrap(), &options, Position::ZERO).unwrap();
+    let mut records: Vec<_> = write(&mut log, 600).into_iter().collect();
+    let open_files = || {
+        let links =
+            std::fs::read_dir("/proc/self/fd").unwrap().filter_map(|fd| fd.ok()?.path().read_link().ok());
+        links.filter(|path| path.starts_with(folder.path())).collect::<Vec<_>>()
+    };
+    let before = open_files().len();
+    records.sort_by_key(|(at, _)| at.offset());
+    assert!(records.iter().all(|(at, body)| read(&log, *at).unwrap() == *body));
+    assert!(log.writer.last_segment() > 16 && open_files().len() <= before + 12);
+    assert_eq!(maps_in(folder.path()), 0);
+
+    let first = records[0].0;
+    read(&log, first).unwrap();
+    log.reader.remove(first.segment()).unwrap();
+    assert!(open_files().iter().all(|path| path.exists()));
+    assert!(matches!(read(&log, first), Err(LogError::Damaged(_))));
+}
+
 #[test]
 fn real_files_keep_records_across_segments_packing_and_reopening() {
     let folder = tempfile::tempdir().unwrap();
@@ -80,7 +109,8 @@ fn a_real_file_cut_under_its_map_is_damage_and_not_a_signal() {
     let options = Options::new(1 << 20, 77);
     let mut log = Log::open(disk::open(folder.path()).unwrap(), &options, Position::ZERO).unwrap();
     let records = write(&mut log, 1000);
-    read(&log, *records.keys().next().unwrap()).unwrap();
+    assert!(records.iter().take(100).all(|(at, body)| read(&log, *at).unwrap() == *body));
+    assert_eq!(maps_in(folder.path()), 1);
     std::fs::File::options().write(true).open(folder.path().join(FIRST)).unwrap().set_len(4096).unwrap();
     assert!(matches!(read(&log, *records.keys().last().unwrap()), Err(LogError::Damaged(_))));
 }

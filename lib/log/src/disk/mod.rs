@@ -5,6 +5,7 @@ mod os;
 mod overlay;
 #[cfg(feature = "simulation")]
 mod simulated;
+mod unmapped;
 
 use std::fmt::Debug;
 use std::io;
@@ -15,6 +16,7 @@ pub use os::{open, open_read_only};
 pub use overlay::overlay;
 #[cfg(feature = "simulation")]
 pub use simulated::{Injury, Lie, SimulatedDisk};
+pub(crate) use unmapped::unmapped;
 
 /// A folder of files. A change to its names survives a power cut only after [`sync`](Self::sync).
 pub trait Directory: Debug + Send + Sync {

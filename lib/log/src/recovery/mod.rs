@@ -7,7 +7,7 @@ use std::sync::Arc;
 use self::tail::Tail;
 use crate::disk::Directory;
 use crate::format::{FIRST_OFFSET, FileKind, FileName};
-use crate::segment::Shelf;
+use crate::shelf::Shelf;
 use crate::{Appender, Damage, LogError, Position, Reader, Writer};
 
 /// How to open a log.
@@ -91,7 +91,7 @@ impl Log {
         }
         let capacity = shelf.segment(tail.end.segment())?.records_end();
         let appender = Appender::new(tail.end, capacity, segment_bytes);
-        shelf.unmap_all();
+        shelf.close_all();
         Ok(Self { appender, writer, reader, segments: sizes(&shelf)?, torn_bytes, damage: tail.damage })
     }
 }

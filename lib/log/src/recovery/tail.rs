@@ -7,7 +7,8 @@ use std::ops::Range;
 
 use crate::error::SYNC;
 use crate::format::{FIRST_OFFSET, FileKind, FileName, RecordKind};
-use crate::segment::{SECTOR_BYTES, Segment, Shelf};
+use crate::segment::{SECTOR_BYTES, Segment};
+use crate::shelf::Shelf;
 use crate::{Damage, LogError, Position};
 
 const REWRITE_BYTES: u32 = 256 << 10;
