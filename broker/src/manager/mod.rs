@@ -225,6 +225,7 @@ impl Manager {
             self.agenda.round().into_iter().for_each(|slot| self.turn(slot));
             self.move_dead_letters();
             self.relieve_memory();
+            self.agenda.offer_pages(queue::MAX_PAGES_LOADING - self.commons.pages_loading);
             if self.agenda.is_idle() && !self.commons.freed {
                 break;
             }

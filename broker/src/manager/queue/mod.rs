@@ -62,7 +62,7 @@ use crate::time::Time;
 
 /// The least time between two searches for expired messages. None is ever delivered meanwhile.
 const SWEEP_PAUSE: Duration = Duration::from_millis(100);
-const MAX_PAGES_LOADING: usize = 4;
+pub(super) const MAX_PAGES_LOADING: usize = 4;
 /// What a queue may hold however much the others do. A sized queue's plan covers all of its `in_flight`.
 const MIN_HELD: u64 = 16;
 
@@ -73,12 +73,16 @@ pub(crate) struct Needs {
     pub(crate) sync: bool,
     /// Something that all queues share, and that others may free.
     pub(crate) resources: bool,
+    /// Its turn to load a page, which only a few may do at once.
+    pub(crate) page: bool,
 }
 
 impl Needs {
     pub(crate) fn merge(&mut self, other: Self) {
         other.time.into_iter().for_each(|time| self.wake_by(time));
-        (self.sync, self.resources) = (self.sync || other.sync, self.resources || other.resources);
+        self.sync |= other.sync;
+        self.resources |= other.resources;
+        self.page |= other.page;
     }
 
     pub(crate) fn wake_by(&mut self, time: Time) {
@@ -284,7 +288,8 @@ impl Queue {
         // With no checkpoint to wait for, only draining can free anything.
         let crowded = commons.budget.index.is_exhausted() && commons.store_fault.is_none();
         if crowded || commons.pages_loading >= MAX_PAGES_LOADING {
-            self.needs.resources = true;
+            self.needs.resources |= crowded;
+            self.needs.page |= !crowded;
             return;
         }
         self.loading = Some(key);
