@@ -3,6 +3,7 @@
 use std::io::{self, Cursor};
 use std::sync::LazyLock;
 
+use axum::http::header::{HOST, HeaderMap, HeaderValue, ORIGIN};
 use mq_protocol::frame::{BrokerFrame, Compressed};
 use mq_protocol::{Outcome, Receipt};
 use mq_sizing::shed::Reading;
@@ -13,7 +14,7 @@ use crate::Config;
 use crate::archive::{self, Member};
 use crate::cluster::format::{Bundle, Mark, Register, decode};
 use crate::compression::{Packed, unpack};
-use crate::config::{Definitions, text};
+use crate::config::{Definitions, HttpTable, text};
 use crate::format::{self, Record, SavedQueue, SavedSession, StreamPosition};
 use crate::listener::mqtt;
 use crate::security::password_file::{edited, parse};
@@ -77,6 +78,16 @@ pub fn configuration(data: &[u8]) {
             assert!(!config.report().to_string().is_empty());
         }
         Err(error) => assert!(!error.to_string().contains(char::is_control)),
+    }
+}
+
+/// A request's `Host`, and on a second line its `Origin`. By default, only a page from that very host is let in.
+pub fn host_and_origin(data: &[u8]) {
+    let values = data.split(|&byte| byte == b'\n').map_while(|line| HeaderValue::from_bytes(line).ok());
+    let headers: HeaderMap = [HOST, ORIGIN].into_iter().zip(values).collect();
+    if let (Ok(()), Some(origin)) = (HttpTable::default().admit(&headers), headers.get(ORIGIN)) {
+        let [host, origin] = [&headers[HOST], origin].map(|value| value.as_bytes().to_ascii_lowercase());
+        assert!(origin.ends_with(&[b"://", &host[..]].concat()));
     }
 }
 
@@ -239,6 +250,11 @@ mod tests {
     fn configurations_hold_under_mutation() {
         let manual = include_str!("../../docs/configuration.md");
         mutate(configuration, manual.split("```").nth(1).unwrap().trim_start_matches("toml").as_bytes());
+    }
+
+    #[test]
+    fn hosts_and_origins_hold_under_mutation() {
+        mutate(host_and_origin, b"[::1]:7412\nhttp://[::1]:7412");
     }
 
     #[test]
