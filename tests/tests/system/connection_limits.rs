@@ -61,6 +61,20 @@ fn native_hello() -> Vec<u8> {
     bytes.into()
 }
 
+/// A broker with every plain listener and one for TLS. This process may then open as many files as a crowd needs.
+async fn secured(config: &str) -> (Site, Authority) {
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
+    let mut site = Site::new(&format!(
+        "{MQTT}{HTTP}listen.native_tls = '127.0.0.1:0'\ntls = {{ certificate = 'broker.pem', key = 'broker.key' }}
+         {config}"
+    ));
+    let authority = Authority::new(&site, "ca");
+    authority.issue("broker");
+    site.restart().await;
+    (site, authority)
+}
+
 /// Publishes one message by each plain listener.
 async fn assert_served(site: &Site) {
     fill(&site.client().await, "q", 0..1, passage).await;
@@ -74,15 +88,7 @@ async fn assert_served(site: &Site) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_flood_of_oversized_and_unfinished_input_is_refused_in_bounded_ram_while_others_are_served() {
-    let files = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
-    let mut site = Site::new(&format!(
-        "{MQTT}{HTTP}listen.native_tls = '127.0.0.1:0'\ntls = {{ certificate = 'broker.pem', key = 'broker.key' }}
-         handshake_timeout = '4s'\nmanagers.m.memory = '8MiB'"
-    ));
-    let authority = Authority::new(&site, "ca");
-    authority.issue("broker");
-    site.restart().await;
+    let (site, authority) = secured("handshake_timeout = '4s'\nmanagers.m.memory = '8MiB'").await;
     assert_served(&site).await;
     let before = anonymous_bytes(site.pid()).unwrap();
 
@@ -152,6 +158,16 @@ async fn a_flood_of_oversized_and_unfinished_input_is_refused_in_bounded_ram_whi
     let (client, large) = (site.client().await, |number| mq_tests::numbered(number, 1 << 20));
     fill(&client, "large", 0..3, large).await;
     assert_numbers(&drain(&client, "large", 3).await, 0..3);
+}
+
+#[tokio::test]
+async fn a_crowd_that_stalls_in_tls_handshakes_makes_way_for_others() {
+    let (site, authority) = secured("handshake_timeout = '10m'").await;
+    let (address, begun) = (site.listener("native_tls"), padded(b"\x16\x03\x01\x40\x00", 100));
+    let mut crowd: JoinSet<_> = (0..1030).map(|_| converse(address, vec![begun.clone()])).collect();
+    soon(crowd.join_next()).await.unwrap().unwrap();
+    let client = soon(site.builder().tls(authority.trusted()).connect(address)).await.unwrap();
+    fill(&client, "q", 0..1, passage).await;
 }
 
 #[tokio::test]

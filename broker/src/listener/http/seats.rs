@@ -112,3 +112,23 @@ impl Drop for Share {
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_newcomer_gets_the_idlest_seat_and_never_a_busy_one() {
+        let seats = Arc::<Seats>::default();
+        let (first, second) = (seats.take(2).await.unwrap(), seats.take(2).await.unwrap());
+        drop(first.occupy());
+        let third = seats.take(2).await.unwrap();
+        assert!(second.eviction.is_cancelled() && !first.eviction.is_cancelled());
+
+        let (_serving, served) = (first.occupy(), third.occupy());
+        assert_eq!(seats.take(2).await.err().map(|fault| fault.code), Some(ErrorCode::Busy));
+        drop(served);
+        seats.take(2).await.unwrap();
+        assert!(third.eviction.is_cancelled() && !first.eviction.is_cancelled());
+    }
+}
