@@ -117,7 +117,8 @@ async fn measure(job: Job, size: u64) -> Result<Cost> {
 }
 
 async fn queues(count: u64) -> Result<Cost> {
-    const EACH: u64 = 20;
+    // Enough that the usual size pays for checkpoints too.
+    const EACH: u64 = 100;
     let tables: String = (0..count).map(|n| format!("queues.q{n}.topics = ['lane/{n}']\n")).collect();
     let mut site = Site::new(&format!("[managers.m]\nmax_queues = 'unlimited'\n{tables}"));
     let messages =
