@@ -15,6 +15,8 @@ use crate::time::Time;
 
 /// Recovery reads about this much of the log.
 const SEGMENTS_APART: u32 = 2;
+/// And one more for so many changed queues, or saving each of them would cost more than the log between.
+const QUEUES_PER_SEGMENT: usize = 1000;
 /// The pauses between checkpoints when disk is short, when one would free some, and when anything changed.
 const WHEN_TIGHT: Duration = Duration::from_millis(50);
 const WHEN_USEFUL: Duration = Duration::from_secs(1);
@@ -101,7 +103,8 @@ impl Manager {
         let (commons, last) = (&self.commons, self.checkpoints.last_time);
         let current = commons.journal.end().segment();
         let urge = self.session_urge();
-        if current >= self.checkpoints.last_segment + SEGMENTS_APART
+        let apart = SEGMENTS_APART + (self.checkpoints.changed_queues.len() / QUEUES_PER_SEGMENT) as u32;
+        if current >= self.checkpoints.last_segment + apart
             || commons.budget.index.wants_checkpoint()
             || urge == Urge::Now
             || (self.is_spilled() && !self.is_saved())
