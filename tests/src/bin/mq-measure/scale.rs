@@ -50,16 +50,16 @@ struct Cost {
 }
 
 impl Cost {
-    /// Starts the broker, and kills it once this is done.
+    /// Starts the broker, and stops it once this is done. After a kill, only a small job would find its messages in RAM.
     async fn add_life(&mut self, site: &mut Site, work: impl AsyncFnOnce(&Site)) -> Result<()> {
         let (before, started, child) = (children_cpu()?, Instant::now(), site.spawn());
         let watch = Watch::start(child.id().ok_or("the broker ended")?);
         site.adopt(child).await;
         work(site).await;
         site.status_when(|_| true).await;
-        self.wall += started.elapsed();
         self.peak_bytes = self.peak_bytes.max(watch.peak()?);
-        site.kill().await;
+        site.stop().await;
+        self.wall += started.elapsed();
         self.cpu += children_cpu()? - before;
         Ok(())
     }
@@ -117,7 +117,6 @@ async fn measure(job: Job, size: u64) -> Result<Cost> {
 }
 
 async fn queues(count: u64) -> Result<Cost> {
-    // Enough that the usual size pays for checkpoints too.
     const EACH: u64 = 100;
     let tables: String = (0..count).map(|n| format!("queues.q{n}.topics = ['lane/{n}']\n")).collect();
     let mut site = Site::new(&format!("[managers.m]\nmax_queues = 'unlimited'\n{tables}"));
