@@ -25,6 +25,9 @@ const ALLOWANCE: u64 = 16 * MIB;
 pub(crate) struct Flags {
     /// The jobs to run, unless it is all
     jobs: Vec<Job>,
+    /// Multiplies both sizes of each job
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..=10))]
+    times: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -83,6 +86,7 @@ pub(crate) async fn run(flags: &Flags) -> Result<bool> {
             Job::Backlog => ("Backlog", 300_000),
             Job::Trace => ("Trace rows", 500_000),
         };
+        let size = size * flags.times;
         let (usual, tenfold) = (measure(job, size).await?, measure(job, 10 * size).await?);
         let (wall, cpu) =
             (tenfold.wall.div_duration_f64(usual.wall), tenfold.cpu.div_duration_f64(usual.cpu));
