@@ -20,6 +20,7 @@ const MOST_MEMORY: f64 = 12.0;
 /// A job whose data is on disk must stay within the manager's budget, and what the program itself takes.
 const BUDGET: u64 = 64 * MIB;
 const ALLOWANCE: u64 = 16 * MIB;
+const PER_QUEUE: u64 = 100;
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
@@ -34,6 +35,8 @@ pub(crate) struct Flags {
 enum Job {
     /// Declared queues with a route each: start, fill through topics, restart, drain
     Queues,
+    /// The same with the queues filled in turns, so that no two of a queue's messages lie together
+    Scattered,
     /// Connections, each of which publishes to one queue and competes for it
     Connections,
     /// Sessions: create, send each its own message and all a broadcast, restart, resume
@@ -81,6 +84,7 @@ pub(crate) async fn run(flags: &Flags) -> Result<bool> {
     for &job in if flags.jobs.is_empty() { Job::value_variants() } else { &flags.jobs } {
         let (name, size) = match job {
             Job::Queues => ("Queues", 1_000),
+            Job::Scattered => ("Scattered queues", 1_000),
             Job::Connections => ("Connections", 1_000),
             Job::Sessions => ("Sessions", 50_000),
             Job::Backlog => ("Backlog", 300_000),
@@ -112,7 +116,8 @@ pub(crate) async fn run(flags: &Flags) -> Result<bool> {
 
 async fn measure(job: Job, size: u64) -> Result<Cost> {
     match job {
-        Job::Queues => queues(size).await,
+        Job::Queues => queues(size, |number| number / PER_QUEUE).await,
+        Job::Scattered => queues(size, |number| number % size).await,
         Job::Connections => connections(size).await,
         Job::Sessions => sessions(size).await,
         Job::Backlog => backlog(size).await,
@@ -120,17 +125,19 @@ async fn measure(job: Job, size: u64) -> Result<Cost> {
     }
 }
 
-async fn queues(count: u64) -> Result<Cost> {
-    const EACH: u64 = 100;
+async fn queues(count: u64, queue_of: impl Fn(u64) -> u64) -> Result<Cost> {
     let tables: String = (0..count).map(|n| format!("queues.q{n}.topics = ['lane/{n}']\n")).collect();
     let mut site = Site::new(&format!("[managers.m]\nmax_queues = 'unlimited'\n{tables}"));
-    let messages =
-        (0..EACH * count).map(|n| numbered(n, PAYLOAD_BYTES).with_topic(format!("lane/{}", n % count)));
+    let messages = (0..PER_QUEUE * count)
+        .map(|n| numbered(n, PAYLOAD_BYTES).with_topic(format!("lane/{}", queue_of(n))));
     let mut cost = Cost::default();
     cost.add_life(&mut site, async |site| announce(&site.client().await, messages).await).await?;
     let drain_all = async |site: &Site| {
         let client = site.client().await;
-        let drain_one = async |n| assert_eq!(drain(&client, &format!("q{n}"), EACH).await[0], n);
+        let drain_one = async |n| {
+            let numbers = drain(&client, &format!("q{n}"), PER_QUEUE).await;
+            assert!(numbers.is_sorted() && numbers.into_iter().all(|number| queue_of(number) == n));
+        };
         stream::iter(0..count).for_each_concurrent(100, &drain_one).await;
     };
     cost.add_life(&mut site, drain_all).await?;
