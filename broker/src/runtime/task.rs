@@ -40,7 +40,7 @@ pub(crate) async fn start(
     stop: CancellationToken,
 ) -> Result<(ManagerHandle, Ending), Error> {
     let (name, intake_bytes) = (settings.name.clone(), settings.shares().intake as usize);
-    let span = tracing::info_span!("manager", name);
+    let span = tracing::info_span!("manager", manager = name);
     let (control, controls) = mpsc::unbounded_channel();
     let (inlet, connections) = inlet(intake_bytes);
     let ((tell_opened, opened), (tell_ended, ending)) = (oneshot::channel(), Ending::new(name.clone()));

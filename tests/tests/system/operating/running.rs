@@ -5,6 +5,7 @@ use std::process::Stdio;
 use mq_client::ErrorCode;
 use mq_tests::{Http, Site, fill, program, soon};
 use serde_json::Value;
+use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::UnixDatagram;
 use tokio::process::Command;
 
@@ -102,4 +103,19 @@ async fn systemd_hears_that_it_is_ready_only_once_it_serves_its_data() {
     assert!(hear().await.starts_with("RELOADING=1\nMONOTONIC_USEC=") && hear().await.starts_with("READY=1"));
     site.stop().await;
     assert!(hear().await.starts_with("STOPPING=1"));
+}
+
+#[tokio::test]
+async fn a_log_in_json_names_the_manager() {
+    let site = Site::new("managers.north = {}");
+    let mut command = Command::new(program("mq-broker"));
+    command.arg("--json").env("MQ_CONFIG", site.path("broker.toml")).env("MQ_LOG", "info");
+    let mut broker = command.stderr(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
+    let mut lines = BufReader::new(broker.stderr.take().unwrap()).lines();
+    loop {
+        let entry: Value = serde_json::from_str(&soon(lines.next_line()).await.unwrap().unwrap()).unwrap();
+        if entry["fields"]["message"].as_str().unwrap().starts_with("opened") {
+            break assert_eq!(entry["span"]["manager"], "north");
+        }
+    }
 }
