@@ -131,7 +131,7 @@ impl Manager {
             .first()
             .map(|first| format!("{first} ({count} such find(s) since the start); check the disk"));
         let inherited = inherited.as_ref().map(|file| {
-            format!("{file} holds damage from an earlier run; check the disk, run `mq-broker repair`, and remove the .damaged files")
+            format!("{file} holds damage from an earlier run; check the disk, run `mq-broker repair` unless you have, and remove the .damaged files")
         });
         let damage = found.or(inherited).map(|text| Alarm::new("damage", text));
         let stuck = self.parking.iter().filter_map(|&slot| self.queues.get(slot)).find_map(|queue| {

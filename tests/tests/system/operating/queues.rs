@@ -64,7 +64,7 @@ async fn an_order_that_cannot_be_carried_out_says_why_and_changes_nothing() {
         ("queue move q ram", 2, "a crash would lose them"),
         ("replay --from missing", 1, "no-such-queue"),
         ("queue browse q --after nowhere", 2, "no place"),
-        ("queue purge q", 2, "purge q, which holds 3 message(s) without being asked, add --yes"),
+        ("queue purge q", 2, "purge q with its 3 message(s) without being asked, add --yes"),
         ("queue delete q", 2, "--yes"),
         ("sessions --end s", 2, "--yes"),
     ] {

@@ -114,7 +114,7 @@ impl Doomed {
     async fn confirm(self, client: &Client, verb: &str) -> Result<String, Failure> {
         let deed = async || {
             let depth = client.queue(&self.queue).await?.status.books.depth;
-            Ok(format!("{verb} {}, which holds {} message(s)", self.queue, format_count(depth)))
+            Ok(format!("{verb} {} with its {} message(s)", self.queue, format_count(depth)))
         };
         self.consent.get(deed).await?;
         Ok(self.queue)
