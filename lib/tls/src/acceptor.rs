@@ -10,12 +10,8 @@ use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
 
+use crate::subject::common_name;
 use crate::{FileError, Socket, files};
-
-/// The object identifier 2.5.4.3, encoded.
-const COMMON_NAME: &[u8] = &[0x06, 0x03, 0x55, 0x04, 0x03];
-/// The tag of a certificate's version, which the oldest ones lack.
-const VERSION_TAG: u8 = 0xA0;
 
 /// What a listener asks of its clients' certificates.
 #[derive(Clone, Copy, Debug)]
@@ -98,23 +94,4 @@ impl fmt::Debug for Acceptor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Acceptor").field("authorities", &self.authorities.len()).finish_non_exhaustive()
     }
-}
-
-/// That of the subject, if it has exactly one. See section 4.1 of RFC 5280.
-pub(crate) fn common_name(certificate: &[u8]) -> Option<String> {
-    let sequence =
-        |der: &[u8]| yasna::parse_der(der, |all| all.collect_sequence_of(|one| one.read_der())).ok();
-    let set = |der: &[u8]| yasna::parse_der(der, |all| all.collect_set_of(|one| one.read_der())).ok();
-    let fields = sequence(sequence(certificate)?.first()?)?;
-    // The serial number, the algorithm, the issuer and the validity come first.
-    let subject = fields.iter().filter(|field| field.first() != Some(&VERSION_TAG)).nth(4)?;
-    let pairs = sequence(subject)?
-        .into_iter()
-        .filter_map(|part| set(&part))
-        .flatten()
-        .filter_map(|pair| sequence(&pair));
-    let mut names = pairs.filter(|pair| pair.first().is_some_and(|kind| kind == COMMON_NAME));
-    let name = names.next().filter(|_| names.next().is_none())?;
-    let text = yasna::parse_der(name.get(1)?, |value| value.read_tagged_der()).ok()?;
-    String::from_utf8(text.value().to_vec()).ok()
 }

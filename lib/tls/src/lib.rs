@@ -24,6 +24,7 @@ mod acceptor;
 mod connector;
 mod files;
 mod socket;
+mod subject;
 
 #[doc(hidden)]
 pub use acceptor::{Acceptor, Certified, ClientCheck};
@@ -42,7 +43,7 @@ pub use socket::{Socket, Writer};
 pub mod fuzzing {
     /// Looks for the common name in a DER certificate. One that is found must stand in it.
     pub fn certificate(data: &[u8]) {
-        if let Some(name) = crate::acceptor::common_name(data).filter(|name| !name.is_empty()) {
+        if let Some(name) = crate::subject::common_name(data).filter(|name| !name.is_empty()) {
             assert!(data.windows(name.len()).any(|window| window == name.as_bytes()));
         }
     }
