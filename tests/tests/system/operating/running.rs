@@ -5,7 +5,6 @@ use std::process::Stdio;
 use mq_client::ErrorCode;
 use mq_tests::{Http, Site, fill, program, soon};
 use serde_json::Value;
-use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::UnixDatagram;
 use tokio::process::Command;
 
@@ -107,15 +106,8 @@ async fn systemd_hears_that_it_is_ready_only_once_it_serves_its_data() {
 
 #[tokio::test]
 async fn a_log_in_json_names_the_manager() {
-    let site = Site::new("managers.north = {}");
-    let mut command = Command::new(program("mq-broker"));
-    command.arg("--json").env("MQ_CONFIG", site.path("broker.toml")).env("MQ_LOG", "info");
-    let mut broker = command.stderr(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
-    let mut lines = BufReader::new(broker.stderr.take().unwrap()).lines();
-    loop {
-        let entry: Value = serde_json::from_str(&soon(lines.next_line()).await.unwrap().unwrap()).unwrap();
-        if entry["fields"]["message"].as_str().unwrap().starts_with("opened") {
-            break assert_eq!(entry["span"]["manager"], "north");
-        }
-    }
+    let log = Site::start("managers.north = {}").await.log();
+    let entry: Value =
+        serde_json::from_str(log.lines().find(|line| line.contains("opened")).unwrap()).unwrap();
+    assert_eq!(entry["span"]["manager"], "north");
 }
