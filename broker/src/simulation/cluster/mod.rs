@@ -134,8 +134,8 @@ impl Centre {
         }
         (self.is_calm, self.servers.lock().is_calm) = (true, true);
         let end = self.now + CALM;
-        while !self.is_at_rest() {
-            assert!(self.now < end, "it never comes to rest: {:#?}", self.status(0));
+        while let Some(unrest) = self.unrest() {
+            assert!(self.now < end, "it never comes to rest: {unrest}");
             self.run_for(Duration::from_secs(1));
         }
         self.status(0).1.iter().for_each(|queue| self.model.audit(queue));
@@ -155,19 +155,26 @@ impl Centre {
         self.brokers[broker].gateway.status((ManagerStatus::default(), QUEUES.map(ramp).into()))
     }
 
-    /// Whether all is answered and consumed, RAM and logs are given back, and no late request is left.
-    fn is_at_rest(&self) -> bool {
-        let is_drained = |(manager, queues): (ManagerStatus, Vec<QueueStatus>)| {
+    /// Why not, until all is answered and consumed, RAM and logs are given back, and no late request is left.
+    fn unrest(&self) -> Option<String> {
+        let is_drained = |(manager, queues): &(ManagerStatus, Vec<QueueStatus>)| {
             manager.memory_bytes == 0
                 && manager.alarms.iter().all(|alarm| alarm.kind == "dead-letter")
                 && queues.iter().all(|queue| queue.books.depth == 0)
         };
         let servers = self.servers.lock();
-        self.visitors.iter().all(|visitor| visitor.client.is_finished())
-            && self.zombies.is_empty()
-            && (0..BROKERS).map(|broker| self.status(broker)).all(is_drained)
-            && servers.longest_log() <= 64
-            && servers.is_quiet_for(Duration::from_secs(4))
+        if let Some(index) = self.visitors.iter().position(|visitor| !visitor.client.is_finished()) {
+            Some(format!("client {index} has not finished"))
+        } else if let Some(status) =
+            (0..BROKERS).map(|broker| self.status(broker)).find(|own| !is_drained(own))
+        {
+            Some(format!("a broker is not drained: {status:?}"))
+        } else if servers.longest_log() > 64 {
+            Some(format!("a log keeps {} bundles", servers.longest_log()))
+        } else {
+            let is_quiet = self.zombies.is_empty() && servers.is_quiet_for(Duration::from_secs(4));
+            (!is_quiet).then(|| "requests are still under way".to_owned())
+        }
     }
 
     fn strike(&mut self) {
