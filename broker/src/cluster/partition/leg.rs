@@ -53,8 +53,10 @@ pub(crate) struct Leg {
     /// The sender's request, until its mark is looked up.
     opening: Option<Box<Opening>>,
     /// Whether it has yet to win a turn, which shows that its mark is the latest. Tokens from an older one would
-    /// call a new message a resend, so a leg that has tokens begins with an empty bundle.
+    /// call a new message a resend, so a leg that has tokens begins with an empty bundle. So does one with a gap.
     is_unproven: bool,
+    /// The report of that gap, which stands only if the mark proves to be the latest.
+    gap: Option<String>,
     /// Whether its numbers are the sender's, and so mean the same on any broker. If not, it counts for itself.
     is_numbered: bool,
     next_number: u64,
@@ -124,6 +126,7 @@ impl Leg {
             author: commons.random.u64(..),
             opening: None,
             is_unproven: false,
+            gap: None,
             is_numbered: false,
             next_number: 0,
             has_rivals: true,
@@ -248,7 +251,8 @@ impl Leg {
     }
 
     /// Its bundle has won its turn.
-    pub(super) fn advance_to(&mut self, mark: Mark, commons: &Commons) {
+    pub(super) fn advance_to(&mut self, mark: Mark, commons: &mut Commons) {
+        self.gap.take().into_iter().for_each(|gap| commons.report_gap(gap));
         let statement = self.mark.position.ledger.as_ref().map(|ledger| ledger.statement());
         (self.mark, self.checked_at, self.is_unproven) = (mark, Some(commons.now), false);
         self.mark.position.ledger.iter_mut().zip(statement).for_each(|(ledger, stated)| ledger.state(stated));
@@ -276,6 +280,7 @@ impl Leg {
         if later.author != self.author {
             // Whoever has won one turn may have the next under way.
             self.contested = self.contested.max(self.next_number);
+            self.gap = None;
             if !self.is_numbered {
                 later.position.restart(0);
             }
@@ -313,7 +318,11 @@ impl Leg {
             resumption.gap.or(resumption.suspected).filter(|gap| gap.cause != GapCause::ReceiverCrashed)
         {
             let manager = &commons.settings.manager;
-            commons.report_gap(format!("{:?} to {queue}@{manager}: {}", request.origin, describe_gap(&gap)));
+            let report = format!("{:?} to {queue}@{manager}: {}", request.origin, describe_gap(&gap));
+            match self.wants_proof {
+                true => commons.report_gap(report),
+                false => (self.gap, self.is_unproven) = (Some(report), true),
+            }
         }
     }
 
@@ -340,5 +349,54 @@ fn note(position: &mut StreamPosition, number: u64, item: &Item, wall: Time) -> 
         Some((tokens, token)) if item.packed.is_some() => tokens.insert(token),
         Some((tokens, token)) => tokens.remove(&token),
         None => true,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use mq_protocol::frame::{Progress, Ticket};
+
+    use super::*;
+
+    /// The leg of a forwarder that has had receipts for so many messages, after a lookup that found no mark.
+    fn unmarked(confirmed: u64) -> (Leg, Commons) {
+        let config = "[managers.m]
+            cluster.servers = ['nats://127.0.0.1']
+            queues.q.storage = 'replicated'";
+        let settings = crate::Config::from_toml(config).unwrap().managers[0].cluster.clone().unwrap();
+        let mut commons = Commons::new(settings, fastrand::Rng::with_seed(1));
+        commons.now = Time(1);
+        let (mut progress, ticket) = (Progress::default(), Ticket::new(commons.settings.store(), 1));
+        (progress.confirmed, progress.sent) = (confirmed, confirmed);
+        let request = OpenStream::new(0, "q".into(), "station".into(), 5, progress, Some(ticket), Some(7));
+        let mut leg = Leg::of("key".into(), (request, commons.now), ("q", true), &mut commons);
+        leg.found(Lookup { mark: None, crowded_out: None }, &mut commons);
+        (leg, commons)
+    }
+
+    fn win_turn(leg: &mut Leg, commons: &mut Commons) {
+        assert!(!leg.is_open() && matches!(leg.next_step(Time(0), commons), Step::Append));
+        let mark = leg.bundle(BUNDLE_BYTES, commons.wall).mark;
+        leg.advance_to(mark, commons);
+        assert!(leg.is_open());
+    }
+
+    #[test]
+    fn a_gap_is_reported_once_the_mark_proves_to_be_the_latest() {
+        let (mut leg, mut commons) = unmarked(95);
+        assert_eq!(commons.gaps, None);
+        win_turn(&mut leg, &mut commons);
+        assert!(commons.gaps.unwrap().0.contains("95 message(s) from number 0"));
+    }
+
+    #[test]
+    fn a_lookup_that_was_out_of_date_is_no_gap() {
+        let ((mut leg, mut commons), mut latest) = (unmarked(95), unmarked(0).0.mark);
+        (latest.turn, latest.author) = (9, 1);
+        latest.position.decide(95, REPLICATED, MAX_RUNS);
+        leg.doubt();
+        leg.found(Lookup { mark: Some(latest.into()), crowded_out: None }, &mut commons);
+        win_turn(&mut leg, &mut commons);
+        assert_eq!((commons.gaps, leg.mark.position.ledger.unwrap().missing), (None, 0));
     }
 }
