@@ -163,10 +163,14 @@ async fn without_a_quorum_publishers_wait_or_spool_and_are_told_why() {
     soon(spool.drained()).await.unwrap();
     site.bounce(false).await;
     let status = served(&site).await;
-    // The request that was sent away may have been stored all the same.
-    let mut numbers = drain(&site.client().await, "tolls", status.queue("tolls").unwrap().books.depth).await;
-    numbers.retain(|&number| number != 102);
+    // The books may lack the last bundles for a moment, and the request that was sent away may have been stored.
+    let (client, mut numbers) = (site.client().await, Vec::new());
+    let mut consumer = soon(client.consumer("tolls")).await.unwrap();
+    while numbers.len() < 102 {
+        numbers.extend(take(&mut consumer, 1).await.into_iter().filter(|&number| number != 102));
+    }
     numbers.sort_unstable();
+    assert!(site.queue("tolls").await.books.accepted <= 103);
     assert_numbers(&numbers, 0..102);
     assert_eq!(status.managers[0].alarms, []);
 }
