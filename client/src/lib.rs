@@ -56,7 +56,7 @@ pub use bytes::Bytes;
 pub use client::Client;
 pub use consume::{Consumer, ConsumerBuilder, Delivery};
 pub use error::{Error, Result};
-pub use mq_protocol::frame::{Overflow, Subscription};
+pub use mq_protocol::frame::{SessionWhenFull, Subscription};
 pub use mq_protocol::{
     Attributes, DEAD_LETTER, DEFAULT_SERVER, ErrorCode, Fault, MAX_BATCH, Message, Priority, Receipt, Value,
     Weight, admin, status,

@@ -53,7 +53,7 @@ export function calculator() {
     const turn = ++latest;
     const stated = Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, String(value).trim()]));
     /** @type {Estimate | string} */
-    const answer = await ask("GET", "sizing", stated).catch(explain);
+    const answer = await ask("GET", "estimate", stated).catch(explain);
     if (turn === latest) {
       estimate = typeof answer === "string" ? undefined : answer;
       patch(failure, typeof answer === "string" && answer);

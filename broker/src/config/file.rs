@@ -15,7 +15,7 @@ use super::values::{Any, Limit, Positive, Size};
 use super::{
     ConfigError, QueueSettings, WhenFull, channels, cluster, listeners, mqtt, pools, security, shed, sizing,
 };
-use crate::format::Overflow;
+use crate::format::SessionWhenFull;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(remote = "Self")]
@@ -67,7 +67,7 @@ pub(super) struct Sessions {
     pub(super) expiry: Option<Limit<Duration>>,
     pub(super) max_messages: Option<Limit<u64>>,
     pub(super) max_bytes: Option<Limit<Size>>,
-    pub(super) when_full: Option<Overflow>,
+    pub(super) when_full: Option<SessionWhenFull>,
     pub(super) in_flight: Option<Positive<u64>>,
     pub(super) max_attempts: Option<Limit<u64>>,
     pub(super) backoff: Backoff,

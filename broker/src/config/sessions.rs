@@ -9,7 +9,7 @@ use mq_sizing::Storage;
 
 use super::settings::{QueueSettings, WhenFull};
 use super::{ConfigError, file, queue};
-use crate::format::{Manner, Overflow, Terms};
+use crate::format::{Manner, SessionWhenFull, Terms};
 
 const DEFAULT_IDLE: Duration = Duration::from_secs(30);
 const DEFAULT_EXPIRY: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -99,10 +99,10 @@ fn stated(term: Option<u64>) -> Option<u64> {
 }
 
 /// A session's queue that refuses a message counts it as shed.
-fn when_full(overflow: Overflow) -> WhenFull {
-    match overflow {
-        Overflow::DropOldest => WhenFull::DropOldest,
-        Overflow::DropNewest => WhenFull::Refuse,
+fn when_full(policy: SessionWhenFull) -> WhenFull {
+    match policy {
+        SessionWhenFull::DropOldest => WhenFull::DropOldest,
+        SessionWhenFull::DropNewest => WhenFull::Refuse,
     }
 }
 
@@ -128,7 +128,7 @@ pub(super) fn resolve(table: &file::Sessions, manager_memory: u64) -> Result<Ses
     let delivery = file::Queue {
         max_messages: table.max_messages,
         max_bytes: table.max_bytes,
-        when_full: Some(when_full(table.when_full.unwrap_or(Overflow::DropOldest))),
+        when_full: Some(when_full(table.when_full.unwrap_or(SessionWhenFull::DropOldest))),
         in_flight: table.in_flight,
         max_attempts: table.max_attempts,
         backoff: table.backoff,

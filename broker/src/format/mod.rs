@@ -25,8 +25,8 @@ pub(crate) use saved::{
     Share, Traffic,
 };
 pub(crate) use session::{
-    ListedPage, Manner, Overflow, SavedSession, SavedSubscription, SessionChange, SessionChanges,
-    SessionTotals, Terms, escaped, is_temporary, session_key, session_name, shares_records,
+    ListedPage, Manner, SavedSession, SavedSubscription, SessionChange, SessionChanges, SessionTotals,
+    SessionWhenFull, Terms, escaped, is_temporary, session_key, session_name, shares_records,
 };
 pub(crate) use stamps::{Bookmark, Stamps};
 pub(crate) use stream::{StreamKey, StreamMark, StreamPosition};

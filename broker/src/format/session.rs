@@ -65,7 +65,7 @@ pub(crate) struct Terms {
     pub(crate) expiry_ms: Option<u64>,
     pub(crate) max_messages: Option<u64>,
     pub(crate) max_bytes: Option<u64>,
-    pub(crate) when_full: Option<Overflow>,
+    pub(crate) when_full: Option<SessionWhenFull>,
     pub(crate) manner: Manner,
 }
 
@@ -81,7 +81,7 @@ pub(crate) enum Manner {
 /// Which message a full session drops.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Overflow {
+pub(crate) enum SessionWhenFull {
     DropOldest,
     DropNewest,
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::receive::receiving;
 use super::runtime::Runtime;
-use crate::{Overflow, Result, Subscription};
+use crate::{Result, SessionWhenFull, Subscription};
 
 /// A blocking [`SessionBuilder`](crate::SessionBuilder).
 #[derive(Debug)]
@@ -46,7 +46,7 @@ impl SessionBuilder {
     }
 
     /// See [`crate::SessionBuilder::when_full`].
-    pub fn when_full(self, overflow: Overflow) -> Self {
+    pub fn when_full(self, overflow: SessionWhenFull) -> Self {
         Self { inner: self.inner.when_full(overflow), ..self }
     }
 

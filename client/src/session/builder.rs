@@ -7,7 +7,7 @@ use mq_protocol::frame::Terms;
 
 use super::{Session, check_address};
 use crate::state::SessionState;
-use crate::{ConsumerBuilder, Error, Overflow, Result, Subscription};
+use crate::{ConsumerBuilder, Error, Result, SessionWhenFull, Subscription};
 
 /// A session that is not yet open. Awaiting it opens it, and takes it over from any other consumer.
 ///
@@ -73,8 +73,8 @@ impl SessionBuilder {
     }
 
     /// What the session drops when it is full. It never makes a publisher wait.
-    pub fn when_full(mut self, overflow: Overflow) -> Self {
-        self.terms.when_full = Some(overflow);
+    pub fn when_full(mut self, policy: SessionWhenFull) -> Self {
+        self.terms.when_full = Some(policy);
         self
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::{join_all, try_join_all};
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use mq_client::status::SessionsQuery;
-use mq_client::{Error, ErrorCode, Fault, Overflow, Receipt, Session, SessionBuilder, Subscription};
+use mq_client::{Error, ErrorCode, Fault, Receipt, Session, SessionBuilder, SessionWhenFull, Subscription};
 use mq_protocol::frame::{Closed, Continuity, OpenSession, SessionOpened, Subscribed, Terms};
 use mq_protocol::{MAX_BATCH, MAX_UNANSWERED_SUBSCRIBES};
 
@@ -46,9 +46,10 @@ async fn the_options_reach_the_broker() {
     let (client, mut peer, _listener) = scripted(eager()).await;
     let fast = Subscription::from("toll/#").with_selector("speed > 120");
     let builder = client.subscribe(fast.clone()).manager("centre").prefetch(7).expiry(Duration::MAX);
-    let (_session, open) = attach(builder.max_bytes(9).when_full(Overflow::DropNewest), &mut peer).await;
+    let (_session, open) =
+        attach(builder.max_bytes(9).when_full(SessionWhenFull::DropNewest), &mut peer).await;
     assert!(open.session.starts_with('~') && open.session.ends_with("@centre"), "{open:?}");
-    assert_eq!(open.terms, Terms::new(Some(u64::MAX), None, Some(9), Some(Overflow::DropNewest)));
+    assert_eq!(open.terms, Terms::new(Some(u64::MAX), None, Some(9), Some(SessionWhenFull::DropNewest)));
     assert_eq!((open.credit, open.fresh, open.subscriptions), (7, false, vec![fast]));
     client.topics_on("centre").unwrap().send("m").await.unwrap();
     assert_eq!(peer.open_stream(Continuity::New).await.destination, "$topics@centre");

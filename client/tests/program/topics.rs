@@ -1,6 +1,6 @@
 //! `mq pub` and `mq sub`.
 
-use mq_client::{ErrorCode, Fault, Overflow, Subscription};
+use mq_client::{ErrorCode, Fault, SessionWhenFull, Subscription};
 use mq_protocol::Outcome;
 use mq_protocol::frame::{Closed, Continuity, Terms};
 use serde_json::json;
@@ -71,7 +71,10 @@ async fn the_flags_reach_the_broker_and_a_takeover_exits_1() {
     let mut peer = listener.accept().await;
     let open = peer.open_session(false).await;
     assert_eq!((&*open.session, open.fresh), ("van@centre", true));
-    assert_eq!(open.terms, Terms::new(Some(0), Some(u64::MAX), Some(1024), Some(Overflow::DropNewest)));
+    assert_eq!(
+        open.terms,
+        Terms::new(Some(0), Some(u64::MAX), Some(1024), Some(SessionWhenFull::DropNewest))
+    );
     assert_eq!(open.subscriptions, ["a", "b"].map(|filter| Subscription::from(filter).with_selector("n>1")));
     peer.send(Closed::new(open.handle, Some(Fault::new(ErrorCode::TakenOver, "van".into())))).await;
     finish(child).await.with(1, &["taken-over"]);

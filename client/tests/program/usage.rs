@@ -37,7 +37,7 @@ async fn a_bad_flag_is_named_and_exits_2() {
         ("bench --rate NaN", "--rate"),
         ("bench --message-size 1GiB", "16MiB"),
         ("queue create q a.a.a.a.a.a.a.a.a=1", "more than 8 parts"),
-        ("size --percentile 100% --rate 1 --service-time 1ms --message-size 1B", "percentile"),
+        ("estimate --percentile 100% --rate 1 --service-time 1ms --message-size 1B", "percentile"),
         ("reconcile --manager a*b", "cannot hold '*'"),
         ("status --server=", "HOST:PORT"),
     ];

@@ -50,7 +50,7 @@ fn subscriptions() -> Vec<Subscription> {
 fn client_frames() -> Vec<ClientFrame> {
     let verdicts = [Verdict::Ack, Verdict::Retry(Some(5)), Verdict::Reject("bad".into()), Verdict::Release];
     let progress = Progress::new(1, 300, 1);
-    let terms = Terms::new(Some(u64::MAX), None, Some(1), Some(Overflow::DropNewest));
+    let terms = Terms::new(Some(u64::MAX), None, Some(1), Some(SessionWhenFull::DropNewest));
     vec![
         Hello::new(5000, "lane".into()).into(),
         Heartbeat.into(),
@@ -118,7 +118,7 @@ fn the_wire_format_is_the_documented_one() {
     assert_eq!(&message[..], b"\x04\x05\x10\x03\x01n\x01hi");
     let publish = ClientFrame::from(Publish::new(1, 0, 0, false, vec![Envelope::new(message)]));
     assert_eq!(&bytes_of(&publish)[..], b"\x11\0\0\0\x04\x01\0\0\0\x01\0\x09\x04\x05\x10\x03\x01n\x01hi");
-    let terms = Terms::new(Some(5), None, None, Some(Overflow::DropNewest));
+    let terms = Terms::new(Some(5), None, None, Some(SessionWhenFull::DropNewest));
     let open = ClientFrame::from(OpenSession::new(2, "s".into(), 3, false, terms, vec!["#".into()]));
     assert_eq!(&bytes_of(&open)[..], b"\x10\0\0\0\x09\x02\x01s\x03\0\x01\x05\0\0\x01\x01\x01\x01#\0");
 }

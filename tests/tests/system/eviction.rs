@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mq_client::{ErrorCode, Overflow, Priority};
+use mq_client::{ErrorCode, Priority, SessionWhenFull};
 use mq_protocol::status::{SessionsQuery, Status};
 use mq_tests::{Site, announce, anonymous_bytes, enrol, number_of, orders, take, vehicle};
 
@@ -109,7 +109,7 @@ async fn a_backlog_for_many_sleeping_sessions_keeps_each_ones_order_priorities_a
         let session = session.subscribe(orders(number));
         match number % 4 {
             0 => session.max_messages(10),
-            1 => session.max_bytes(10 * 16).when_full(Overflow::DropNewest),
+            1 => session.max_bytes(10 * 16).when_full(SessionWhenFull::DropNewest),
             _ => session,
         }
     })

@@ -81,7 +81,7 @@ impl Dice {
             }
             3 => OpenConsumer::new(handle, name, self.short()).into(),
             4 | 5 => {
-                let when_full = self.pick(&[None, Some(Overflow::DropNewest)]);
+                let when_full = self.pick(&[None, Some(SessionWhenFull::DropNewest)]);
                 let terms = Terms::new(self.maybe(), self.maybe(), self.maybe(), when_full);
                 OpenSession::new(
                     handle,

@@ -1,6 +1,6 @@
 //! A session that is full, and a manager that has enough sessions.
 
-use mq_client::{ErrorCode, Overflow};
+use mq_client::{ErrorCode, SessionWhenFull};
 use mq_tests::{Site, announce, drain, enrol, orders, take, vehicle};
 
 use crate::{SHORT_WINDOW, about, assert_numbers, register, small};
@@ -12,8 +12,8 @@ async fn a_full_session_drops_as_it_asked_counts_that_and_blocks_nobody() {
         let mut site = Site::start(&format!("{window}\nqueues.q.topics = ['t']")).await;
         let client = site.client().await;
         let session = |name| client.session(name).subscribe("t");
-        register(session("latest").max_messages(300).when_full(Overflow::DropOldest)).await;
-        register(session("earliest").max_messages(300).when_full(Overflow::DropNewest)).await;
+        register(session("latest").max_messages(300).when_full(SessionWhenFull::DropOldest)).await;
+        register(session("earliest").max_messages(300).when_full(SessionWhenFull::DropNewest)).await;
         register(session("light").max_bytes(10 * 16)).await;
         register(session("roomy")).await;
         for first in [0, 500, 1000] {

@@ -10,7 +10,7 @@ use mq_sizing::units::{format_bytes, format_count};
 
 use super::saving::SESSION_DISK_BYTES;
 use super::session::Life;
-use crate::format::{Manner, Overflow, SessionChange, Terms};
+use crate::format::{Manner, SessionChange, SessionWhenFull, Terms};
 use crate::manager::Manager;
 use crate::manager::commons::Obstacle;
 
@@ -110,9 +110,9 @@ impl Manager {
         OpenSession { terms: asked, manner, .. }: &OpenSession,
     ) -> bool {
         let before = self.sessions.residents[&slot].terms;
-        let overflow = |asked| match asked {
-            frame::Overflow::DropNewest => Overflow::DropNewest,
-            _ => Overflow::DropOldest,
+        let policy = |asked| match asked {
+            frame::SessionWhenFull::DropNewest => SessionWhenFull::DropNewest,
+            _ => SessionWhenFull::DropOldest,
         };
         let manner = match manner {
             frame::Manner::Ordered => Manner::Ordered,
@@ -128,7 +128,7 @@ impl Manager {
             },
             max_messages: asked.max_messages.or(before.max_messages),
             max_bytes: asked.max_bytes.or(before.max_bytes),
-            when_full: asked.when_full.map(overflow).or(before.when_full),
+            when_full: asked.when_full.map(policy).or(before.when_full),
         };
         if terms != before {
             self.change_session(slot, SessionChange::Agreed(terms));

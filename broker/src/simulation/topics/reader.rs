@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use fastrand::Rng;
 use mq_protocol::ErrorCode;
 use mq_protocol::frame::{
-    BrokerFrame, ClientFrame, Close, Closed, Deliver, EndSession, OpenConsumer, OpenSession, Overflow,
+    BrokerFrame, ClientFrame, Close, Closed, Deliver, EndSession, OpenConsumer, OpenSession, SessionWhenFull,
     Settle, SettleRun, Subscribe, Subscription, Terms, Verdict,
 };
 
@@ -92,7 +92,7 @@ impl Reader {
         let mut terms = Terms::default();
         terms.expiry_ms = (kind == Kind::Mortal).then_some(MORTAL_EXPIRY.as_millis() as u64);
         terms.max_messages = (kind == Kind::Small).then_some(30);
-        terms.when_full = Some(pick(random, [Overflow::DropOldest, Overflow::DropNewest]));
+        terms.when_full = Some(pick(random, [SessionWhenFull::DropOldest, SessionWhenFull::DropNewest]));
         let is_bare = model.topics.rolls[self.holder].sure.is_empty();
         let wanted = is_bare.then(|| self.take_interest(model, random));
         OpenSession::new(HANDLE, name, credit, is_restless, terms, wanted.map(stated).into_iter().collect())

@@ -3,6 +3,7 @@
 mod backup;
 mod bench;
 mod confirm;
+mod estimate;
 mod failure;
 mod flags;
 mod get;
@@ -12,7 +13,6 @@ mod queue;
 mod reconcile;
 mod server;
 mod sessions;
-mod size;
 mod spool;
 mod status;
 mod stop;
@@ -73,7 +73,7 @@ enum Command {
     /// Move dead letters back to the queues that they came from
     Replay(queue::ReplayFlags),
     /// Show the plan that the broker would give a queue with some traffic
-    Size(size::Flags),
+    Estimate(estimate::Flags),
     /// Write all that a running broker has stored to a file, for `mq-broker restore`
     Backup(backup::Flags),
     /// Show what each spool and channel has accepted, forwarded, held and dropped, and any gaps
@@ -125,7 +125,7 @@ fn run(Cli { command, mut server, json }: Cli) -> Result<(), Failure> {
             Command::Pools => status::list(List::Pools, &server, format).await,
             Command::Queue(command) => queue::run(command, &server, format).await,
             Command::Replay(flags) => queue::replay(flags, &server, format).await,
-            Command::Size(flags) => size::run(flags, &server, format).await,
+            Command::Estimate(flags) => estimate::run(flags, &server, format).await,
             Command::Backup(flags) => backup::run(&flags, &server, format).await,
             Command::Completions { shell } => completions(shell, format),
             Command::Man { folder } => clap_mangen::generate_to(Cli::command(), &folder)

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use clap::Args;
-use mq_client::{Client, Error, Overflow, Session, SessionBuilder, Subscription};
+use mq_client::{Client, Error, Session, SessionBuilder, SessionWhenFull, Subscription};
 use mq_protocol::status::{SessionStatus, SessionsQuery};
 use mq_sizing::units::parse_duration;
 
@@ -50,7 +50,7 @@ pub(crate) struct Flags {
     max_bytes: Option<u64>,
     /// What a full session does: drop-oldest or drop-newest
     #[arg(long, value_name = "POLICY", value_parser = when_full)]
-    when_full: Option<Overflow>,
+    when_full: Option<SessionWhenFull>,
     /// Print the topic and a tab before each payload
     #[arg(long)]
     show_topic: bool,
@@ -166,7 +166,7 @@ fn expiry(text: &str) -> Result<Duration, String> {
     }
 }
 
-fn when_full(text: &str) -> Result<Overflow, &'static str> {
-    let policies = [Overflow::DropOldest, Overflow::DropNewest];
+fn when_full(text: &str) -> Result<SessionWhenFull, &'static str> {
+    let policies = [SessionWhenFull::DropOldest, SessionWhenFull::DropNewest];
     policies.into_iter().find(|policy| policy.name() == text).ok_or("write drop-oldest or drop-newest")
 }

@@ -19,7 +19,8 @@ pub use publish::{
     Ticket,
 };
 pub use session::{
-    EndSession, Manner, OpenSession, Overflow, SessionOpened, Subscribe, Subscribed, Subscription, Terms,
+    EndSession, Manner, OpenSession, SessionOpened, SessionWhenFull, Subscribe, Subscribed, Subscription,
+    Terms,
 };
 
 use crate::Fault;

@@ -9,7 +9,7 @@ use crate::wire::{DecodeError, Decoded, Wire, wire_structs};
 /// What a full session gives up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Overflow {
+pub enum SessionWhenFull {
     /// The message that has waited longest.
     DropOldest = 0,
     /// The message that is arriving.
@@ -30,7 +30,7 @@ pub enum Manner {
     Shared,
 }
 
-impl Overflow {
+impl SessionWhenFull {
     /// The policy's name in output and documents, such as `drop-oldest`.
     pub const fn name(self) -> &'static str {
         match self {
@@ -40,7 +40,7 @@ impl Overflow {
     }
 }
 
-impl Wire for Overflow {
+impl Wire for SessionWhenFull {
     fn put(&self, out: &mut BytesMut) {
         (*self as u16).put(out);
     }
@@ -77,7 +77,7 @@ wire_structs! {
         /// The payload bytes at which it is full. Not 0.
         pub max_bytes: Option<u64>,
         /// What it gives up when it is full.
-        pub when_full: Option<Overflow>,
+        pub when_full: Option<SessionWhenFull>,
     }
 
     /// Attaches to a session, creating it if need be, and takes it over from any other consumer.

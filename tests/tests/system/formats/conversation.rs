@@ -29,7 +29,7 @@ fn script() -> Vec<(ClientFrame, usize)> {
     let length = inner.len() as u8 - 4;
     let deflated = [&[1, length, 0, !length, 255], &inner[4..]].concat();
 
-    let terms = Terms::new(Some(60_000), Some(10), Some(1000), Some(Overflow::DropNewest));
+    let terms = Terms::new(Some(60_000), Some(10), Some(1000), Some(SessionWhenFull::DropNewest));
     let selective = Subscription::from("toll/+").with_selector("lane = 3");
     let channel_terms = ChannelTerms::new(Some(1000), Some(1 << 20), false, 60_000);
     let stored = vec![OutcomeRun::new(1, Outcome::Accepted(Receipt::Stored))];

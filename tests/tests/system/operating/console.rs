@@ -143,7 +143,7 @@ async fn the_console_shows_a_loaded_broker() {
     assert_eq!(Site::new(&browser.text("#toml").await).offline(&["check"]).await.0, 0);
 
     let complaints = browser.complaints().await;
-    assert!(complaints.iter().all(|complaint| complaint.contains("api/v1/sizing")), "{complaints:#?}");
+    assert!(complaints.iter().all(|complaint| complaint.contains("api/v1/estimate")), "{complaints:#?}");
     assert_eq!(
         browser
             .value("performance.getEntriesByType('resource').every(({ name }) => name.startsWith(origin))")

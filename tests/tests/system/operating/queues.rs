@@ -214,14 +214,14 @@ async fn the_lists_and_the_calculator_print_tables_and_json() {
         &DECLARED.replace("[managers.m.queues]", &format!("[managers.m]\n{pool}\n[managers.m.queues]")),
     )
     .await;
-    let size = "size tolls --rate 333 --service-time 1ms --message-size 512B --outage 15m";
+    let estimate = "estimate tolls --rate 333 --service-time 1ms --message-size 512B --outage 15m";
     for (arguments, text, pointer, value) in [
         ("pools", "server", "/0/name", json!("server")),
         ("channels", "onward", "/0/manager", json!("m")),
         ("alarms", "no alarms", "", json!([])),
         ("queue list", "small", "/0/name", json!("q")),
         ("queue show small", "max_messages = 100", "/declared_by", json!("file")),
-        (size, "[managers.m.queues.tolls]", "/plan/percentile_messages", json!(4)),
+        (estimate, "[managers.m.queues.tolls]", "/plan/percentile_messages", json!(4)),
     ] {
         let output = mq(&site, arguments, "").await;
         assert!(String::from_utf8_lossy(&output.stdout).contains(text), "{output:?}");
@@ -231,7 +231,7 @@ async fn the_lists_and_the_calculator_print_tables_and_json() {
             "{arguments}"
         );
     }
-    let estimate = json_of(&mq(&site, &format!("{size} --json"), "").await);
+    let estimate = json_of(&mq(&site, &format!("{estimate} --json"), "").await);
     let planned = Site::start(estimate["toml"].as_str().unwrap()).await.queue("tolls").await;
     assert_eq!(planned.limit_messages, estimate["limit_messages"].as_u64());
     assert!(String::from_utf8_lossy(&mq(&site, "completions bash", "").await.stdout).contains("purge"));

@@ -148,7 +148,7 @@ async fn http() {
         ("GET /api/v1/origins", WATCHER),
         ("GET /api/v1/pools", WATCHER),
         ("GET /api/v1/alarms", WATCHER),
-        ("GET /api/v1/sizing?rate=1&service_time=1ms&message_size=1B", WATCHER),
+        ("GET /api/v1/estimate?rate=1&service_time=1ms&message_size=1B", WATCHER),
         ("GET /api/v1/queues/out.bus-1/messages", OWNER),
         ("GET /api/v1/queues/out.bus-1/messages", NOT_A_WATCHER),
         ("POST /api/v1/queues/in.bus-1/messages", OWNER),

@@ -46,7 +46,7 @@ pub(super) fn routes() -> (axum::Router<Arc<Site>>, OpenApi) {
         .routes(routes!(state::origins))
         .routes(routes!(state::pools))
         .routes(routes!(state::alarms))
-        .routes(routes!(state::sizing))
+        .routes(routes!(state::estimate))
         .routes(routes!(orders::backup))
         .routes(routes!(state::whoami));
     let (routes, mut document) = OpenApiRouter::with_openapi(<Document as utoipa::OpenApi>::openapi())

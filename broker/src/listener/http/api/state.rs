@@ -105,10 +105,10 @@ pub(super) async fn origins(caller: Caller, Query(place): Query<OriginsPlace>) -
 
 /// The plan that a queue would have for some traffic, and the configuration that gives it.
 #[utoipa::path(
-    get, path = "/sizing", tag = "state", params(EstimateQuery),
+    get, path = "/estimate", tag = "state", params(EstimateQuery),
     responses((status = OK, description = "The plan", body = Estimate))
 )]
-pub(super) async fn sizing(caller: Caller, Query(query): Query<EstimateQuery>) -> Answer<Estimate> {
+pub(super) async fn estimate(caller: Caller, Query(query): Query<EstimateQuery>) -> Answer<Estimate> {
     Ok(Json(caller.estimate(query).await?))
 }
 

@@ -1,4 +1,4 @@
-//! `mq size`: the plan that the broker would give a queue. `mq-size` does much more, and needs no broker.
+//! `mq estimate`: the plan that the broker would give a queue. `mq-size` does much more, and needs no broker.
 
 use clap::Args;
 use mq_client::admin::EstimateQuery;
@@ -54,7 +54,7 @@ pub(crate) async fn run(flags: Flags, server: &Server, format: Format) -> Result
         (flags.outage, flags.percentile, flags.burst, flags.cv);
     (query.servers, query.batch, query.storage, query.queue) =
         (flags.servers, flags.batch, flags.storage, flags.queue);
-    let estimate = server.with("size", async |client| Ok(client.estimate(&query).await?)).await?;
+    let estimate = server.with("estimate", async |client| Ok(client.estimate(&query).await?)).await?;
     format.print_with(&estimate, || {
         let lines = estimate.arithmetic.iter().map(String::as_str).chain([""]).chain(estimate.toml.lines());
         lines.map(printable).collect::<Vec<_>>().join("\n")
