@@ -35,6 +35,9 @@ seed log_segment '\x00\x00\x02hi\x01\x04\x20\x00\x00\x00' '\x01\x00\x01a'
 seed stored '\x01\x04lane\x04\x05\x06\x01\x06\x04\x00\x00\x00\x00\x07\x01\x03\x00\x03\x00\x04\x00p'
 seed sdo_object '\x01\x01\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x91\x92\xa1a\xc0'
 seed address '~tolls@centre' '[::1]:7411' '@db:3306/fleet?table=buses&require_ssl=true' 'localhost:7412\nhttp://localhost:7412'
+seed assignment 'sizing.rate=333\nsizing.outage=15m\ntopics=["a/+", { filter = "b" }]\nshed={ policy = "random" }\nexpiry='
+seed authorization 'Basic bGFuZS0xOnNlY3JldA=='
+seed_files label $v1/site/data/centre/FORMAT
 seed certificate '\x30\x1e\x30\x1c\x02\x01\x01\x30\x00\x30\x00\x30\x00\x30\x11\x31\x0f\x30\x0d\x06\x03\x55\x04\x03\x0c\x06lane-1'
 seed quantity 1h30m 2Mbit/s 'rate=1..9:2' 'Time (ms)\n0,5\n4\n' p99
 seed trace 'time,id\n1,a\n2.5,b\n' '{"t": 1}\n{"t": 2}\n' 'when;id\n31.12.2020 10:00:01,5;"a"\n2021-01-01T00:00:00+01:00;b\n'

@@ -4,6 +4,8 @@ use std::io::{self, Cursor};
 use std::sync::LazyLock;
 
 use axum::http::header::{HOST, HeaderMap, HeaderValue, ORIGIN};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use mq_protocol::frame::{BrokerFrame, Compressed};
 use mq_protocol::{Outcome, Receipt};
 use mq_sizing::shed::Reading;
@@ -16,9 +18,18 @@ use crate::cluster::format::{Bundle, Mark, Register, decode};
 use crate::compression::{Packed, unpack};
 use crate::config::{Definitions, HttpTable, text};
 use crate::format::{self, Record, SavedQueue, SavedSession, StreamPosition};
+use crate::listener::http::caller::basic;
 use crate::listener::mqtt;
 use crate::security::password_file::{edited, parse};
 use crate::shedding::json;
+use crate::storage;
+
+/// A request's `Authorization`. A name and a password that are read from it are exactly what was sent.
+pub fn authorization(data: &[u8]) {
+    let Some(read) = HeaderValue::from_bytes(data).ok().and_then(|value| basic(&value)) else { return };
+    let encoded = STANDARD.encode([read.user.as_bytes(), b":", &read.password].concat());
+    assert!(!read.user.contains(':') && data.trim_ascii_end().ends_with(encoded.as_bytes()));
+}
 
 /// A backup's file. One that is accepted stays inside its folder, and is written and read again the same.
 pub fn backup(data: &[u8]) {
@@ -88,6 +99,14 @@ pub fn host_and_origin(data: &[u8]) {
     if let (Ok(()), Some(origin)) = (HttpTable::default().admit(&headers), headers.get(ORIGIN)) {
         let [host, origin] = [&headers[HOST], origin].map(|value| value.as_bytes().to_ascii_lowercase());
         assert!(origin.ends_with(&[b"://", &host[..]].concat()));
+    }
+}
+
+/// A folder's `FORMAT` file. A version that is read from it is all that its digits say.
+pub fn label(data: &[u8]) {
+    if let Some(version @ 1..) = storage::label::parse(data) {
+        let digits: String = data.iter().copied().map(char::from).filter(char::is_ascii_digit).collect();
+        assert_eq!(digits.trim_start_matches('0'), version.to_string());
     }
 }
 
@@ -226,6 +245,11 @@ mod tests {
     }
 
     #[test]
+    fn authorizations_hold_under_mutation() {
+        mutate(authorization, b"Basic bGFuZS0xOnNlY3JldA==");
+    }
+
+    #[test]
     fn backups_hold_under_mutation() {
         let long = format!("{}/0000000001.log", "m".repeat(128));
         let sample = backup_of(vec![("m/FORMAT".into(), b"weirmq 1\n".into()), (long, vec![7; 600])]);
@@ -255,6 +279,11 @@ mod tests {
     #[test]
     fn hosts_and_origins_hold_under_mutation() {
         mutate(host_and_origin, b"[::1]:7412\nhttp://[::1]:7412");
+    }
+
+    #[test]
+    fn labels_hold_under_mutation() {
+        mutate(label, b"weirmq 10\n");
     }
 
     #[test]

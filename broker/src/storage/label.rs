@@ -36,7 +36,7 @@ pub(crate) fn check(folder: &Path) -> Result<(), String> {
     }
 }
 
-fn parse(bytes: &[u8]) -> Option<u32> {
+pub(crate) fn parse(bytes: &[u8]) -> Option<u32> {
     str::from_utf8(bytes).ok()?.strip_prefix("weirmq ")?.trim_end().parse().ok()
 }
 

@@ -86,7 +86,7 @@ async fn serve(site: &Site, remote: &Remote, mut request: Request, next: Next) -
     }
 }
 
-fn basic(value: &HeaderValue) -> Option<Credentials> {
+pub(crate) fn basic(value: &HeaderValue) -> Option<Credentials> {
     let (_, encoded) =
         value.to_str().ok()?.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
     let pair = String::from_utf8(STANDARD.decode(encoded.trim()).ok()?).ok()?;

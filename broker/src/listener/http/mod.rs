@@ -5,7 +5,7 @@
 //! ```
 
 mod api;
-mod caller;
+pub(crate) mod caller;
 mod console;
 mod errand;
 mod failure;

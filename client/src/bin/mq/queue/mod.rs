@@ -11,13 +11,19 @@ use mq_client::Client;
 use mq_client::admin::{Effect, Order};
 use mq_sizing::units::format_count;
 use serde::Serialize;
+use serde_json::Value;
 
-use self::settings::Assignments;
+use self::settings::{assignment, nest};
 use crate::confirm::Consent;
 use crate::failure::Failure;
 use crate::flags;
 use crate::output::{Format, printable};
 use crate::server::Server;
+
+const EXAMPLES: &str = "\
+Examples:
+  mq queue create tolls sizing.rate=333 sizing.service_time=1ms sizing.message_size=512B sizing.outage=15m
+  mq queue change tolls when_full=refuse 'topics=[\"toll/+/passage\"]' expiry=";
 
 #[derive(Args)]
 pub(crate) struct Named {
@@ -33,6 +39,17 @@ pub(crate) struct Doomed {
     queue: String,
     #[command(flatten)]
     consent: Consent,
+}
+
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Assignments {
+    /// QUEUE or QUEUE@MANAGER
+    #[arg(value_parser = flags::queue)]
+    queue: String,
+    /// Keys of a queue's table in a configuration file. A value is TOML or plain text, and none removes the key
+    #[arg(value_name = "KEY=VALUE", value_parser = assignment)]
+    assignments: Vec<(String, Value)>,
 }
 
 #[derive(Subcommand)]
@@ -88,8 +105,8 @@ pub(crate) async fn run(command: Command, server: &Server, format: Format) -> Re
             Command::List => return show::list(client, format).await,
             Command::Show(Named { queue }) => return show::one(client, &queue, format).await,
             Command::Browse(flags) => return browse::run(client, flags, format).await,
-            Command::Create(own) => (Order::create(&own.queue, own.settings()?), "created"),
-            Command::Change(own) => (Order::change(&own.queue, own.settings()?), "changed"),
+            Command::Create(own) => (Order::create(&own.queue, nest(&own.assignments)?), "created"),
+            Command::Change(own) => (Order::change(&own.queue, nest(&own.assignments)?), "changed"),
             Command::Pause(Named { queue }) => (Order::pause(queue), "paused"),
             Command::Resume(Named { queue }) => (Order::resume(queue), "resumed"),
             Command::Purge(own) => (Order::purge(own.confirm(client, "purge").await?), "purged"),

@@ -1,54 +1,34 @@
-//! A queue's settings as `KEY=VALUE` on a command line.
+//! A queue's settings as `KEY=VALUE` on a command line. A fuzz target includes this file.
 
-use clap::Args;
 use mq_client::Error;
 use mq_client::admin::Settings;
 use serde_json::Value;
 
-use crate::flags;
-
-const EXAMPLES: &str = "\
-Examples:
-  mq queue create tolls sizing.rate=333 sizing.service_time=1ms sizing.message_size=512B sizing.outage=15m
-  mq queue change tolls when_full=refuse 'topics=[\"toll/+/passage\"]' expiry=";
-
 /// Each part is a level of JSON, which is written and dropped by recursion.
 const MAX_KEY_PARTS: usize = 8;
 
-#[derive(Args)]
-#[command(after_help = EXAMPLES)]
-pub(crate) struct Assignments {
-    /// QUEUE or QUEUE@MANAGER
-    #[arg(value_parser = flags::queue)]
-    pub(super) queue: String,
-    /// Keys of a queue's table in a configuration file. A value is TOML or plain text, and none removes the key
-    #[arg(value_name = "KEY=VALUE", value_parser = assignment)]
-    assignments: Vec<(String, Value)>,
-}
-
-impl Assignments {
-    pub(super) fn settings(&self) -> Result<Settings, Error> {
-        let mut settings = Settings::new();
-        for (path, value) in &self.assignments {
-            let twice = || Error::Invalid(format!("{path} is set twice; give it once"));
-            let (mut table, mut keys) = (&mut settings, path.split('.'));
-            let last = keys.next_back().unwrap_or_default();
-            for key in keys {
-                table = table
-                    .entry(key)
-                    .or_insert_with(|| Settings::new().into())
-                    .as_object_mut()
-                    .ok_or_else(twice)?;
-            }
-            if table.insert(last.to_owned(), value.clone()).is_some() {
-                return Err(twice());
-            }
+/// The tables that some dotted keys spell out.
+pub(super) fn nest(assignments: &[(String, Value)]) -> Result<Settings, Error> {
+    let mut settings = Settings::new();
+    for (path, value) in assignments {
+        let twice = || Error::Invalid(format!("{path} is set twice; give it once"));
+        let (mut table, mut keys) = (&mut settings, path.split('.'));
+        let last = keys.next_back().unwrap_or_default();
+        for key in keys {
+            table = table
+                .entry(key)
+                .or_insert_with(|| Settings::new().into())
+                .as_object_mut()
+                .ok_or_else(twice)?;
         }
-        Ok(settings)
+        if table.insert(last.to_owned(), value.clone()).is_some() {
+            return Err(twice());
+        }
     }
+    Ok(settings)
 }
 
-fn assignment(text: &str) -> Result<(String, Value), String> {
+pub(super) fn assignment(text: &str) -> Result<(String, Value), String> {
     let (key, value) = text.split_once('=').ok_or("write KEY=VALUE, such as max_messages=1000")?;
     if key.split('.').count() > MAX_KEY_PARTS {
         return Err(format!("no key has more than {MAX_KEY_PARTS} parts; write one such as sizing.rate"));

@@ -1,0 +1,5 @@
+//! A folder's `FORMAT` file.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| mq_broker::fuzzing::label(data));
