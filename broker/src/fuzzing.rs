@@ -318,7 +318,7 @@ mod tests {
         let (mut random, mut kinds) = (fastrand::Rng::with_seed(1), std::collections::BTreeSet::new());
         for _ in 0..20_000 {
             let mut byte = |place| match random.u8(..12) {
-                _ if place == 0 => random.u8(..12),
+                _ if place == 0 => random.u8(..13),
                 0 => random.u8(..),
                 1..4 => random.u8(..3),
                 _ => 0,
@@ -327,7 +327,7 @@ mod tests {
             stored(&bytes);
             kinds.extend(Record::decode(&bytes).map(|_| bytes[0]));
         }
-        assert_eq!(kinds.len(), 12);
+        assert_eq!(kinds.len(), 13);
     }
 
     #[test]

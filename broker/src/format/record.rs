@@ -70,6 +70,12 @@ pub(crate) enum Record<'a> {
         change: QueueChange,
         extensions: Extensions,
     },
+    /// From this time of the manager's on, the wall clock is so many microseconds ahead of it.
+    Clock {
+        time: Time,
+        wall_offset: i64,
+        extensions: Extensions,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -133,5 +139,17 @@ impl<'a> Record<'a> {
             (Self::Message(header) | Self::Spilled(header), message) => Some((header, message)),
             _ => None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The sample directory was written under a steady clock, and so has none to replay.
+    #[test]
+    fn a_clock_record_of_version_1_is_read() {
+        let record = Record::decode(&[12, 0xe8, 0x07, 0x05, 0]);
+        assert!(matches!(record, Some((Record::Clock { time: Time(1000), wall_offset: -3, .. }, []))));
     }
 }

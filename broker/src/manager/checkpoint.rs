@@ -138,7 +138,7 @@ impl Manager {
             position,
             next_sequence: self.commons.next_sequence,
             time: self.commons.now,
-            wall_offset: self.wall_offset,
+            wall_offset: self.wall_clock.offset,
             extensions: Vec::new(),
         };
         let checkpoint = Checkpoint {

@@ -24,6 +24,7 @@ mod snapshot;
 mod status;
 mod stop;
 mod topics;
+mod wall_clock;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -48,11 +49,10 @@ use self::queue::{Needs, Queue, Role};
 use self::sessions::Sessions;
 use self::stop::Stopping;
 use self::topics::Topics;
+use self::wall_clock::WallClock;
 use crate::config::ManagerSettings;
-use crate::time::{Time, WallTime};
+use crate::time::Time;
 
-/// A smaller change of the wall clock is the drift that its synchronisation causes.
-const JUMP_MICROS: u64 = 2_000_000;
 /// How full the shared RAM may be, in percent, before caches are dropped.
 const SCARCE: u64 = 75;
 
@@ -78,7 +78,7 @@ pub(crate) struct Manager {
     wants_snapshot: bool,
     checkpoints: Checkpoints,
     origins: Gathered,
-    wall_offset: i64,
+    wall_clock: WallClock,
     disk_full: bool,
     memory_scarce: bool,
     stopping: Option<Stopping>,
@@ -113,7 +113,7 @@ impl Manager {
             wants_snapshot: false,
             checkpoints: Checkpoints::default(),
             origins: Gathered::new(),
-            wall_offset: 0,
+            wall_clock: WallClock::default(),
             disk_full: false,
             memory_scarce: false,
             stopping: None,
@@ -132,17 +132,6 @@ impl Manager {
 
     pub(crate) fn now(&self) -> Time {
         self.commons.now
-    }
-
-    /// Wall time is only noted, for the next start to learn how long the broker was down.
-    pub(crate) fn set_time(&mut self, now: Time, wall: WallTime) {
-        self.commons.now = self.commons.now.max(now);
-        let offset = wall.offset_from(self.commons.now);
-        if offset.abs_diff(self.wall_offset) >= JUMP_MICROS {
-            let seconds = offset.saturating_sub(self.wall_offset) / 1_000_000;
-            tracing::warn!(seconds, "the wall clock jumped; order, expiry and delays do not depend on it");
-            (self.wall_offset, self.checkpoints.meta_changed) = (offset, true);
-        }
     }
 
     pub(crate) fn set_free_disk(&mut self, bytes: Option<u64>) {
@@ -215,6 +204,7 @@ impl Manager {
 
     /// Acts on all that has happened.
     pub(crate) fn advance(&mut self) -> Effects {
+        self.log_wall_clock();
         self.agenda.ring(self.commons.now);
         self.reclaim();
         self.advance_chores();

@@ -64,3 +64,21 @@ async fn downtime_counts_towards_expiry_only_by_a_believable_clock() {
         site.queue_when("q", |queue| queue.books.expired == expired).await;
     }
 }
+
+#[tokio::test]
+#[ignore = "needs libfaketime"]
+async fn a_downtime_that_did_not_count_is_not_charged_to_later_messages() {
+    let mut site = Site::new("");
+    let set_clock = with_fake_clock(&mut site, "+0");
+    site.restart().await;
+    site.stop().await;
+    // Two hours later it starts with its clock unset, and crashes before a checkpoint.
+    set_clock("@1970-01-02 00:00:00");
+    site.restart().await;
+    fill(&site.client().await, "q", 0..10, |number| small(number).with_expiry(HOUR)).await;
+    site.kill().await;
+    set_clock("+2h");
+    site.restart().await;
+    assert_eq!(site.queue("q").await.books.expired, 0);
+    assert_numbers(&drain(&site.client().await, "q", 10).await, 0..10);
+}

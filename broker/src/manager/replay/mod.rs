@@ -40,7 +40,7 @@ pub(crate) struct Replay {
 impl Replay {
     pub(crate) fn new(mut manager: Manager, meta: &Meta, epoch: u64, source: Arc<dyn Source>) -> Self {
         manager.commons.epoch = epoch;
-        (manager.commons.store_id, manager.wall_offset) = (meta.store_id, meta.wall_offset);
+        (manager.commons.store_id, manager.wall_clock.offset) = (meta.store_id, meta.wall_offset);
         (manager.commons.now, manager.commons.next_sequence) = (meta.time, meta.next_sequence);
         manager.checkpoints.number = meta.number;
         Self {
@@ -165,6 +165,10 @@ impl Replay {
                 self.manager.commons.stash(Arc::new(key.into_owned()), Some(position.into_owned()));
             }
             Record::Retired(key) => self.manager.commons.stash(Arc::new(key.into_owned()), None),
+            Record::Clock { time, wall_offset, .. } => {
+                self.manager.commons.now = self.manager.commons.now.max(time);
+                self.manager.wall_clock.offset = wall_offset;
+            }
             Record::Changed { .. } => {}
         }
         Ok(())
@@ -306,16 +310,14 @@ impl Replay {
 
     /// Moves the manager's time on by its downtime.
     pub(crate) fn resume(&mut self, wall: WallTime) {
-        let manager = &mut self.manager;
-        manager.commons.now = wall.resume(manager.commons.now, manager.wall_offset);
-        (manager.wall_offset, manager.checkpoints.meta_changed) =
-            (wall.offset_from(manager.commons.now), true);
+        self.manager.resume(wall);
     }
 
     /// The manager, ready to run. A file that was set aside earlier keeps its damage alarm up.
     pub(crate) fn finish(self, set_aside: Option<String>) -> Manager {
         let mut manager = self.manager;
         manager.commons.damage.inherited = set_aside;
+        manager.log_wall_clock();
         manager.start_sessions();
         for (slot, queue) in manager.queues.iter_mut().filter(|(_, queue)| queue.role != Role::Session) {
             queue.recall(&mut manager.commons);

@@ -12,7 +12,7 @@ const MAX_RECORDINGS: usize = 4;
 
 impl Manager {
     pub(crate) fn arrivals(&mut self, query: &ArrivalsQuery) -> Result<Arrivals, Fault> {
-        let (now, wall_offset) = (self.commons.now, self.wall_offset);
+        let (now, wall_offset) = (self.commons.now, self.wall_clock.offset);
         let address = parse_address(&query.queue)?;
         let refuse = |code, cause| Fault::new(code, format!("{}: {cause}", query.queue));
         let not_measured =
