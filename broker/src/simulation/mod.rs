@@ -133,6 +133,12 @@ fn a_late_request_is_not_taken_for_a_restored_sender() {
     run(363, None).unwrap();
 }
 
+/// In this one a session changes a selector while a wave is half out of the topics' queue.
+#[test]
+fn a_message_that_has_gone_round_is_not_offered_again() {
+    run(81_611_725_363_192, None).unwrap();
+}
+
 #[test]
 fn a_seed_reproduces_its_run() {
     for seed in 1001..1006 {

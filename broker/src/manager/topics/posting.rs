@@ -74,6 +74,10 @@ impl Manager {
     }
 
     fn go_round(&mut self, round: &mut Round) -> Result<(), Obstacle> {
+        // Once messages have left the topics' queue, nothing keeps their records for a session that reselects.
+        if round.concluded > 0 {
+            return Ok(());
+        }
         loop {
             if let Some(&(place, _)) = round.offers.front() {
                 self.offer(round, place)?;
