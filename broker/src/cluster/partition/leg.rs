@@ -53,7 +53,8 @@ pub(crate) struct Leg {
     /// The sender's request, until its mark is looked up.
     opening: Option<Box<Opening>>,
     /// Whether it has yet to win a turn, which shows that its mark is the latest. Tokens from an older one would
-    /// call a new message a resend, so a leg that has tokens begins with an empty bundle. So does one with a gap.
+    /// call a new message a resend, so a leg that has tokens begins with an empty bundle. So does a forwarder's
+    /// that has a gap or no mark.
     is_unproven: bool,
     /// The report of that gap, which stands only if the mark proves to be the latest.
     gap: Option<String>,
@@ -299,6 +300,8 @@ impl Leg {
         // The ticket of a stream to topics is the manager's, and tells nothing of the cluster.
         let is_cluster = request.ticket.is_some_and(|ticket| ticket.store == commons.settings.store());
         request.progress.stored = if *is_sole && is_cluster && position.is_none() { confirmed } else { 0 };
+        // What is shed needs no bundle, so a forwarder could have receipts and no mark, as after a restore.
+        self.is_unproven |= *is_sole && request.forwarder.is_some() && position.is_none();
         position.iter_mut().filter(|_| !is_sole).for_each(|position| position.confirm(confirmed));
         let was_restored = position.as_ref().is_some_and(|own| own.next() > confirmed);
         let epoch = position.as_ref().and_then(|own| Some(own.ledger.as_ref()?.epoch));
@@ -379,6 +382,13 @@ mod tests {
         let mark = leg.bundle(BUNDLE_BYTES, commons.wall).mark;
         leg.advance_to(mark, commons);
         assert!(leg.is_open());
+    }
+
+    #[test]
+    fn a_new_forwarder_has_a_mark_before_it_is_answered() {
+        let (mut leg, mut commons) = unmarked(0);
+        win_turn(&mut leg, &mut commons);
+        assert_eq!((leg.mark.turn, commons.gaps), (1, None));
     }
 
     #[test]
