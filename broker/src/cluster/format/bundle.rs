@@ -16,7 +16,7 @@ pub(crate) struct Mark {
     pub(crate) key: String,
     /// How many bundles it has had. The cluster takes one bundle for each turn, whichever broker offers it.
     pub(crate) turn: u64,
-    /// Tells a broker whether the bundle that won a turn is its own.
+    /// Who decided its last messages. It tells a broker whether the bundle that won a turn is its own.
     pub(crate) author: u64,
     pub(crate) position: StreamPosition,
 }

@@ -52,11 +52,11 @@ pub(crate) struct Leg {
     author: u64,
     /// The sender's request, until its mark is looked up.
     opening: Option<Box<Opening>>,
-    /// Whether it has yet to win a turn, which shows that its mark is the latest. Tokens from an older one would
-    /// call a new message a resend, so a leg that has tokens begins with an empty bundle. So does a forwarder's
-    /// that has a gap or no mark.
+    /// Whether it must win a turn with an empty bundle, which shows that its mark is the latest, before it goes by
+    /// that. Tokens from an older one would call a new message a resend, a gap would be false, and so might a
+    /// [loose end](has_loose_end).
     is_unproven: bool,
-    /// The report of that gap, which stands only if the mark proves to be the latest.
+    /// The report of a gap, which stands only if the mark proves to be the latest.
     gap: Option<String>,
     /// Whether its numbers are the sender's, and so mean the same on any broker. If not, it counts for itself.
     is_numbered: bool,
@@ -68,6 +68,8 @@ pub(crate) struct Leg {
     /// Some bundle that may yet arrive has numbers below this, so only winning a turn can decide them.
     contested: u64,
     confirmed: u64,
+    /// Other legs have decided the numbers below this.
+    inherited: u64,
     /// Each with its number in the mark.
     items: VecDeque<(u64, Item)>,
     statement: Option<Statement>,
@@ -134,6 +136,7 @@ impl Leg {
             checked_at: None,
             contested: 0,
             confirmed: 0,
+            inherited: 0,
             items: VecDeque::new(),
             statement: None,
             wants_proof: false,
@@ -199,7 +202,7 @@ impl Leg {
     pub(super) fn pop_decided(&mut self, wall: Time) -> Option<(Item, bool)> {
         let (number, first) = self.items.front().filter(|_| self.is_open())?;
         if *number < self.mark.position.next() {
-            let recalled = self.recall(*number, None).filter(|_| self.mark.author != self.author);
+            let recalled = self.recall(*number, None).filter(|_| *number < self.inherited);
             let (_, item) = self.items.pop_front()?;
             return Some((Item { outcome: recalled.unwrap_or(item.outcome), ..item }, recalled.is_none()));
         }
@@ -209,7 +212,10 @@ impl Leg {
         let (number, item) = self.items.pop_front()?;
         self.mark.position.confirm(self.confirmed.min(number));
         note(&mut self.mark.position, number, &item, wall);
-        self.is_unsaved |= self.is_numbered;
+        if self.is_numbered {
+            // The turn's winner may not know that it has won, and must not take this outcome for its own.
+            (self.mark.author, self.is_unsaved) = (self.author, true);
+        }
         Some((item, true))
     }
 
@@ -230,7 +236,8 @@ impl Leg {
         let mut mark = Mark { turn: self.mark.turn + 1, author: self.author, ..self.mark.clone() };
         mark.position.confirm(self.confirmed.min(self.items.front().map_or(0, |(number, _)| *number)));
         let mut messages = Vec::new();
-        for (number, item) in self.items.range(..self.fitting(max_bytes.min(BUNDLE_BYTES))) {
+        let count = if self.is_unproven { 0 } else { self.fitting(max_bytes.min(BUNDLE_BYTES)) };
+        for (number, item) in self.items.range(..count) {
             let is_resend = !note(&mut mark.position, *number, item, wall);
             messages.extend(item.packed.clone().filter(|_| !is_resend));
         }
@@ -285,6 +292,8 @@ impl Leg {
             if !self.is_numbered {
                 later.position.restart(0);
             }
+            self.inherited = later.position.next();
+            self.is_unproven |= has_loose_end(&later.position, self.confirmed);
         }
         self.mark = *later;
     }
@@ -306,6 +315,8 @@ impl Leg {
         let was_restored = position.as_ref().is_some_and(|own| own.next() > confirmed);
         let epoch = position.as_ref().and_then(|own| Some(own.ledger.as_ref()?.epoch));
         self.wants_proof = was_restored && epoch.is_some_and(|epoch| epoch != request.epoch);
+        self.is_unproven |=
+            !self.wants_proof && position.as_ref().is_some_and(|own| has_loose_end(own, confirmed));
 
         let found = stream::Lookup { position, horizon, namesake: None };
         let resumption = resume(&request, found, queue, commons.settings.store(), commons.wall);
@@ -343,6 +354,12 @@ impl Leg {
     }
 }
 
+/// Whether a position ends in unconfirmed outcomes that may have been saved with no bundle. A leg that looked before
+/// that has decided those messages afresh, and its bundle may yet win the turn.
+fn has_loose_end(position: &StreamPosition, confirmed: u64) -> bool {
+    position.next() > confirmed && position.outcome_of(position.next() - 1).1 != REPLICATED
+}
+
 /// Takes a position past an item. Says whether its token was free, if it has one.
 fn note(position: &mut StreamPosition, number: u64, item: &Item, wall: Time) -> bool {
     position.pass_over(number, MAX_RUNS);
@@ -361,8 +378,8 @@ mod tests {
 
     use super::*;
 
-    /// The leg of a forwarder that has had receipts for so many messages, after a lookup that found no mark.
-    fn unmarked(confirmed: u64) -> (Leg, Commons) {
+    /// The leg of a forwarder that has had receipts for so many messages.
+    fn unopened(confirmed: u64) -> (Leg, Commons) {
         let config = "[managers.m]
             cluster.servers = ['nats://127.0.0.1']
             queues.q.storage = 'replicated'";
@@ -372,7 +389,12 @@ mod tests {
         let (mut progress, ticket) = (Progress::default(), Ticket::new(commons.settings.store(), 1));
         (progress.confirmed, progress.sent) = (confirmed, confirmed);
         let request = OpenStream::new(0, "q".into(), "station".into(), 5, progress, Some(ticket), Some(7));
-        let mut leg = Leg::of("key".into(), (request, commons.now), ("q", true), &mut commons);
+        (Leg::of("key".into(), (request, commons.now), ("q", true), &mut commons), commons)
+    }
+
+    /// The same, after a lookup that found no mark.
+    fn unmarked(confirmed: u64) -> (Leg, Commons) {
+        let (mut leg, mut commons) = unopened(confirmed);
         leg.found(Lookup { mark: None, crowded_out: None }, &mut commons);
         (leg, commons)
     }
@@ -408,5 +430,51 @@ mod tests {
         leg.found(Lookup { mark: Some(latest.into()), crowded_out: None }, &mut commons);
         win_turn(&mut leg, &mut commons);
         assert_eq!((commons.gaps, leg.mark.position.ledger.unwrap().missing), (None, 0));
+    }
+
+    const SHED: Outcome = Outcome::Accepted(Receipt::Shed);
+
+    /// Another leg's mark, after so many messages with this outcome.
+    fn rival(turn: u64, count: u32, outcome: Outcome) -> Lookup {
+        let mut mark = Mark { turn, author: 1, ..unmarked(0).0.mark };
+        mark.position.decide(count, outcome, MAX_RUNS);
+        Lookup { mark: Some(mark.into()), crowded_out: None }
+    }
+
+    fn item(number: u64, outcome: Outcome) -> Item {
+        Item { stream: 0, number, outcome, packed: None, shed: None, token: None, is_joined: false }
+    }
+
+    #[test]
+    fn a_message_that_was_shed_with_no_bundle_may_yet_be_stored() {
+        let (mut leg, mut commons) = unopened(0);
+        leg.found(rival(9, 5, SHED), &mut commons);
+        assert!(!leg.is_open());
+        leg.doubt();
+        leg.found(rival(10, 5, REPLICATED), &mut commons);
+        win_turn(&mut leg, &mut commons);
+        assert_eq!(leg.recall(4, None), Some(REPLICATED));
+    }
+
+    #[test]
+    fn a_rival_s_loose_end_is_proved_before_it_is_passed_on() {
+        let (mut leg, mut commons) = unopened(0);
+        leg.found(rival(9, 5, REPLICATED), &mut commons);
+        assert!(leg.is_open());
+        leg.push(item(5, REPLICATED));
+        leg.found(rival(10, 6, SHED), &mut commons);
+        assert!(leg.pop_decided(commons.wall).is_none());
+        win_turn(&mut leg, &mut commons);
+        let (item, is_new) = leg.pop_decided(commons.wall).unwrap();
+        assert_eq!((item.outcome, is_new, leg.mark.position.next()), (SHED, false, 6));
+    }
+
+    #[test]
+    fn a_leg_signs_what_it_adds_to_another_s_mark() {
+        let (mut leg, mut commons) = unopened(0);
+        leg.found(rival(9, 5, REPLICATED), &mut commons);
+        leg.push(item(5, SHED));
+        assert!(leg.pop_decided(commons.wall).is_some_and(|(_, is_new)| is_new));
+        assert_eq!((leg.mark.turn, leg.mark.author), (9, leg.author));
     }
 }
