@@ -124,6 +124,13 @@ pub(crate) enum Change {
     Received,
     /// Back from a consumer that may have it. It no longer expires, so that their exchange is always finished.
     Recalled,
+    /// Where the steps have led that it took before it was logged.
+    CaughtUp {
+        state: State,
+        attempts: u32,
+        abandoned: u8,
+        is_received: bool,
+    },
 }
 
 /// How a message leaves a queue.

@@ -139,6 +139,12 @@ fn a_message_that_has_gone_round_is_not_offered_again() {
     run(81_611_725_363_192, None).unwrap();
 }
 
+/// And in this one a clean stop logs a buffered message that was delivered, but has no room for its checkpoint.
+#[test]
+fn a_spilled_message_keeps_its_attempts_without_a_checkpoint() {
+    run(41_626_721_251_916, None).unwrap();
+}
+
 #[test]
 fn a_seed_reproduces_its_run() {
     for seed in 1001..1006 {

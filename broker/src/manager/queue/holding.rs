@@ -218,7 +218,17 @@ impl Held {
             Change::Parked { reason } => self.state = State::Parked(reason.clone()),
             Change::Received => self.is_received = true,
             Change::Recalled => (self.state, self.entry.row.expires) = (State::Ready, Time::NEVER),
+            &Change::CaughtUp { ref state, attempts, abandoned, is_received } => {
+                (self.state, self.attempts) = (state.clone(), attempts);
+                (self.abandoned, self.is_received) = (abandoned, is_received);
+            }
             Change::Settled(_) | Change::Reweighed(_) => {}
         }
+    }
+
+    /// All its steps so far, as one.
+    pub(crate) fn history(&self) -> Change {
+        let Self { entry: _, ref state, attempts, abandoned, is_received } = *self;
+        Change::CaughtUp { state: state.clone(), attempts, abandoned, is_received }
     }
 }

@@ -54,7 +54,7 @@ use super::intake::Intake;
 use super::io::{DiskFault, Peer, ReadJob};
 use crate::config::QueueSettings;
 use crate::format::{
-    Change, Drops, EntryId, Fate, QueueChange, QueueChanges, Record, Row, is_temporary, session_name,
+    Change, Drops, EntryId, Fate, IdRun, QueueChange, QueueChanges, Record, Row, is_temporary, session_name,
 };
 use crate::measuring::{Attendance, Meter};
 use crate::shedding::Shedder;
@@ -459,7 +459,17 @@ impl Queue {
             return Err(Obstacle::Full(ErrorCode::TooLarge));
         }
         commons.can_log(bytes, moving)?;
+        let held = self.contents.holding().get(id);
+        if held.is_some() {
+            // Its history takes the room that a publish has for its stream's position.
+            commons.journal.group(bytes);
+        }
         let (position, overhead) = commons.journal.append(&Record::Spilled(self.header(row)), body);
+        // The next checkpoint may never be saved, and a message that was delivered must not come back as new.
+        if let Some(held) = held {
+            let ids = vec![IdRun { first: id, count: 1 }];
+            commons.journal.append(&Record::Changed { queue: &self.name, change: held.history(), ids }, &[]);
+        }
         Ok(self.contents.spilled(id, position, overhead as u16).inspect(|row| self.retain(row, commons)))
     }
 }
