@@ -47,9 +47,15 @@ impl Manager {
             && self.stopping.is_none()
             && !matches!(self.commons.can_log(RECORD_BYTES, true), Err(Obstacle::Full(_)))
         {
+            self.log_wall_clock_regardless();
+        }
+    }
+
+    /// The same for a record that does not wait for room, as messages do.
+    pub(super) fn log_wall_clock_regardless(&mut self) {
+        if std::mem::take(&mut self.wall_clock.is_news) {
             let (time, wall_offset) = (self.commons.now, self.wall_clock.offset);
             self.commons.journal.append(&Record::Clock { time, wall_offset, extensions: Vec::new() }, &[]);
-            self.wall_clock.is_news = false;
         }
     }
 }

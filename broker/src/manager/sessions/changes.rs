@@ -14,13 +14,16 @@ impl Manager {
     /// Takes a step, and tells the log unless the session is temporary.
     pub(super) fn change_session(&mut self, slot: usize, change: SessionChange<'_>) {
         self.apply_to_session(slot, &change);
-        let queue = &self.queues[slot];
-        if !queue.is_temporary() {
-            self.commons.journal.flush_notes();
-            self.commons
-                .journal
-                .append(&Record::Session { key: &queue.name, change, extensions: Vec::new() }, &[]);
+        if self.queues[slot].is_temporary() {
+            return;
         }
+        // Its expiry runs from this time.
+        if let SessionChange::Left(_) = change {
+            self.log_wall_clock_regardless();
+        }
+        let key = &self.queues[slot].name;
+        self.commons.journal.flush_notes();
+        self.commons.journal.append(&Record::Session { key, change, extensions: Vec::new() }, &[]);
     }
 
     pub(in crate::manager) fn apply_to_session(&mut self, slot: usize, change: &SessionChange<'_>) {
