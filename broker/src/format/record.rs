@@ -145,11 +145,26 @@ impl<'a> Record<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::format::State;
 
     /// The sample directory was written under a steady clock, and so has none to replay.
     #[test]
     fn a_clock_record_of_version_1_is_read() {
         let record = Record::decode(&[12, 0xe8, 0x07, 0x05, 0]);
         assert!(matches!(record, Some((Record::Clock { time: Time(1000), wall_offset: -3, .. }, []))));
+    }
+
+    /// Nor does it have a message that was delivered and then spilled.
+    #[test]
+    fn a_history_of_version_1_is_read() {
+        let Some((Record::Changed { queue: "q", change, .. }, [])) =
+            Record::decode(&[3, 1, b'q', 8, 1, 3, 2, 1, 0])
+        else {
+            panic!("it is not read as a change");
+        };
+        assert_eq!(
+            change,
+            Change::CaughtUp { state: State::Ready, attempts: 3, abandoned: 2, is_received: true }
+        );
     }
 }
